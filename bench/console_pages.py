@@ -17,7 +17,7 @@ from measure import report, side_by_side
 from triage import request, write_project
 
 from checkrein import Actor, Harness, console_app
-from checkrein.console.server import Server, listen
+from checkrein.console.server import ConsoleServer, listen
 from checkrein.testing import Clock
 
 FEW, MANY = 1_000, 100_000
@@ -40,7 +40,7 @@ async def fill(folder: Path, runs: int) -> None:
 @contextmanager
 def visiting(folder: Path) -> Iterator[httpx2.Client]:
     harness = Harness.load(folder / "checkrein.toml")
-    server = Server(console_app(harness, identify=lambda _: (Actor("bo"), "admin")))
+    server = ConsoleServer(console_app(harness, identify=lambda _: (Actor("bo"), "admin")))
     with listen("127.0.0.1", 0) as listener:
         (thread := threading.Thread(target=server.run, args=([listener],))).start()
         try:

@@ -6,8 +6,8 @@ from functools import partial
 import cedarpy
 from measure import report, side_by_side
 
-from checkrein.core.config import Rule
-from checkrein.core.policy import Policy, Target
+from checkrein.config import Rule
+from checkrein.policy import Policy, Target
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 TEXTS = {"type": "array", "items": TEXT}

@@ -5,8 +5,8 @@ from datetime import timedelta
 from pydantic.json_schema import GenerateJsonSchema
 
 from checkrein import Config
-from checkrein.core.clock import spell_duration
-from checkrein.core.config.fields import listed
+from checkrein.config.fields import listed
+from checkrein.core.clock import format_duration
 
 
 class _OfTheFile(GenerateJsonSchema):
@@ -23,7 +23,7 @@ class _OfTheFile(GenerateJsonSchema):
         return {key: value for key, value in made.items() if (key, value) != ("default", None)}
 
     def encode_default(self, dft):
-        return spell_duration(dft) if isinstance(dft, timedelta) else super().encode_default(dft)
+        return format_duration(dft) if isinstance(dft, timedelta) else super().encode_default(dft)
 
     def field_title_should_be_set(self, schema):
         return False

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from checkrein.core.config import GateConfig
+from checkrein.config import GateConfig
 from reference.markdown import page_of, table
 
 INTRODUCTION = """
@@ -29,7 +29,7 @@ def page(schema: dict) -> str:
     reader = _Reader(schema["$defs"])
     sections = [part for name, node in schema["properties"].items() for part in reader.section(name, node)]
     index = " · ".join(f"[{name}](#{name})" for name in schema["properties"])
-    return page_of("Settings", "the docstrings in src/checkrein/core/config/", INTRODUCTION, index, *sections)
+    return page_of("Settings", "the docstrings in src/checkrein/config/", INTRODUCTION, index, *sections)
 
 
 class _Reader:

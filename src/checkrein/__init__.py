@@ -3,9 +3,10 @@
 # Names are imported on first use, so that the command line starts without the heavy libraries.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from checkrein.config import Config
+    from checkrein.config.tools import Context, tool
     from checkrein.console import console_app
     from checkrein.core.actors import Actor
-    from checkrein.core.config import Config
     from checkrein.core.errors import (
         CheckreinError,
         ConfigError,
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
         Suggestion,
         TeamResult,
     )
-    from checkrein.core.tools import Context, tool
     from checkrein.core.waits import Wait
     from checkrein.harness import Harness
 
@@ -57,11 +57,11 @@ __all__ = [
 _HOMES = (
     "core.errors",
     "core.actors",
-    "core.tools",
+    "config.tools",
     "core.waits",
     "core.results",
     "core.findings",
-    "core.config",
+    "config",
     "console",
     "harness",
 )

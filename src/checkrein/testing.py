@@ -12,10 +12,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from checkrein.config import Config
 from checkrein.core.clock import Clock as RealClock
 from checkrein.core.clock import parse_duration
-from checkrein.core.config import Config
-from checkrein.core.errors import InputError, hint
+from checkrein.core.errors import NotFound, hint
 from checkrein.core.prompts import Prompt
 from checkrein.core.values import dumps
 from checkrein.files.config import blame, find_config, read_config
@@ -80,7 +80,7 @@ def temporary_harness(
     loaded = config if isinstance(config, Config) else read_config(find_config(config))
     stands = dict.fromkeys(loaded.models, model) if callable(model) else model or {}
     for name in stands.keys() - loaded.models.keys():
-        raise InputError(f'there is no model named "{name}"; {hint(name, loaded.models)}')
+        raise NotFound(f'there is no model named "{name}"; {hint(name, loaded.models)}')
     replaced = {name: loaded.models[name].model_copy(update={"use": stand}) for name, stand in stands.items()}
     loaded = loaded.model_copy(update={"models": loaded.models | replaced})
     with tempfile.TemporaryDirectory(prefix="checkrein-") as folder:

@@ -10,7 +10,7 @@ import pytest
 
 from checkrein import Actor
 from checkrein.tools.browser.chromium import Chromium
-from checkrein.tools.browser.saved import Saved
+from checkrein.tools.browser.saved_logins import SavedLogins
 
 from support.agents import call, calls, final
 from support.portals import FORM, LOGIN, PASSWORD, USER, VARIABLES, browsing, opened, serving
@@ -91,7 +91,7 @@ async def test_a_saved_sign_in_is_private_and_serves_only_its_own_tenant(project
         assert (result.status, await sign_ins(harness, result.run)) == ("done", made)
     folder = project.root / ".checkrein" / "sign-ins"
     assert [path.stat().st_mode & 0o777 for path in (folder, *folder.glob("*.json"))] == [0o700, 0o600]
-    assert [Saved(harness._kernel, other).state for other in ("../Acme", "default", None)] == [None] * 3
+    assert [SavedLogins(harness._kernel, other).state for other in ("../Acme", "default", None)] == [None] * 3
     journal = b"".join(path.read_bytes() for path in folder.parent.glob("journal.db*"))
     assert not any(session.encode() in journal for session in portal.sessions)
 
@@ -147,13 +147,13 @@ async def test_closing_the_window_saves_only_where_no_sign_of_success_is_declare
 
     harness = browsing(project, [portal.origin], login=login).load()
     assert (await as_a_person(harness, portal.origin, monkeypatch, leave)).status == status
-    assert bool(Saved(harness._kernel, None).state) == (status == "done")
+    assert bool(SavedLogins(harness._kernel, None).state) == (status == "done")
 
 
 def test_the_login_command_says_what_is_missing(project, portal, monkeypatch):
     ran = browsing(project, [portal.origin]).cli("login", "http://127.0.0.1:1")
     assert (ran.code, "is not in browser.origins" in ran.err) == (2, True)
-    monkeypatch.setattr("checkrein.tools.browser.by_hand.sys", type("Linux", (), {"platform": "linux"}))
+    monkeypatch.setattr("checkrein.tools.browser.manual_login.sys", type("Linux", (), {"platform": "linux"}))
     for name in {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
         monkeypatch.delenv(name)
     ran = project.cli("login", portal.origin)
@@ -166,11 +166,11 @@ def jar(**values):
 
 def test_a_browser_that_closes_late_does_not_undo_a_newer_sign_in(project, portal):
     kernel = browsing(project, [portal.origin]).load()._kernel
-    Saved(kernel, None).write(jar(sid="old", renewed="1", gone="1"), fresh=True)
-    late = Saved(kernel, None)
-    Saved(kernel, None).write(jar(sid="new", renewed="1", gone="1", other="1"), fresh=True)
+    SavedLogins(kernel, None).write(jar(sid="old", renewed="1", gone="1"), fresh=True)
+    late = SavedLogins(kernel, None)
+    SavedLogins(kernel, None).write(jar(sid="new", renewed="1", gone="1", other="1"), fresh=True)
     late.write(jar(sid="lapsed", renewed="2"), fresh=False)
-    assert Saved(kernel, None).state == jar(sid="new", renewed="2", other="1")
+    assert SavedLogins(kernel, None).state == jar(sid="new", renewed="2", other="1")
     late.path.unlink()
     late.write(jar(sid="again"), fresh=False)
     assert not late.path.exists()
@@ -178,9 +178,9 @@ def test_a_browser_that_closes_late_does_not_undo_a_newer_sign_in(project, porta
 
 async def test_a_damaged_file_counts_as_no_sign_in(project, portal):
     kernel = browsing(project, [portal.origin]).load()._kernel
-    (saved := Saved(kernel, None)).write(jar(sid=7), fresh=True)
+    (saved := SavedLogins(kernel, None)).write(jar(sid=7), fresh=True)
     async with opened(project) as browser:
         assert await browser.context.cookies() == []
     for damage in (b"", b"\xff", b"[]", b'{"cookies": [1]}'):
         saved.path.write_bytes(damage)
-        assert Saved(kernel, None).state is None
+        assert SavedLogins(kernel, None).state is None

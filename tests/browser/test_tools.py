@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from checkrein.core.tools import ToolError
+from checkrein.config.tools import ToolError
 from checkrein.tools.browser import addresses, folder
 
 from support.browsing import Site, Surfer, browse, click, go_to, on, ref_of, step, type_in

@@ -5,7 +5,7 @@ import pytest
 import pytest_asyncio
 
 from checkrein import ConfigError
-from checkrein.tools.browser.login import Barred
+from checkrein.tools.browser.login import LoginRequired
 
 from support.portals import FORM, LOGIN, PASSWORD, SEED, SIGNED_IN, USER, VARIABLES, browsing, door_of, opened, serving
 from support.projects import Project
@@ -124,7 +124,7 @@ async def test_a_handler_cannot_type_on_another_origin(visit, portal, sites, typ
       for (const kind of ["keydown", "keyup", "beforeinput", "input"]) addEventListener(kind, _ => heard.push(1), true)
     </script>"""
     portal.form = f"{FORM}<a href={other.origin}>Other</a><iframe src={other.origin}></iframe>"
-    with pytest.raises(Barred, match=f"kept from typing outside {portal.origin}"):
+    with pytest.raises(LoginRequired, match=f"kept from typing outside {portal.origin}"):
         await visit(login=HANDLED, code=f"async def enter(page): {typing}")
     frame = visit.page.frames[-1]
     assert (await frame.input_value("#password"), await frame.evaluate("heard")) == ("", [])
@@ -145,7 +145,7 @@ async def test_a_user_name_may_be_plain_text(visit, portal, monkeypatch):
     [("raise KeyError('from-the-vault')", "the handler enter raised KeyError"), ("pass", '"#logout", did not appear')],
 )
 async def test_a_handler_is_not_taken_at_its_word(visit, body, why):
-    with pytest.raises(Barred, match=why) as barred:
+    with pytest.raises(LoginRequired, match=why) as barred:
         await visit(login=f"{HANDLED}\nattempts = 1", code=f"async def enter(page): {body}", browser='timeout = "2s"')
     assert "vault" not in str(barred.value.obstacle)
 
@@ -175,7 +175,7 @@ async def test_a_wall_in_a_frame_gets_the_credentials_only_on_its_own_origin(vis
 async def test_the_same_form_on_another_origin_is_an_undeclared_wall(visit, portal, sites, framed):
     other = sites[1]
     portal.pages["/"] = f"<iframe src={other.origin}/login></iframe>" if framed else ("", {"Location": other.origin})
-    with pytest.raises(Barred, match=f'origin = "{other.origin}"') as barred:
+    with pytest.raises(LoginRequired, match=f'origin = "{other.origin}"') as barred:
         await visit("/")
     assert barred.value.obstacle["fatal"]
     assert await visit.page.frames[-1].input_value("#password") == ""
@@ -185,7 +185,7 @@ async def test_a_step_that_turns_up_on_another_origin_is_left_empty(visit, porta
     other = sites[1]
     portal.wants_code, portal.code_form = True, ("", {"Location": f"{other.origin}/step"})
     other.pages["/step"] = other.code_form + "<script>oninput = () => fetch('/heard')</script>"
-    with pytest.raises(Barred, match="did not appear"):
+    with pytest.raises(LoginRequired, match="did not appear"):
         await visit(login=f"{LOGIN}attempts = 1", browser='timeout = "2s"')
     assert (await visit.page.input_value("#code"), other.posts) == ("", [])
 
@@ -219,19 +219,19 @@ async def test_not_every_password_field_is_a_wall(visit, portal, login):
 async def test_what_code_cannot_pass_goes_to_a_person_with_nothing_typed(visit, portal, monkeypatch, page, login, why):
     portal.form = page
     monkeypatch.delenv("PORTAL_PASSWORD")
-    with pytest.raises(Barred, match=f"{why}.*checkrein login {portal.origin}") as barred:
+    with pytest.raises(LoginRequired, match=f"{why}.*checkrein login {portal.origin}") as barred:
         await visit(login=login)
     assert ("fatal" in barred.value.obstacle, portal.posts) == (False, [])
 
 
 async def test_a_site_that_forgets_each_sign_in_is_not_tried_for_ever(visit, portal):
     portal.pages["/orders"] = lambda _: portal.sessions.clear() or ("", {"Location": "/login"})
-    with pytest.raises(Barred, match="asks again"):
+    with pytest.raises(LoginRequired, match="asks again"):
         await visit()
     assert len(portal.posts) == 2
 
 
 async def test_a_selector_that_is_not_css_stops_the_run(visit):
-    with pytest.raises(Barred, match=r'"text=Out" .* is not a CSS selector') as barred:
+    with pytest.raises(LoginRequired, match=r'"text=Out" .* is not a CSS selector') as barred:
         await visit(login=LOGIN.replace("#logout", "text=Out"))
     assert barred.value.obstacle["fatal"]

@@ -11,8 +11,8 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
 from checkrein import Actor
-from checkrein.dispatch.temporal.link import Link
-from checkrein.dispatch.temporal.workflow import LONGEST_HISTORY, RunWorkflow
+from checkrein.worker.temporal.connection import TemporalConnection
+from checkrein.worker.temporal.workflow import LONGEST_HISTORY, RunWorkflow
 
 from support.agents import effects
 from support.clusters import until
@@ -99,7 +99,7 @@ def test_a_run_that_is_not_waited_for_is_done_with_the_deps_of_the_worker(staffe
 
 def test_a_worker_leaves_alone_what_a_caller_is_doing(staffed):
     def while_it_applies(run):
-        asyncio.run(Link(staffed.harness._kernel).wake(run))
+        asyncio.run(TemporalConnection(staffed.harness._kernel).wake(run))
         return closed(staffed, run)
 
     suggestion = staffed.harness.suggest_sync("tidy", request(), actor=ANA)

@@ -4,7 +4,7 @@ import sqlite3
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from checkrein.console.api import wire
+from checkrein.console.api import routing
 
 from support.consoles import ROLES, serving
 from support.projects import Project, request
@@ -57,7 +57,7 @@ def test_every_route_needs_its_role(console):
 
 def test_a_stranger_s_body_is_not_parsed(console, monkeypatch):
     parsed = []
-    monkeypatch.setattr(wire, "loads", parsed.append)
+    monkeypatch.setattr(routing, "loads", parsed.append)
     headers = {"Content-Type": "application/json"}
     assert console.client().post("/v1/decide/infra", content="{", headers=headers).status_code == 401
     assert parsed == []

@@ -1,6 +1,6 @@
 import pytest
 
-from checkrein.console.signing_in import ATTEMPTS
+from checkrein.console.sign_in import ATTEMPTS
 from checkrein.testing import Clock
 
 from support.consoles import OPERATOR, serving

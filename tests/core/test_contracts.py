@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, field_validator
 
 from checkrein import ConfigError
-from checkrein.core.contracts import MAX_PROBLEMS, Contract, spell_problems
+from checkrein.core.contracts import MAX_PROBLEMS, Contract, format_problems
 
 from support.providers import Provider
 
@@ -38,13 +38,13 @@ def holding(schema, **more):
     ],
 )
 def test_a_complaint_names_the_field_and_what_it_must_be(schema, value, complaint):
-    assert complaint in spell_problems(holding(schema).check({"x": value})[1])
+    assert complaint in format_problems(holding(schema).check({"x": value})[1])
 
 
 def test_complaints_are_few_and_short():
     _, problems = holding({"items": {"type": "number"}}).check({"x": ["y" * 10_000] * 100})
     assert len(problems) == MAX_PROBLEMS
-    assert len(spell_problems(problems)) < 3000
+    assert len(format_problems(problems)) < 3000
 
 
 @pytest.mark.parametrize("typed", [" Production", "PRODUCTION\t", "production\u00a0"])
@@ -102,7 +102,7 @@ def test_a_fence_is_unwrapped_and_strings_are_never_altered(form, text):
 def test_what_is_not_one_json_value_is_never_repaired(text, complaint):
     value, problems = ANYTHING.read(text)
     assert value is None
-    assert complaint in spell_problems(problems)
+    assert complaint in format_problems(problems)
 
 
 class Place(StrEnum):
@@ -132,7 +132,7 @@ def test_a_pydantic_contract_fills_in_defaults_and_builds_its_model():
 
 @pytest.mark.parametrize(("replicas", "complaint"), [(2, "must be odd"), (0, "ZeroDivisionError"), ("3", "integer")])
 def test_a_validator_that_refuses_or_crashes_is_a_complaint(replicas, complaint):
-    assert complaint in spell_problems(Contract(Change).check({"place": "staging", "replicas": replicas})[1])
+    assert complaint in format_problems(Contract(Change).check({"place": "staging", "replicas": replicas})[1])
 
 
 @pytest.mark.parametrize("schema", [{"type": "text"}, {"$ref": "#/$defs/none"}, {"pattern": "("}])

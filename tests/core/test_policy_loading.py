@@ -3,9 +3,9 @@ from typing import Any, Literal
 import pytest
 from pydantic import BaseModel
 
-from checkrein.core.config import Allow, Rule
+from checkrein.config import Allow, Rule
 from checkrein.core.errors import ConfigError
-from checkrein.core.policy import Policy, Target
+from checkrein.policy import Policy, Target
 
 
 class Piece(BaseModel):

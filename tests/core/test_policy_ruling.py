@@ -3,8 +3,8 @@ from functools import reduce
 
 import pytest
 
-from checkrein.core.config import Allow, Rule
-from checkrein.core.policy import Fired, Policy, Ruling, Target
+from checkrein.config import Allow, Rule
+from checkrein.policy import Fired, Policy, Ruling, Target
 
 TARGET = Target(("support", "refund"), {"x": {}, "run": {}}, "human_review")
 

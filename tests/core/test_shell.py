@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from checkrein.core.config import Allow, Rule
-from checkrein.core.policy import Policy, Target
-from checkrein.core.shell import read_line
+from checkrein.config import Allow, Rule
+from checkrein.policy import Policy, Target
+from checkrein.shell import read_line
 from checkrein.tools.workspace.catalog import COMMAND, shows_commands
 
 NO_CLEAN = Rule(id="clean", on="shell", when='command.program == "git" && "clean" in command.args', then="reject")

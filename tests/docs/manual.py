@@ -23,7 +23,7 @@ from typer.main import get_command
 
 from checkrein.cli.app import app
 from checkrein.cli.setup import TEMPLATES
-from checkrein.core.shell import read_line
+from checkrein.shell import read_line
 
 from support.projects import ROOT, Project
 

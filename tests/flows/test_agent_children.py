@@ -6,7 +6,7 @@ import pytest
 
 from checkrein import ConfigError, Harness, InputError, NotAllowed
 from checkrein.files.config import read_config
-from checkrein.models.scripted import ScriptedModel
+from checkrein.models.scripted import ScriptModel
 
 from support.agents import agent, call, calls, effects, final
 from support.projects import ANA, BO, CY
@@ -180,7 +180,7 @@ async def test_a_cancel_reaches_a_child_that_is_still_getting_its_model_ready(pr
         for parent in await project.load().runs(status="running"):
             await project.load().cancel(parent.run, actor=ANA)
 
-    monkeypatch.setattr(ScriptedModel, "prepare", prepare)
+    monkeypatch.setattr(ScriptModel, "prepare", prepare)
     assert ((await harness.run("support", "Help.", actor=ANA)).status, effects(project)) == ("cancelled", [])
 
 

@@ -70,12 +70,12 @@ def test_pauses_within_a_step_cannot_pass_the_limit_on_tokens(project):
 
 
 def test_a_call_whose_tokens_are_not_reported_counts_at_its_worst_case(project, monkeypatch):
-    send = scripted.ScriptedModel.send
+    send = scripted.ScriptModel.send
 
     async def silent(self, prompt):
         return replace(await send(self, prompt), tokens=None)
 
-    monkeypatch.setattr(scripted.ScriptedModel, "send", silent)
+    monkeypatch.setattr(scripted.ScriptModel, "send", silent)
     rig = Rig(project, *mails(9), final(), model=PRICED, flow="limits = { tokens = 6000 }")
     assert rig.run().cause == "tokens"
     assert 0 < sum(prompt.size for prompt in rig.model.prompts) <= 6000

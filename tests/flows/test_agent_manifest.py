@@ -4,7 +4,7 @@ import jsonschema_rs
 import pytest
 
 from checkrein import ConfigError
-from checkrein.core.manifest.text import manifest_sections
+from checkrein.manifest.text import manifest_sections
 from tests.support.agents import agent
 from tests.support.projects import ROOT
 

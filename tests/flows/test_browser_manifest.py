@@ -4,7 +4,7 @@ import jsonschema_rs
 import pytest
 
 from checkrein import ConfigError
-from checkrein.core.manifest.text import manifest_sections
+from checkrein.manifest.text import manifest_sections
 
 from support.projects import ROOT
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from checkrein.gates.gate import Cost
+from checkrein.gates.gate import GateCost
 from checkrein.gates.python import PythonGate
 from checkrein.testing import ScriptedModel
 
@@ -141,7 +141,7 @@ def test_expensive_needs_are_left_out_but_the_build_behind_them_runs(project):
     assert (statuses(harness.prove_sync("a", actor=ANA)), model.prompts) == ({"a": "proved"}, [])
 
 
-@pytest.mark.parametrize(("cost", "most"), [(Cost.READING, 2), (Cost.TIMING, 1)])
+@pytest.mark.parametrize(("cost", "most"), [(GateCost.READING, 2), (GateCost.TIMING, 1)])
 def test_two_defects_run_at_once_unless_they_are_timed(project, monkeypatch, cost, most):
     monkeypatch.setattr(PythonGate, "cost", cost)
     running, counts, full = [], [], asyncio.Event()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from checkrein.core.config.gates import QuotesGateConfig
+from checkrein.config.gates import QuotesGateConfig
 from checkrein.core.findings import Call, Evidence
 from checkrein.gates.quotes import QuotesGate
 from checkrein.tools.browser.snapshot import Snapshot

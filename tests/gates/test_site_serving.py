@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from checkrein.gates.serving import serve
+from checkrein.gates.static_server import serve
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict
 
 from checkrein import Config, ConfigError, Harness, tool
-from checkrein.core.manifest.text import manifest_sections
+from checkrein.manifest.text import manifest_sections
 from tests.support.projects import ANA, ROOT, answer
 
 TEXT = {"type": "string"}

@@ -3,9 +3,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from checkrein.core.config import Allow, Rule
+from checkrein.config import Allow, Rule
 from checkrein.core.ladder import RUNGS
-from checkrein.core.policy import Policy, Target
+from checkrein.policy import Policy, Target
 
 ERROR = None
 # Each condition, with what it gives for a whole number `input.n` when there is no answer.

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from checkrein.flows.guard.bounds import Bounds
+from checkrein.flows.guard.self_protection import SelfProtection
 from checkrein.hosts import hook, install
 
 from support.hosts import EVENTS, HOSTS, Host, hear
@@ -238,9 +238,9 @@ async def test_a_crash_a_hang_and_an_unusable_journal_are_denials(project, monke
     project.write(".checkrein", "a file where the folder should be")
     assert ".checkrein" in (await Host(project, "codex").shell("ls")).reason
     (project.root / ".checkrein").unlink()
-    monkeypatch.setattr(Bounds, "call", lambda *_: 1 / 0)
+    monkeypatch.setattr(SelfProtection, "call", lambda *_: 1 / 0)
     assert "ZeroDivisionError" in (await Host(project, "codex").shell("ls")).reason
-    monkeypatch.setattr(Bounds, "call", lambda *_: time.sleep(2))
+    monkeypatch.setattr(SelfProtection, "call", lambda *_: time.sleep(2))
     monkeypatch.setattr(hook, "DEADLINE", 0.05)
     assert "took more than" in (await Host(project, "codex").shell("ls")).reason
 

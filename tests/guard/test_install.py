@@ -9,7 +9,7 @@ import pytest
 
 from checkrein.hosts.dialects import DIALECTS
 from checkrein.hosts.install import SETTINGS
-from checkrein.hosts.resident import wire
+from checkrein.hosts.resident import protocol
 
 THEIRS = {
     "model": "café",
@@ -45,12 +45,12 @@ def test_it_can_be_repeated_and_undone(project, host):
     assert not project.cli("hook", "install", host, "--remove", "--json").one["changed"]
 
 
-@pytest.mark.parametrize("host", wire.HOSTS)
+@pytest.mark.parametrize("host", protocol.HOSTS)
 def test_the_host_waits_longer_than_the_hook_takes(project, host):
     project.cli("hook", "install", host)
     settings, ticks = SETTINGS[host], 1000 if host == "gemini" else 1
-    assert hook_of(project, host, settings.before)["timeout"] > wire.CALL_SECONDS * ticks
-    assert hook_of(project, host, settings.stop)["timeout"] > wire.STOP_SECONDS * ticks
+    assert hook_of(project, host, settings.before)["timeout"] > protocol.CALL_SECONDS * ticks
+    assert hook_of(project, host, settings.stop)["timeout"] > protocol.STOP_SECONDS * ticks
 
 
 def test_a_host_that_can_fail_closed_is_told_to(project):

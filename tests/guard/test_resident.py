@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 
-from checkrein.hosts.resident import launch, wire
-from checkrein.hosts.resident.basis import Basis
+from checkrein.hosts.resident import launch, protocol
+from checkrein.hosts.resident.staleness import Basis
 
 CONFIG = """
 [secrets]
@@ -36,7 +36,7 @@ CHECK = "def check(evidence):\n    return [os.environ.get('FINDING', 'none')]\n"
 class Host:
     def __init__(self, project, sockets):
         self.project, self.folder = project, Path(sockets) / f"checkrein-{os.geteuid()}"
-        self.address = wire.addresses(str(project.config))[0]
+        self.address = protocol.addresses(str(project.config))[0]
 
     def start(self, *words, env=None, **limits):
         """`limits` replace the constants of `wire`."""
@@ -139,7 +139,7 @@ def test_a_resident_knows_when_it_is_out_of_date(host, project, monkeypatch, cha
     basis = Basis(config := str(project.config), time.time_ns())
     basis.extend([project.root / "own.py"])
     monkeypatch.setenv("UNRELATED", "1")
-    assert basis.holds(wire.describe_setting(config))
+    assert basis.holds(protocol.describe_setting(config))
     {
         "code": lambda: project.write("own.py", CHECK),
         "state": lambda: shutil.rmtree(project.root / ".checkrein"),
@@ -148,7 +148,7 @@ def test_a_resident_knows_when_it_is_out_of_date(host, project, monkeypatch, cha
         "package": lambda: project.write("part.py", "newer = True"),
         "installation": lambda: monkeypatch.setattr(sys, "prefix", "/other"),
     }[change]()
-    assert not basis.holds(wire.describe_setting(config))
+    assert not basis.holds(protocol.describe_setting(config))
 
 
 def test_a_hung_resident_gives_a_denial_and_a_killed_one_is_replaced(host, project):
@@ -174,7 +174,7 @@ def test_a_resident_that_dies_in_the_middle_of_a_call_gives_a_denial(host, said)
         caller.stdin.write(host.event())
         caller.stdin.close()
         with listener.accept()[0] as line, line.makefile("rb") as stream:
-            wire.Request.read(stream)
+            protocol.HookRequest.read(stream)
             line.sendall(said)
         assert "ended before it had answered" in denial(caller.stdout.read())
 
@@ -195,7 +195,7 @@ def test_a_socket_folder_that_others_can_enter_is_not_used_and_the_hook_answers_
 def test_a_folder_too_long_for_a_socket_is_passed_over(host, project, monkeypatch):
     (long := project.root / ("x" * 100)).mkdir()
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(long))
-    assert wire.addresses(str(project.config))[0] == host.address
+    assert protocol.addresses(str(project.config))[0] == host.address
 
 
 @pytest.mark.parametrize(

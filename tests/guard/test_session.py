@@ -1,4 +1,4 @@
-from checkrein.flows.guard.session import Session
+from checkrein.flows.guard.session import GuardSession
 
 from support.projects import ANA, BO
 
@@ -14,7 +14,7 @@ then = "human_review"
 async def test_an_approved_call_passes_once_in_any_session(project):
     project.write("checkrein.toml", RULES)
     harness = project.load()
-    one, other = (Session(harness._kernel, harness._project.guard, "codex", id, ANA) for id in "ab")
+    one, other = (GuardSession(harness._kernel, harness._project.guard, "codex", id, ANA) for id in "ab")
     call = {"tool": "shell", "args": {"command": "ls && git clean -f"}}
     assert (await one.judge({"tool": "shell", "args": {"command": "ls | head"}})).outcome == "passed"
     held = await one.judge(call)

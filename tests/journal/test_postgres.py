@@ -11,9 +11,9 @@ import psycopg
 import pytest
 
 from checkrein import Actor, StoreError
-from checkrein.flows.loop.children import _require_not_cancelled
-from checkrein.journal import budget, feed, latches, pipeline
-from checkrein.journal.database import Taken
+from checkrein.flows.agent.children import _require_not_cancelled
+from checkrein.journal import balances, db_locks, feed, pipeline
+from checkrein.journal.database import WriteConflict
 from checkrein.journal.postgres import Postgres
 from checkrein.kernel import tokens
 from checkrein.kernel.run import Run
@@ -92,7 +92,7 @@ def test_the_loser_of_a_deadlock_goes_again_unless_what_it_read_has_changed(data
     add = "UPDATE balances SET spent = spent + 1 WHERE account = :id" + " RETURNING spent" * reads
 
     def write(order):
-        with suppress(Taken):
+        with suppress(WriteConflict):
             with store.write() as tx:
                 hold_open(tx)
                 tx.rows(add, id=order[0])
@@ -113,11 +113,11 @@ def test_an_open_reservation_with_no_cap_holds_up_no_other_run(project):
     with journal.database.write() as tx:
         hold_open(tx)
         tx.shard = 1000
-        latches.reading_switches(tx)
-        budget.reserve(tx, "other", 1, 5, "9999", [budget.Account(f"{day} all", None, "")])
+        db_locks.reading_switches(tx)
+        balances.reserve(tx, "other", 1, 5, "9999", [balances.Account(f"{day} all", None, "")])
         tx.rows("SELECT 1")
         assert harness.decide_sync("infra", request(), actor=ANA).status == "done"
-    assert budget.balance(journal.database, f"{day} all")[1] == 5
+    assert balances.balance(journal.database, f"{day} all")[1] == 5
 
 
 def test_the_feed_does_not_go_past_an_event_that_is_committed_late(project, database):
@@ -145,8 +145,8 @@ def test_a_child_that_starts_during_its_parent_s_cancel_sees_it(project):
         hold_open(tx)
         child = pool.submit(start_child)
         until_blocked()
-        parent.record("stopped", {"status": "cancelled"}, {"reason": "No."})
-    assert isinstance(child.exception(60), Taken)
+        parent.record_raw("stopped", {"status": "cancelled"}, {"reason": "No."})
+    assert isinstance(child.exception(60), WriteConflict)
 
 
 def test_a_sign_in_during_a_revocation_leaves_no_session(project):

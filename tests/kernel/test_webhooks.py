@@ -9,9 +9,9 @@ import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from checkrein import Actor, ConfigError, StoreError
-from checkrein.dispatch import sending
 from checkrein.journal import outbox
 from checkrein.testing import Clock
+from checkrein.worker import webhook_delivery
 
 from support.agents import agent, call, calls, final
 from support.projects import ANA, BO, PRODUCTION_RULE, answer, request, says
@@ -133,7 +133,7 @@ async def test_a_message_is_retried_with_back_off_under_one_id_and_then_given_up
     await harness.decide("infra", request(), actor=ANA)
     receiver.status = 500
     await send(harness)
-    for attempts, pause in enumerate(sending.PAUSES, 1):
+    for attempts, pause in enumerate(webhook_delivery.PAUSES, 1):
         clock.advance(f"{pause - 1}s")
         await send(harness)
         assert len(receiver.got) == attempts
@@ -175,7 +175,7 @@ async def test_a_silent_receiver_holds_up_no_other_and_a_dead_senders_claim_laps
 
 
 async def test_a_receiver_that_never_answers_is_a_miss(project, receiver, monkeypatch, caplog):
-    monkeypatch.setattr(sending, "TIMEOUT", 0.05)
+    monkeypatch.setattr(webhook_delivery, "TIMEOUT", 0.05)
     harness = project.decision(more=hook()).load()
     await harness.decide("infra", request(), actor=ANA)
     receiver.may_answer.clear()

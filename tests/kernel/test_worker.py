@@ -4,8 +4,8 @@ import signal
 import pytest
 
 from checkrein import InputError
-from checkrein.dispatch import chores, here
 from checkrein.testing import Clock
+from checkrein.worker import in_process, maintenance
 
 from support.agents import agent, call, calls, effects, final
 from support.journals import sql
@@ -26,8 +26,8 @@ def slow() -> str:
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(here, "LOOKS_EVERY", 0.01)
-    monkeypatch.setattr(chores, "SWEEPS_EVERY", 0.01)
+    monkeypatch.setattr(in_process, "LOOKS_EVERY", 0.01)
+    monkeypatch.setattr(maintenance, "SWEEPS_EVERY", 0.01)
 
 
 async def approved(harness):

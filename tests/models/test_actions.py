@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from checkrein.core.config import ModelConfig
+from checkrein.config import ModelConfig
 from checkrein.core.contracts import Contract
 from checkrein.core.prompts import Message, Prompt, ToolSchema
 from checkrein.models import connect, readiness

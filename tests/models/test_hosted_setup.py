@@ -10,7 +10,7 @@ import pytest
 from pydantic_ai.models import known_model_names
 from pydantic_ai.providers import infer_provider_class
 
-from checkrein.core.config import ModelConfig
+from checkrein.config import ModelConfig
 from checkrein.core.errors import ConfigError
 from checkrein.core.prompts import Message, ModelFault, Prompt
 from checkrein.models.hosted import HostedModel, key_variables
@@ -140,7 +140,7 @@ def test_key_variables_are_those_that_the_model_reads():
 def test_making_a_model_imports_no_sdk():
     script = """
 import sys
-from checkrein.core.config import ModelConfig
+from checkrein.config import ModelConfig
 from checkrein.models.hosted import HostedModel, key_variables
 config = ModelConfig(use="anthropic:claude")
 HostedModel("main", config, None), key_variables(config)

@@ -12,7 +12,7 @@ from typing import Literal
 import pytest
 from pydantic import BaseModel, ConfigDict, Field
 
-from checkrein.core.config import ModelConfig
+from checkrein.config import ModelConfig
 from checkrein.core.money import FREE
 from checkrein.core.prompts import Message, ModelFault, Prompt, ToolSchema
 from checkrein.models.local import LocalModel, is_cached
@@ -156,7 +156,7 @@ async def test_a_crash_is_an_outage_and_the_next_call_starts_afresh(model):
 
 PROGRAM = f"""
 import asyncio, pathlib, sys
-from checkrein.core.config import ModelConfig
+from checkrein.config import ModelConfig
 from checkrein.core.prompts import Message, Prompt
 from checkrein.models.local import LocalModel
 

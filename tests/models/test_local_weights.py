@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from gguf.vocab import bytes_to_unicode
 
-from checkrein.core.config import ModelConfig
+from checkrein.config import ModelConfig
 from checkrein.core.errors import ConfigError
 from checkrein.core.money import FREE
 from checkrein.core.prompts import Message, Prompt

@@ -16,7 +16,7 @@ from genai_prices.types import (
     TieredPrices,
 )
 
-from checkrein.core.config import ModelConfig
+from checkrein.config import ModelConfig
 from checkrein.core.money import FREE, NANOS, Tokens, to_usd
 from checkrein.models.hosted import HostedModel
 from checkrein.models.hosted.prices import ListPrice

@@ -1,7 +1,7 @@
 import pytest
 
 from checkrein import ConfigError, InputError
-from checkrein.core.config import ModelConfig
+from checkrein.config import ModelConfig
 from checkrein.core.money import Tokens
 from checkrein.core.prompts import ModelFault, Prompt
 from checkrein.models import connect

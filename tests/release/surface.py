@@ -14,8 +14,8 @@ from typer.main import get_command
 import checkrein
 import checkrein.testing
 from checkrein.cli.app import app
-from checkrein.cli.session import exit_of
-from checkrein.core.events import STATUSES
+from checkrein.cli.context import exit_of
+from checkrein.core.status import STATUSES
 
 SAVED = Path(__file__).with_name("surface.txt")
 HEADER = "# What users may rely on. To accept an addition: .venv/bin/python tests/release/surface.py\n"

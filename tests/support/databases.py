@@ -8,7 +8,7 @@ TESTS = Path(__file__).parents[1]
 ON_BOTH = (
     "journal/",
     "guarantees/",
-    "oversight/",
+    "audit/",
     "kernel/test_webhooks.py",
     "kernel/test_worker.py",
     "console/test_tokens.py",

@@ -14,7 +14,7 @@ from checkrein import Actor
 from checkrein.files.code import Sources
 from checkrein.kernel.run import Run
 from checkrein.tools.browser.chromium import Chromium
-from checkrein.tools.browser.login import Doorman
+from checkrein.tools.browser.login import LoginPlan
 
 from support.agents import agent
 
@@ -129,4 +129,4 @@ def door_of(project, browser):
     """The door that this project's settings make, and the run that it records in."""
     harness = project.load()
     run = Run.start(harness._kernel, "support", "agent", Actor("ana"), {})
-    return Doorman(harness.config.browser, Sources(project.root)).at(browser, run), run
+    return LoginPlan(harness.config.browser, Sources(project.root)).at(browser, run), run

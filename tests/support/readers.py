@@ -8,13 +8,13 @@ from contextlib import contextmanager, suppress
 from checkrein.core.contracts import Contract
 from checkrein.core.prompts import Prompt, Reply, ToolCall
 from checkrein.core.secrets import Secrets
-from checkrein.core.shell import read_line
 from checkrein.core.values import dumps, to_value
 from checkrein.files.front_matter import Unreadable, read_data
 from checkrein.flows.decision import DEFAULT_ANSWER
 from checkrein.gates.contract.lines import Lines
 from checkrein.kernel.replies import judge
 from checkrein.models import actions
+from checkrein.shell import read_line
 
 from support.hosts import EVENTS, HOSTS, SHELL, Host, hear
 from support.projects import answer

@@ -4,8 +4,8 @@ import pytest
 
 from checkrein import ConfigError
 from checkrein.core.contracts import Contract
-from checkrein.core.manifest.shape import manifest_schema
-from checkrein.core.manifest.text import manifest_sections
+from checkrein.manifest.schema import manifest_schema
+from checkrein.manifest.text import manifest_sections
 
 from support.agents import agent
 from support.teams import team

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from checkrein.core.config import McpConfig
+from checkrein.config import McpConfig
+from checkrein.config.tools import ToolError
 from checkrein.core.errors import ConfigError
 from checkrein.core.secrets import Secrets
-from checkrein.core.tools import ToolError
 from checkrein.tools.mcp import connect
 
 WIRE = Path(__file__).with_name("wire_server.py")

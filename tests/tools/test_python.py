@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from checkrein import Context, tool
-from checkrein.core.config import AgentConfig, Config
+from checkrein.config import AgentConfig, Config
 from checkrein.core.errors import ConfigError
 from checkrein.files.code import Sources
 from checkrein.tools.toolbox import Toolbox

@@ -6,22 +6,22 @@ import typer
 
 from checkrein.cli import (
     audit,
-    checking,
-    deciding,
-    hooking,
+    check,
+    control,
+    decide,
+    hook,
     manifest,
-    people,
+    mcp_proxy,
     policy,
-    reading,
-    relaying,
+    records,
     report,
-    running,
-    serving,
+    run,
+    serve,
     setup,
-    suggesting,
-    working,
+    suggest,
+    worker,
 )
-from checkrein.cli.session import register
+from checkrein.cli.context import register
 
 
 def _typer(help: str) -> typer.Typer:
@@ -55,14 +55,14 @@ def _options(
     pass
 
 
-register(app, setup.init, setup.doctor, deciding.decide, suggesting.suggest, suggesting.accept, suggesting.undo)
-register(app, checking.check, running.run, people.resume, people.signal, people.cancel)
-register(app, people.approvals, people.approve, people.reject, people.login, people.off, people.on)
-register(app, reading.runs, reading.show, reading.costs, reading.receipts, report.report, manifest.manifest)
-register(app, serving.serve, working.worker, relaying.mcp, hooking.hook)
+register(app, setup.init, setup.doctor, decide.decide, suggest.suggest, suggest.accept, suggest.undo)
+register(app, check.check, run.run, control.resume, control.signal, control.cancel)
+register(app, control.approvals, control.approve, control.reject, control.login, control.off, control.on)
+register(app, records.runs, records.show, records.costs, records.receipts, report.report, manifest.manifest)
+register(app, serve.serve, worker.worker, mcp_proxy.mcp, hook.hook)
 
 app.add_typer(_token := _typer("Who may use the console and the API."), name="token")
-register(_token, serving.add, serving.list_, serving.revoke, serving.link)
+register(_token, serve.add, serve.list_, serve.revoke, serve.link)
 
 app.add_typer(_audit := _typer("Evidence and retention."), name="audit")
 register(_audit, audit.verify, audit.checkpoint, audit.key, audit.export, audit.prune, audit.copy)

@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from checkrein.cli.session import GO, NO, Session
+from checkrein.cli.context import GO, NO, CommandContext
 from checkrein.core.errors import InputError
 
 
 async def verify(
-    session: Session,
+    session: CommandContext,
     checkpoint: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also find what was removed since this.")
     ] = None,
@@ -20,7 +20,7 @@ async def verify(
     key: Annotated[Path | None, typer.Option(metavar="FILE", help="The public key for --receipts.")] = None,
 ) -> int:
     """Check that no record was changed, removed or reordered."""
-    from checkrein.oversight.evidence import verify_receipts
+    from checkrein.audit.verification import verify_receipts
 
     if receipts is not None and key is not None:
         report = verify_receipts(receipts, key, checkpoint)
@@ -44,13 +44,13 @@ async def verify(
     return GO if report.ok else NO
 
 
-async def checkpoint(session: Session) -> None:
+async def checkpoint(session: CommandContext) -> None:
     """Print a signed checkpoint, to be kept somewhere else."""
     session.screen.json(await session.harness.audit_checkpoint(actor=session.actor))
 
 
 async def key(
-    session: Session,
+    session: CommandContext,
     rotate: Annotated[bool, typer.Option("--rotate", help="First make a new key, which signs from now on.")] = False,
 ) -> None:
     """Print the public keys, with which anyone can check receipts."""
@@ -64,7 +64,7 @@ async def key(
 
 
 async def export(
-    session: Session,
+    session: CommandContext,
     run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Only this run.")] = None,
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the files go.")] = Path("audit"),
 ) -> None:
@@ -78,7 +78,7 @@ async def export(
 
 
 async def prune(
-    session: Session,
+    session: CommandContext,
     older_than: Annotated[
         str | None, typer.Option(metavar="DURATION", help="Such as 90d; by default audit.retention.")
     ] = None,
@@ -92,7 +92,7 @@ async def prune(
 
 
 async def copy(
-    session: Session,
+    session: CommandContext,
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="By default .checkrein/journal.db.")] = None,
 ) -> int:
     """Copy a SQLite journal into the empty PostgreSQL database in CHECKREIN_DB."""

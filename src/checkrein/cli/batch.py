@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from checkrein.cli.cards import show_result
+from checkrein.cli.context import BAD, CommandContext, exit_of, worst
 from checkrein.cli.screen import OutputError, safe
-from checkrein.cli.session import BAD, Session, exit_of, worst
-from checkrein.core.errors import CheckreinError, InputError, NotAllowed, hint
+from checkrein.core.errors import CheckreinError, InputError, NotAllowed, NotFound, hint
 from checkrein.core.results import Decision
 from checkrein.files.documents import Document, read_documents
 from checkrein.harness import leave_to_workers
@@ -17,10 +17,12 @@ from checkrein.kernel.threads import call_blocking
 Outcome = asyncio.Task[Decision | CheckreinError]
 
 
-async def decide_all(session: Session, name: str, files: Sequence[str], *, again: bool, jobs: int, wait: bool) -> int:
+async def decide_all(
+    session: CommandContext, name: str, files: Sequence[str], *, again: bool, jobs: int, wait: bool
+) -> int:
     harness, actor, screen = session.harness, session.actor, session.screen
     if name not in harness.config.decisions:
-        raise InputError(f'there is no decision named "{name}"; {hint(name, harness.config.decisions)}')
+        raise NotFound(f'there is no decision named "{name}"; {hint(name, harness.config.decisions)}')
     id_field = harness.config.decisions[name].id_field
     if not wait:
         leave_to_workers(harness)

@@ -104,8 +104,8 @@ def show_approval(screen: Screen, harness: "Harness", held: "Approval") -> None:
 
 
 def _proposal_rows(screen: Screen, harness: "Harness", approval: dict[str, Any]) -> Rows:
+    from checkrein.audit.team_timeline import speaker
     from checkrein.harness import project_of
-    from checkrein.oversight.logbook import speaker
 
     def state() -> "State":
         journal = project_of(harness).kernel.journal
@@ -119,7 +119,9 @@ def _proposal_rows(screen: Screen, harness: "Harness", approval: dict[str, Any])
     if member and team in harness.config.teams:
         yield "by", f"{speaker(state())} of {team}"
     # The diff is of what the model proposed, so after an edit it would mislead.
-    if (diff := preview.pop("diff", "")) and state().holds[approval["id"]].opened.content["args"] != approval["args"]:
+    if (diff := preview.pop("diff", "")) and state().approvals[approval["id"]].opened.content["args"] != approval[
+        "args"
+    ]:
         diff = ""
     if not diff or diff.rpartition("\n")[2].startswith("["):
         yield "", approval["args"]

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from checkrein.audit import team_timeline
 from checkrein.cli.screen import OutputError, Screen
 from checkrein.core.events import Event
 from checkrein.core.money import to_usd
 from checkrein.core.state import State
-from checkrein.core.transcript import STEP
-from checkrein.core.waits import spell_wait
-from checkrein.oversight import logbook
+from checkrein.core.waits import format_wait
+from checkrein.flows.agent.transcript import STEP
 
 MOST_SHOWN = 160
 Line = tuple[str, str | None]
@@ -18,7 +18,7 @@ Line = tuple[str, str | None]
 
 def show_events(screen: Screen, state: State, events: list[Event]) -> None:
     """A child's lines are indented, and bear its name. In a team that is its role and its task."""
-    member = logbook.speaker(state)
+    member = team_timeline.speaker(state)
     margin = f"{'    ' * len(state.lineage)}{member or state.name}: " if state.lineage else ""
     lines = _of_a_team if state.started.facts["flow"] == "team" else _lines
     # A terminal that has gone must not stop the run between a commit and its effect.
@@ -42,7 +42,7 @@ def _routine(event: Event) -> bool:
 def _of_a_team(state: State, event: Event) -> Iterator[Line]:
     if event.kind == "started":
         yield from _lines(state, event)
-    elif event.kind != "stopped" and (entry := logbook.entry(state, event)):
+    elif event.kind != "stopped" and (entry := team_timeline.entry(state, event)):
         yield f"{entry.stage}: {entry.text}", entry.tone or "bold"
 
 
@@ -61,7 +61,7 @@ def _lines(state: State, event: Event) -> Iterator[Line]:
             outcome = f"  {_call(event)}: {facts['outcome']}{problem and f', {problem}'}"
             yield outcome, "problem" if problem else "ok"
         case "parked":
-            yield f"  {_call(event)}: waits {spell_wait(facts)}", "waiting"
+            yield f"  {_call(event)}: waits {format_wait(facts['event'], facts['until'])}", "waiting"
         case "signalled":
             yield f"  event {facts['event']}, from {facts['actor']}", "note"
         case "checked":

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from checkrein.cli.context import GO, NO, CommandContext, without
 from checkrein.cli.screen import Screen
-from checkrein.cli.session import GO, NO, Session, without
 from checkrein.core.errors import InputError
 
 FOLDER = "manifests"
@@ -18,7 +18,7 @@ Manifests = dict[str, dict[str, Any]]
 
 @without("who", "tenant")
 async def manifest(
-    session: Session,
+    session: CommandContext,
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A flow; by default every one.")] = None,
     write: Annotated[bool, typer.Option("--write", help="Save manifests/NAME.json beside the configuration.")] = False,
     check: Annotated[
@@ -27,7 +27,7 @@ async def manifest(
     schema: Annotated[bool, typer.Option("--schema", help="Print the JSON Schema of a manifest.")] = False,
 ) -> int:
     """Say what a flow sends, what it may do, who oversees it and how it is switched off."""
-    from checkrein.core.manifest.shape import manifest_schema
+    from checkrein.manifest.schema import manifest_schema
 
     screen = session.screen
     if write + check + schema > 1:
@@ -48,7 +48,7 @@ async def manifest(
 
 
 def _show(screen: Screen, found: list[dict[str, Any]]) -> None:
-    from checkrein.core.manifest.text import manifest_sections
+    from checkrein.manifest.text import manifest_sections
 
     if not found and not screen.as_json:
         screen.line("No flow is configured.")

@@ -4,12 +4,12 @@ from typing import Annotated
 
 import typer
 
-from checkrein.cli.session import GO, NO, Session, without
+from checkrein.cli.context import GO, NO, CommandContext, without
 
 
 @without("who", "tenant")
 async def test(
-    session: Session,
+    session: CommandContext,
     files: Annotated[
         list[str] | None,
         typer.Argument(metavar="[FILE]...", help="By default policy-cases.yaml in the project."),
@@ -40,7 +40,7 @@ def _ruling(rung: str, rules: list[str] | None) -> str:
     return rung if rules is None else f"{rung} ({', '.join(rules) or 'no rule'})"
 
 
-async def replay(session: Session) -> None:
+async def replay(session: CommandContext) -> None:
     """Show what today's rules would change over recorded history."""
     screen, report = session.screen, await session.harness.policy_replay(actor=session.actor)
     if screen.as_json:

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
+from checkrein.cli.context import CommandContext
 from checkrein.cli.screen import Screen
-from checkrein.cli.session import Session
 
 if TYPE_CHECKING:
-    from checkrein.oversight.report import Report
+    from checkrein.audit.report import Report
 
 _PROOFS = {
     "proved": "a proof has shown that it can",
@@ -16,7 +16,7 @@ _PROOFS = {
 }
 
 
-async def report(session: Session) -> None:
+async def report(session: CommandContext) -> None:
     """Show what each rule and gate has blocked, how often the model was overridden, and what never fires."""
     screen = session.screen
     found = await session.harness.report(actor=session.actor)

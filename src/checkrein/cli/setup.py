@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from checkrein.cli.session import BAD, GO, Session, without
-from checkrein.core.errors import InputError, hint
+from checkrein.cli.context import BAD, GO, CommandContext, without
+from checkrein.core.errors import InputError, NotFound, hint
 
 TEMPLATES = Path(__file__).parent.parent / "templates"
 FIRST_STEPS = {
@@ -27,14 +27,14 @@ SERVERS = {"browser": "python3 -m http.server 8000 --bind 127.0.0.1 --directory 
 
 @without("who", "tenant")
 async def init(
-    session: Session,
+    session: CommandContext,
     template: Annotated[
         str, typer.Argument(metavar="[TEMPLATE]", help=f"One of: {', '.join(FIRST_STEPS)}.")
     ] = "decision",
 ) -> None:
     """Write a working project into this folder."""
     if template not in FIRST_STEPS:
-        raise InputError(f'there is no template "{template}"; {hint(template, FIRST_STEPS)}')
+        raise NotFound(f'there is no template "{template}"; {hint(template, FIRST_STEPS)}')
     config = session.config or Path("checkrein.toml")
     config = config if config.suffix == ".toml" else config / "checkrein.toml"
     # A team is given a sample to work on only where there is no code of the user's.
@@ -84,7 +84,7 @@ def _write(template: Path, config: Path, glob: str) -> list[str]:
 
 
 @without("who", "tenant")
-async def doctor(session: Session) -> int:
+async def doctor(session: CommandContext) -> int:
     """Check the configuration, the keys and the outside programs."""
     from checkrein.files.config import find_config
     from checkrein.hosts.install import examine

@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 
 def hand_out(screen: Screen, harness: "Harness", name: str, data: bytes, *, once: bool = False) -> str | None:
     """The path of a file that holds it. Without one, what it belongs to must still be shown."""
+    from checkrein.audit import exports
     from checkrein.harness import project_of
-    from checkrein.oversight import handouts
 
     try:
-        return str(handouts.save(project_of(harness).kernel, name, data, once=once))
+        return str(exports.save(project_of(harness).kernel, name, data, once=once))
     except StoreError as error:
         screen.error(str(error))
         return None
@@ -79,7 +79,7 @@ def _bill(result: dict[str, Any]) -> str:
 
 def plan_rows(screen: Screen, harness: "Harness", state: "State", approval: dict[str, Any]) -> Rows:
     """Nothing is cut, since this is what the person agrees to."""
-    from checkrein.core.course import opinions
+    from checkrein.flows.team.team_progress import opinions
 
     plan, preview, team = approval["args"], approval["preview"], harness.config.teams[approval["name"]]
     yield "what", f"the plan of {approval['name']}"

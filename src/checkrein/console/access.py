@@ -14,7 +14,7 @@ from checkrein.core.actors import Actor
 from checkrein.core.errors import ConfigError, NotAllowed
 from checkrein.harness import Harness, project_of
 from checkrein.kernel import tokens
-from checkrein.kernel.parts import Kernel
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.starts import top_of
 from checkrein.kernel.tokens import ROLES, Role
 

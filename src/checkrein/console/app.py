@@ -13,10 +13,10 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from checkrein.console import api, pages, signing_in
+from checkrein.console import api, pages, sign_in
 from checkrein.console.access import Identify
-from checkrein.console.faults import LOG, explain
-from checkrein.console.walls import Walls, host_names
+from checkrein.console.errors import LOG, explain
+from checkrein.console.middleware import SecurityMiddleware, host_names
 from checkrein.harness import Harness, project_of
 
 
@@ -71,10 +71,10 @@ def build(harness: Harness, identify: Identify | None, deps: Any, hosts: Sequenc
     )
     app.state.harness, app.state.deps, app.state.identify = harness, deps, identify
     app.state.failed_sign_ins, app.state.own_server, app.state.closing = [], False, False
-    app.add_middleware(Walls, hosts=host_names(hosts))
+    app.add_middleware(SecurityMiddleware, hosts=host_names(hosts))
     app.include_router(api.router)
     if identify is None:
-        app.include_router(signing_in.router)
+        app.include_router(sign_in.router)
     app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static"), check_dir=False), "static")
     return app

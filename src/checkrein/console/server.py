@@ -21,7 +21,7 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-class Server(uvicorn.Server):
+class ConsoleServer(uvicorn.Server):
     def __init__(self, app: FastAPI) -> None:
         # An access log would hold the codes of sign-in links.
         super().__init__(

@@ -34,7 +34,7 @@ def parse_duration(value: object) -> timedelta:
     return timedelta(seconds=seconds)
 
 
-def spell_duration(duration: timedelta) -> str:
+def format_duration(duration: timedelta) -> str:
     millis = round(duration.total_seconds() * 1000)
     unit = next(unit for unit in ("d", "h", "m", "s", "ms") if millis % round(_UNITS[unit] * 1000) == 0)
     return f"{millis // round(_UNITS[unit] * 1000)}{unit}"

@@ -13,7 +13,7 @@ from pydantic import BaseModel, PydanticUserError, ValidationError
 
 from checkrein.core.errors import ConfigError, InputError, nearest
 from checkrein.core.schemas import Schema, branches, fields
-from checkrein.core.values import dumps, loads, quote, spell_path
+from checkrein.core.values import dumps, format_path, loads, quote
 
 MAX_PROBLEMS = 20
 _LOSSY = "the contract changes it on the way to JSON and back; do without SecretStr and exclude=True"
@@ -28,10 +28,10 @@ class Problem:
     """The place in the schema that was broken. Unlike the rest, it holds nothing of the value."""
 
     def __str__(self) -> str:
-        return f"{spell_path(self.path) or 'it'} {self.complaint}"
+        return f"{format_path(self.path) or 'it'} {self.complaint}"
 
 
-def spell_problems(problems: Sequence[Problem]) -> str:
+def format_problems(problems: Sequence[Problem]) -> str:
     return ". ".join(str(problem).removesuffix(".") for problem in problems)
 
 
@@ -43,7 +43,7 @@ class Contract:
             self.schema = source if isinstance(source, dict) else source.model_json_schema()
             self._validator = jsonschema_rs.validator_for(self.schema, validate_formats=True, offline=True)
         except (ValueError, PydanticUserError, jsonschema_rs.ReferencingError) as error:
-            where = spell_path(getattr(error, "instance_path", ()))
+            where = format_path(getattr(error, "instance_path", ()))
             message = str(error).splitlines()[0]
             raise ConfigError(f"not a usable JSON Schema: {where + ': ' if where else ''}{message}") from None
         self._shapes: dict[tuple[int, ...], _Shape] = {}
@@ -145,7 +145,7 @@ class Contract:
 def require(contract: Contract, value: Any, what: str) -> Any:
     checked, problems = contract.check(value)
     if problems:
-        said = f"{what} does not fit its contract: {spell_problems(problems)}"
+        said = f"{what} does not fit its contract: {format_problems(problems)}"
         raise InputError(said, [(problem.path, str(problem)) for problem in problems])
     return checked
 

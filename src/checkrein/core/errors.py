@@ -26,6 +26,10 @@ class InputError(CheckreinError):
         """Where a value broke its contract: for each fault, the `path` to the field and a `message`."""
 
 
+class NotFound(InputError):
+    """There is no run, approval, flow, gate or token of that name, or this actor may not know of it."""
+
+
 class NotAllowed(CheckreinError):
     """This actor may not do this, or not any more. Nothing was done."""
 
@@ -38,7 +42,7 @@ class Conflict(CheckreinError):
     """Raise this from a function of your own to say that it changed nothing."""
 
 
-def spell_error(error: BaseException) -> str:
+def format_error(error: BaseException) -> str:
     """Our own errors say what they are. Any other needs its type."""
     return str(error) if isinstance(error, CheckreinError) else f"{type(error).__name__}: {error}"
 

@@ -1,85 +1,486 @@
-"""A run is its events. An event's facts are signed and kept; its content can be pruned."""
+"""A run is its events, and each kind of event is a class. Facts are signed and kept; content can be pruned."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, get_args
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
 
-Kind = Literal[
-    "started",  # who asked which flow for what
-    "asked",  # a model call, with its worst case reserved
-    "answered",  # its outcome and cost
-    "ruled",  # the policy's ruling on a proposal
-    "held",  # an approval opened
-    "approved",
-    "rejected",
-    "expired",
-    "carried",  # an approval that could not be used went to the same call, proposed again
-    "granted",  # a suggestion was put before a person
-    "accepted",  # they used the grant
-    "declined",  # someone else tried to
-    "undoing",  # a person asked for the run's effects to be reversed
-    "intended",  # an effect is about to run
-    "acted",  # its result
-    "parked",  # it ran, and its result comes with an outside event or a time
-    "signalled",  # an outside event came
-    "elapsed",  # a wait's time was up
-    "returned",  # a call went back to the model without being run
-    "told",  # the harness or a person said something to the model
-    "folded",  # old results were folded away
-    "connected",  # servers listed their tools
-    "signed_in",  # code or a person tried to get the browser past a login wall
-    "checked",  # a gate's result
-    "stopped",  # the run ended or has to wait
-    "resumed",
-    "switched",
-    "issued",  # a token, or a sign-in link for one
-    "revoked",
-    "rotated",
-    "pruned",
-]
-Status = Literal[
-    "done",
-    "suggested",
-    "undone",
-    "rejected",
-    "unverified",
-    "limit",
-    "stuck",
-    "refused",
-    "expired",
-    "off",
-    "cancelled",
-    "failed",
-    "waiting",
-    "needs_info",
-    "running",
-    "interrupted",
-]
-STATUSES: tuple[Status, ...] = get_args(Status)
-RESUMABLE: frozenset[Status] = frozenset({"running", "waiting", "off", "limit"})
-"""A run that was stopped by the switch or a limit can go on once that is lifted."""
+from typing_extensions import TypedDict
+
+from checkrein.core.actors import Actor
+from checkrein.core.fields import Record, content, fact, person
+from checkrein.core.ladder import Rung
+from checkrein.core.status import Status, WaitInfo
+
+GateStatus = Literal["passed", "failed", "broken", "skipped"]
+ProofStatus = Literal["proved", "unproven", "failed"]
+KINDS: dict[str, type["Event"]] = {}
+"""Each class by the name that is stored for it."""
 
 
-@dataclass(slots=True)
-class Event:
-    kind: Kind
-    at: str
-    facts: dict[str, Any]
-    content: dict[str, Any]
-    """Empty where there was none, and where it was pruned."""
-    seq: int = 0
+class TokenCounts(TypedDict):
+    """`Tokens`, as it is stored."""
+
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
 
 
-class Stop(NamedTuple):
-    """Why a run goes no further, for now or for good."""
+class ChildUsage(TypedDict):
+    """What a child run used, which counts against its parent's limits."""
 
-    status: Status
+    steps: int
+    tool_calls: int
+    counted_tokens: int
+    tokens: TokenCounts
+    cost_usd: str | None
+
+
+class FiredRule(TypedDict):
+    """A rule that raised a proposal. With an `error`, it could not be evaluated and so counts as fired."""
+
+    id: str
+    rung: Rung
     reason: str
-    output: Any = None
-    keep_until: str | None = None
-    """For a run that keeps content only while it is needed: when that need ends."""
-    cause: str | None = None
-    """The reason in one word, for programs."""
-    waits_for: list[str] | None = None
-    """Approvals of other runs, such as a child's."""
-    waits_below: list[dict[str, Any]] | None = None
-    """The events and times that the runs below it wait for."""
+    error: str | None
+
+
+class Environment(TypedDict):
+    """Where a gate ran."""
+
+    system: str
+    ci: bool
+    commit: str | None
+
+
+class _Position:
+    """Where an event stands in its run. It is set when the event is recorded."""
+
+    kind = ""
+    at = ""
+    seq = 0
+
+
+class Event(Record, _Position):
+    """One entry in a run's journal."""
+
+    scrubbed: bool = fact(default=False)
+    """Whether a secret was removed from it. What the scrub changed is never executed."""
+
+    def __init_subclass__(cls, kind: str = "") -> None:
+        super().__init_subclass__()
+        if kind:
+            cls.kind, KINDS[kind] = kind, cls
+
+    @staticmethod
+    def stored(kind: str, at: str, facts: dict[str, Any], content: dict[str, Any], seq: int) -> "Event":
+        """An event as the journal holds it. A damaged one may be of no known kind."""
+        event = object.__new__(KINDS.get(kind, Event))
+        event.kind, event.at, event.facts, event.content, event.seq = kind, at, facts, content, seq
+        return event
+
+    def copy(self) -> Self:
+        return Event.stored(self.kind, self.at, dict(self.facts), dict(self.content), self.seq).view(type(self))
+
+
+# The life of a run
+
+
+class Started(Event, kind="started"):
+    """Who asked which flow for what. A flow that stores more declares that in a subclass."""
+
+    name: str = fact(init=False)
+    flow: str = fact(init=False)
+    """The kind of flow."""
+    by: Actor = person(init=False)
+    config: str = fact(init=False)
+    """The digest of the configuration."""
+    queued: bool = fact(default=False)
+    keep_until: str | None = fact(default=None)
+    """Set where content is kept only while it is needed."""
+    untrusted: bool = fact(default=False)
+    replaces: str | None = fact(default=None)
+    amends: str | None = fact(default=None)
+    parent: str | None = fact(default=None)
+    lineage: Sequence[Sequence[str]] = fact(default=())
+    """The id and the name of each run above this one, from the top down."""
+    lease: str = fact(default="", key="shift")
+    role: str = fact(default="")
+    """With `task`, the part of the top run's work that this child does. Spend is booked by them."""
+    task: str = fact(default="")
+    goal: str = content(default="", always=True)
+    input: Any = content(default=None, always=True)
+
+
+class Resumed(Event, kind="resumed"):
+    """A process took the run up, or left it for a worker."""
+
+    queued: bool = fact(default=False)
+    lease: str | None = fact(default=None, key="shift")
+    """When the worker was given the run."""
+    home: str | None = fact(default=None)
+    """The machine that holds its browser or its files."""
+
+
+class Stopped(Event, kind="stopped"):
+    """The run ended, or has to wait."""
+
+    status: Status = fact()
+    by: Actor | None = person(default=None)
+    """Who cancelled it."""
+    keep_until: str | None = fact(default=None)
+    cause: str | None = fact(default=None)
+    waits_for: Sequence[str] = fact(default=())
+    waits_below: Sequence[WaitInfo] = fact(default=())
+    reason: str = content(pruned="")
+    output: Any = content(default=None, always=True)
+
+
+class Pruned(Event, kind="pruned"):
+    """The content of all earlier events was erased."""
+
+    by: Actor | None = person(default=None)
+
+
+# Model calls
+
+
+class Asked(Event, kind="asked"):
+    """A model call is about to be sent, with its worst case reserved."""
+
+    call: int = fact()
+    step: str = fact()
+    model: str = fact()
+    deadline: str = fact()
+    speaker: str = fact(default="")
+    reserved_tokens: int = fact(default=0)
+    reserved_usd: str | None = fact()
+
+
+class ModelResult(Record):
+    """What came of a model call. It has a `value` or `calls` only if its outcome is `ok`."""
+
+    outcome: str = fact()
+    scrubbed: bool = fact(default=False)
+    broke: Sequence[str] = fact(default=())
+    """The clauses of the contract that the answer did not meet."""
+    retry_after_ms: int | None = fact(default=None)
+    calls: Sequence[Sequence[str]] = content(default=())
+    """The id, the tool and the unparsed arguments of each."""
+    value: Any = content(default=None, always=True)
+    text: str | None = content(default=None)
+    problem: str = content(default="", always=True)
+    opaque: Any = content(default=None)
+
+    @property
+    def has_value(self) -> bool:
+        return "value" in self.content
+
+
+class Answered(ModelResult, Event, kind="answered"):
+    """The outcome and the cost of a model call."""
+
+    call: int = fact()
+    actor: str = fact()
+    basis: str = fact()
+    model: str = fact()
+    use: str | None = fact()
+    outcome: str = fact()
+    duration_ms: int | None = fact()
+    tokens: TokenCounts | None = fact()
+    cost_usd: str | None = fact()
+
+
+class Told(Event, kind="told"):
+    """The harness or a person said something to the model."""
+
+    about: str = fact()
+    by: Actor | None = person(default=None)
+    text: str = content(pruned="")
+
+
+class Folded(Event, kind="folded"):
+    """Old results were replaced by marks, and old turns left out, to make room in the context window."""
+
+    results: int = fact()
+    turns: int = fact()
+
+
+# Rulings and approvals
+
+
+class Ruled(Event, kind="ruled"):
+    """The policy's ruling on a proposal."""
+
+    proposal: str = fact()
+    tool: str = fact()
+    recommended: Rung | None = fact(default=None, always=True)
+    """The model's own rung, where it was asked for one."""
+    rung: Rung = fact()
+    start: Rung = fact()
+    rules: Sequence[str] = fact()
+    allowed: Sequence[str] = fact(default=())
+    unevaluated: Sequence[str] = fact(default=())
+    config: str | None = fact(default=None)
+    """The digest of the configuration, if that has changed since the run began."""
+    fired: Sequence[FiredRule] = content(default=())
+
+
+class Held(Event, kind="held"):
+    """An approval was opened."""
+
+    approval: str = fact()
+    proposal: str = fact()
+    tool: str = fact()
+    about: Literal["proposal", "unknown_outcome"] = fact()
+    needs: Sequence[str] = fact()
+    expires: str | None = fact()
+    args: Any = content()
+    reason: str = content(pruned="")
+    image: str | None = content(default=None)
+    preview: Mapping[str, Any] = content(default={}, always=True)
+
+
+class Approved(Event, kind="approved"):
+    """A person said yes. The approval stays open while it `needs` other groups."""
+
+    approval: str = fact()
+    by: Actor = person()
+    edited: bool = fact()
+    happened: bool = fact()
+    needs: Sequence[str] = fact()
+    reason: str = content(default="")
+    edit: Mapping[str, Any] = content(default={})
+
+
+class Rejected(Event, kind="rejected"):
+    """A person said no."""
+
+    approval: str = fact()
+    by: Actor = person()
+    reason: str = content(default="")
+
+
+class Expired(Event, kind="expired"):
+    """Nobody answered an approval in time."""
+
+    approval: str = fact()
+
+
+class Carried(Event, kind="carried"):
+    """An approval that could not be used went to the same call, proposed again."""
+
+    proposal: str = fact()
+    source: str = fact(key="from")
+
+
+class Granted(Event, kind="granted"):
+    """A suggestion was put before a person."""
+
+    proposal: str = fact()
+    expires: str = fact()
+    subject_key: str = content(pruned="")
+
+
+class Accepted(Event, kind="accepted"):
+    """The person used the grant."""
+
+    proposal: str = fact()
+    by: Actor = person()
+    edited: bool = fact()
+    edit: Mapping[str, Any] = content(default={})
+
+
+class Declined(Event, kind="declined"):
+    """Someone tried to use a grant that was not for them, or not for that subject."""
+
+    by: Actor = person()
+    cause: str | None = fact()
+
+
+class Undoing(Event, kind="undoing"):
+    """A person asked for the run's effects to be reversed."""
+
+    by: Actor = person()
+    after: int = fact()
+    """The number of the event with which the run had ended."""
+
+
+# Effects
+
+
+class Intended(Event, kind="intended"):
+    """An effect is about to run."""
+
+    proposal: str = fact()
+    tool: str = fact()
+    repeatable: bool = fact()
+
+
+class NotStarted(Event, kind="not_started"):
+    """The caller was cancelled while an intent was being committed, so its effect certainly never began."""
+
+    proposal: str = fact()
+    tool: str = fact()
+
+
+class EffectResult(Record):
+    """How a call ended. An effect returns one to say more than its value."""
+
+    outcome: str = fact()
+    scrubbed: bool = fact(default=False)
+    untrusted: bool = fact(default=False)
+    """Whether strangers may have written what it brought."""
+    toolset: str | None = fact(default=None, key="station")
+    page: bool = fact(default=False)
+    """Whether it makes the earlier results that are so marked stale, as a new web page does."""
+    child: str | None = fact(default=None)
+    used: ChildUsage | None = fact(default=None)
+    value: Any = content(default=None, always=True)
+    problem: str = content(default="", always=True)
+    image: str | None = content(default=None)
+    """A PNG in base64, for the model."""
+    place: Any = content(default=None, always=True)
+    """All that a later process needs to go on from where the toolset now stands."""
+    obstacle: Mapping[str, Any] | None = content(default=None)
+    """The `what`, `args` and `reason` of something that a person must do first, or with `fatal`, why nobody can."""
+    wrote: Mapping[str, str] = content(default={})
+    """The digest of each file that it wrote."""
+
+    @property
+    def has_value(self) -> bool:
+        return "value" in self.content
+
+
+class Acted(EffectResult, Event, kind="acted"):
+    """The result of an effect."""
+
+    proposal: str = fact()
+    tool: str = fact()
+    actor: str = fact()
+    basis: str = fact()
+    """On whose authority it ran."""
+    approval: str | None = fact(default=None)
+    outcome: str = fact()
+    duration_ms: int | None = fact()
+    waited: int | None = fact(default=None)
+    """The number of the event that ended its wait."""
+
+
+class Returned(EffectResult, Event, kind="returned"):
+    """A call went back to whoever proposed it, and the harness did not run it."""
+
+    proposal: str = fact()
+    tool: str | None = fact(default=None)
+    outcome: str = fact()
+    approval: str | None = fact(default=None)
+    unused: bool = fact(default=False)
+    """Whether its approval still holds for the same call, proposed again."""
+
+
+class Parked(Event, kind="parked"):
+    """An effect ran, and its result comes with an outside event or a time."""
+
+    proposal: str = fact()
+    tool: str = fact()
+    wait: str = fact()
+    event: str | None = fact()
+    until: str | None = fact()
+
+
+class Signalled(Event, kind="signalled"):
+    """An outside event came."""
+
+    event: str = fact()
+    by: Actor = person()
+    delivery: str | None = fact(default=None)
+    """The sender's idempotency key, blinded."""
+    data: Any = content(default=None, always=True)
+
+
+class Elapsed(Event, kind="elapsed"):
+    """A wait's time was up."""
+
+    proposal: str = fact()
+    tool: str = fact()
+    event: str | None = fact()
+
+
+class Connected(Event, kind="connected"):
+    """MCP servers listed their tools."""
+
+    servers: Sequence[str] = fact()
+    approval: str | None = fact(default=None)
+    listings: Mapping[str, list[dict[str, Any]]] = content(pruned={}, key="servers")
+    pinned: Mapping[str, dict[str, Any]] = content(default={}, key="tools")
+    """One server's tools as they were first seen, or as a person has accepted them since."""
+
+
+class SignedIn(Event, kind="signed_in"):
+    """Code or a person tried to get the browser past a login page."""
+
+    origin: str = fact()
+    method: Literal["form", "handler", "person"] = fact(key="by")
+    attempt: int | None = fact(default=None)
+    outcome: Literal["ok", "failed"] = fact()
+
+
+class Checked(Event, kind="checked"):
+    """A gate's result or, with `proof`, whether it refused its defects."""
+
+    gate: str = fact()
+    gate_kind: str = fact()
+    status: GateStatus = fact()
+    blocking: bool = fact()
+    finding_count: int = fact(key="findings")
+    approval: str | None = fact()
+    cached: bool = fact()
+    inputs: str | None = fact()
+    """The key under which the result can be used again."""
+    proving: bool = fact()
+    duration_ms: int = fact()
+    where: Environment = fact()
+    proof: ProofStatus | None = fact(default=None)
+    defects: int | None = fact(default=None)
+    refused: int | None = fact(default=None)
+    findings: Sequence[Sequence[Any]] = content(default=())
+    note: str = content(default="")
+    samples: Mapping[str, Any] = content(default={})
+    screenshots: Sequence[str] = content(default=())
+    reason: str = content(default="", always=True)
+    trials: Sequence[Sequence[Any]] = content(default=(), always=True)
+
+
+# Administration
+
+
+class Switched(Event, kind="switched"):
+    """A flow, a tool, a model or everything was switched off or on."""
+
+    target: str = fact()
+    to: Literal["off", "on"] = fact()
+    by: Actor = person()
+    reason: str = content(default="")
+
+
+class Issued(Event, kind="issued"):
+    """A token was made, or a sign-in link for one."""
+
+    token: str = fact()
+    role: str | None = fact(default=None)
+    for_tenant: str | None = fact(default=None, always=True)
+    link: bool = fact(default=False)
+    by: Actor = person()
+
+
+class Revoked(Event, kind="revoked"):
+    """A token was ended, with its sessions."""
+
+    token: str = fact()
+    by: Actor = person()
+
+
+class Rotated(Event, kind="rotated"):
+    """A new key signs from here on."""
+
+    old_key: str = fact()
+    new_key: str = fact()

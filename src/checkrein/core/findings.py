@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
-from typing import Any, Literal
+from typing import Any
 
-from checkrein.core.events import Event, Status
+from checkrein.core.events import Event, GateStatus, ProofStatus
 from checkrein.core.results import Printable
-
-GateStatus = Literal["passed", "failed", "broken", "skipped"]
-ProofStatus = Literal["proved", "failed", "unproven"]
+from checkrein.core.status import Status
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,95 +1,137 @@
 """What a run's events add up to. A live run applies each event once; a resume folds them all again."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 from checkrein.core.actors import Actor
-from checkrein.core.events import RESUMABLE, Event, Status
+from checkrein.core.events import (
+    Accepted,
+    Acted,
+    Answered,
+    Approved,
+    Asked,
+    Carried,
+    Elapsed,
+    Event,
+    Expired,
+    Granted,
+    Held,
+    Intended,
+    NotStarted,
+    Parked,
+    Pruned,
+    Rejected,
+    Resumed,
+    Returned,
+    Ruled,
+    Signalled,
+    Started,
+    Stopped,
+    TokenCounts,
+    Undoing,
+)
 from checkrein.core.money import Tokens, to_nanos
-from checkrein.core.waits import Parked, same_event
+from checkrein.core.status import RESUMABLE, Status, WaitInfo
+from checkrein.core.waits import WaitState, same_event
+
+NO_REPLY = ("lost", "not_started")
+"""The outcomes of model calls that were given up."""
 
 
 @dataclass(slots=True, eq=False)
-class Hold:
-    """One approval, and the answers that it has had."""
+class ApprovalState:
+    """One approval, and the answers that people have given to it."""
 
-    opened: Event
+    opened: Held
     status: Literal["open", "approved", "rejected", "expired", "withdrawn"] = "open"
-    answers: list[Event] = field(default_factory=list)
+    answers: list[Approved | Rejected] = field(default_factory=list)
 
     @property
     def id(self) -> str:
-        return str(self.opened.facts["approval"])
+        return self.opened.approval
 
     @property
     def proposal(self) -> str:
-        return str(self.opened.facts["proposal"])
+        return self.opened.proposal
 
     @property
     def needs(self) -> list[str]:
         """The groups whose approval is still missing."""
-        return list([self.opened, *self.answers][-1].facts.get("needs", ()))
+        last = self.answers[-1] if self.answers else self.opened
+        return [] if isinstance(last, Rejected) or self.status == "expired" else list(last.needs)
+
+    @property
+    def edits(self) -> list[Approved]:
+        return [answer for answer in self.answers if isinstance(answer, Approved) and answer.edited]
 
     @property
     def version(self) -> int:
         """Each edit makes a new one."""
-        return 1 + sum(bool(answer.facts.get("edited")) for answer in self.answers)
+        return 1 + len(self.edits)
 
     @property
-    def doubt(self) -> bool:
+    def unknown_outcome(self) -> bool:
         """Whether it asks about an effect of unknown outcome, rather than for leave to run one."""
-        return bool(self.opened.facts["about"] == "unknown_outcome")
+        return self.opened.about == "unknown_outcome"
 
 
 @dataclass(slots=True)
 class Proposal:
     """Something that the model proposed, on its way along the path."""
 
-    rulings: list[Event] = field(default_factory=list)
-    hold: Hold | None = None
+    rulings: list[Ruled] = field(default_factory=list)
+    approval: ApprovalState | None = None
     edit: dict[str, Any] = field(default_factory=dict)
     """What a person put in place of the proposed values, by the name that rules know them by."""
-    vouched: list[Event] = field(default_factory=list)
-    """The approvals given since the last edit."""
-    intent: Event | None = None
-    result: Event | None = None
+    approved: list[Approved] = field(default_factory=list)
+    """Each yes since the last edit."""
+    intents: list[Intended] = field(default_factory=list)
+    """The attempts that may have taken effect."""
+    result: Acted | None = None
+
+    @property
+    def intent(self) -> Intended | None:
+        return self.intents[-1] if self.intents else None
 
 
 class State:
+    """A run's events, and what follows from them: its status, its spend, and how far each proposal has come."""
+
+    started: Started
+
     def __init__(self, run: str, events: Iterable[Event] = ()) -> None:
         self.run = run
         self.events: list[Event] = []
         self.status: Status = "running"
-        self.stopped: Event | None = None
+        self.stopped: Stopped | None = None
         self.pruned = False
         self.has_waited = False
         self.queued = False
         """Whether it was left for a worker, and none has taken it up yet."""
-        self.shift = ""
+        self.lease = ""
         """When the last worker to claim it was given it."""
         self.home: str | None = None
         """The machine that holds its browser or its files."""
         self.keep_until: str | None = None
-        self.granted: Event | None = None
-        self.accepted: Event | None = None
-        self.undoing: Event | None = None
+        self.granted: Granted | None = None
+        self.accepted: Accepted | None = None
+        self.undoing: Undoing | None = None
         self.cost: int | None = 0
         """None once a model of unknown price has been called."""
         self.tokens = Tokens()
-        self.asked: dict[int, Event] = {}
+        self.asked: dict[int, Asked] = {}
         self.unanswered: set[int] = set()
-        self.answers: dict[str, list[Event]] = {}
+        self.answers: dict[str, list[Answered]] = {}
         self.turns: Counter[tuple[str, str]] = Counter()
         self.proposals: dict[str, Proposal] = {}
-        self.holds: dict[str, Hold] = {}
-        self.parked: dict[str, Parked] = {}
+        self.approvals: dict[str, ApprovalState] = {}
+        self.parked: dict[str, WaitState] = {}
         """By proposal."""
-        self.signals: list[Event] = []
-        self.kept: list[Event] = []
-        """The signals that no wait has used yet."""
+        self.signals: list[Signalled] = []
+        self.unused_signals: list[Signalled] = []
         self.returned: set[str] = set()
         self.derived: dict[object, Any] = {}
         """What flows have worked out from these events, kept so that a step does not work it out again."""
@@ -97,46 +139,47 @@ class State:
             self.apply(event)
 
     @property
-    def started(self) -> Event:
-        return self.events[0]
-
-    @property
     def name(self) -> str:
-        return str(self.started.facts["name"])
+        return self.started.name
 
     @property
-    def lineage(self) -> list[list[str]]:
+    def lineage(self) -> Sequence[Sequence[str]]:
         """The id and the name of each run above this one, from the top down."""
-        return list(self.started.facts.get("lineage", ()))
+        return self.started.lineage
 
     @cached_property
     def actor(self) -> Actor:
-        return Actor.from_facts(self.started.facts)
+        return self.started.by
 
     @property
     def brief(self) -> bool:
         """Whether it keeps content only while that is needed, rather than for the retention period."""
-        return "keep_until" in self.started.facts
+        return self.started.keep_until is not None
 
     @property
-    def open_holds(self) -> list[Hold]:
+    def keep_while_running(self) -> str | None:
+        """Until there is a suggestion, a run can be abandoned. After that, its content is needed."""
+        return None if self.granted else self.started.keep_until
+
+    @property
+    def open_approvals(self) -> list[ApprovalState]:
         alive = self.status in RESUMABLE and not self.pruned
-        return [hold for hold in self.holds.values() if alive and hold.status == "open"]
+        return [approval for approval in self.approvals.values() if alive and approval.status == "open"]
 
     @property
-    def open_waits(self) -> list[Parked]:
+    def open_waits(self) -> list[WaitState]:
         alive = self.status in RESUMABLE and not self.pruned
         return [wait for wait in self.parked.values() if alive and wait.end is None]
 
     @property
-    def waits(self) -> list[dict[str, Any]]:
+    def waits(self) -> list[WaitInfo]:
         """The events and times that it waits for, and those of the runs below it when it stopped."""
-        below = self.stopped.facts.get("waits_below", ()) if self.stopped else ()
-        return [*(wait.outline(self.run) for wait in self.open_waits), *below]
+        below = self.stopped.waits_below if self.stopped else ()
+        return [*(wait.info(self.run) for wait in self.open_waits), *below]
 
     def answer(self, step: str) -> Any:
         """The model's answer to a question, or None if it gave no valid one."""
-        return self.answers[step][-1].content.get("value") if step in self.answers else None
+        return self.answers[step][-1].value if step in self.answers else None
 
     def proposal(self, key: str) -> Proposal:
         if key not in self.proposals:
@@ -145,107 +188,105 @@ class State:
 
     def apply(self, event: Event) -> None:
         self.events.append(event)
-        facts = event.facts
-        match event.kind:
-            case "started":
-                self.keep_until = facts.get("keep_until")
-                self.queued = self.has_waited = "queued" in facts
-                self.shift = facts.get("shift", "")
-            case "granted":
-                self.granted = event
-            case "accepted":
-                self.accepted = event
-                self.proposal(facts["proposal"]).edit = dict(event.content.get("edit", {}))
-            case "undoing":
-                self.undoing = event
-            case "asked":
-                self.asked[facts["call"]] = event
-                self.unanswered.add(facts["call"])
-            case "answered":
+        match event:
+            case Asked():
+                self.asked[event.call] = event
+                self.unanswered.add(event.call)
+            case Answered():
                 self._answered(event)
-            case "ruled":
-                self.proposal(facts["proposal"]).rulings.append(event)
-            case "held":
-                proposal = self.proposal(facts["proposal"])
-                self.holds[facts["approval"]] = proposal.hold = Hold(event)
-                if proposal.hold.doubt:
-                    proposal.vouched = []
-            case "approved":
-                self._approved(event)
-            case "rejected" | "expired":
-                hold = self.holds[facts["approval"]]
-                hold.status = event.kind
-                hold.answers.append(event)
-            case "carried":
-                old, new = self.proposal(facts["from"]), self.proposal(facts["proposal"])
-                new.hold, new.vouched, old.hold, old.vouched = old.hold, old.vouched, None, []
-            case "intended":
-                self.proposal(facts["proposal"]).intent = event
-            case "acted":
-                self.proposal(facts["proposal"]).result = event
-                if used := facts.get("used"):
-                    self._spend(used)
-            case "returned":
-                self.returned.add(facts["proposal"])
-                if (held := self.proposal(facts["proposal"]).hold) and held.status == "open":
-                    held.status = "withdrawn"
-            case "stopped":
-                self.status, self.stopped, self.queued = facts["status"], event, False
-                self.keep_until = facts.get("keep_until")
+            case Ruled():
+                self.proposal(event.proposal).rulings.append(event)
+            case Intended():
+                self.proposal(event.proposal).intents.append(event)
+            case Acted():
+                self.proposal(event.proposal).result = event
+                if used := event.used:
+                    self._spend(used["tokens"], used["cost_usd"])
+            case NotStarted():
+                self.proposal(event.proposal).intents.pop()
+            case Returned():
+                self.returned.add(event.proposal)
+                if (approval := self.proposal(event.proposal).approval) and approval.status == "open":
+                    approval.status = "withdrawn"
+            case Started():
+                self.started, self.keep_until, self.lease = event, event.keep_until, event.lease
+                self.queued = self.has_waited = event.queued
+            case Stopped():
+                self.status, self.stopped, self.queued, self.keep_until = event.status, event, False, event.keep_until
                 if self.status == "waiting":
                     self.has_waited = True
                 else:
                     self.undoing = None
-            case "resumed":
-                self.status, self.stopped, self.queued = "running", None, "queued" in facts
+            case Resumed():
+                self.status, self.stopped, self.queued = "running", None, event.queued
                 self.has_waited |= self.queued
-                self.shift, self.home = facts.get("shift", self.shift), facts.get("home", self.home)
-                # Until there is a suggestion, it can be abandoned a second time.
-                self.keep_until = None if self.granted else self.started.facts.get("keep_until")
-            case "pruned":
+                self.lease, self.home = event.lease or self.lease, event.home or self.home
+                self.keep_until = self.keep_while_running
+            case Pruned():
                 self.pruned, self.keep_until = True, None
-            case "parked":
-                self.parked[facts["proposal"]] = Parked(event)
-                self._pair(facts["event"])
-            case "signalled":
+            case Held():
+                proposal = self.proposal(event.proposal)
+                self.approvals[event.approval] = proposal.approval = ApprovalState(event)
+                if proposal.approval.unknown_outcome:
+                    proposal.approved = []
+            case Approved():
+                self._approved(event)
+            case Rejected():
+                self.approvals[event.approval].status = "rejected"
+                self.approvals[event.approval].answers.append(event)
+            case Expired():
+                self.approvals[event.approval].status = "expired"
+            case Carried():
+                old, new = self.proposal(event.source), self.proposal(event.proposal)
+                new.approval, new.approved, old.approval, old.approved = old.approval, old.approved, None, []
+            case Granted():
+                self.granted = event
+            case Accepted():
+                self.accepted = event
+                self.proposal(event.proposal).edit = dict(event.edit)
+            case Undoing():
+                self.undoing = event
+            case Parked():
+                self.parked[event.proposal] = WaitState(event)
+                self._pair(event.event)
+            case Signalled():
                 self.signals.append(event)
-                self.kept.append(event)
-                self._pair(facts["event"])
-            case "elapsed":
-                self.parked[facts["proposal"]].end = event
+                self.unused_signals.append(event)
+                self._pair(event.event)
+            case Elapsed():
+                self.parked[event.proposal].end = event
 
     def _pair(self, name: str | None) -> None:
         """The oldest unused event of a name ends the oldest wait for it, whichever of them came first."""
-        wait = next((one for one in self.open_waits if same_event(one.opened.facts["event"], name)), None)
-        signal = next((one for one in self.kept if same_event(one.facts["event"], name)), None)
+        wait = next((one for one in self.open_waits if same_event(one.opened.event, name)), None)
+        signal = next((one for one in self.unused_signals if same_event(one.event, name)), None)
         if wait and signal:
             wait.end = signal
-            self.kept.remove(signal)
+            self.unused_signals.remove(signal)
 
-    def _answered(self, event: Event) -> None:
-        facts = event.facts
-        self.unanswered.remove(facts["call"])
-        asked = self.asked[facts["call"]].facts
-        self.answers.setdefault(asked["step"], []).append(event)
-        if facts["outcome"] != "lost":
-            self.turns[asked["model"], asked.get("speaker", "")] += 1
-        self._spend(facts)
+    def _answered(self, event: Answered) -> None:
+        self.unanswered.remove(event.call)
+        asked = self.asked[event.call]
+        self.answers.setdefault(asked.step, []).append(event)
+        if event.outcome not in NO_REPLY:
+            self.turns[asked.model, asked.speaker] += 1
+        self._spend(event.tokens, event.cost_usd)
 
-    def _spend(self, facts: dict[str, Any]) -> None:
-        if facts["tokens"]:
-            self.tokens = self.tokens.plus(Tokens(**facts["tokens"]))
+    def _spend(self, tokens: TokenCounts | None, cost_usd: str | None) -> None:
+        if tokens:
+            self.tokens = self.tokens.plus(Tokens(**tokens))
         if self.cost is not None:
-            self.cost = None if facts["cost_usd"] is None else self.cost + to_nanos(facts["cost_usd"])
+            self.cost = None if cost_usd is None else self.cost + to_nanos(cost_usd)
 
-    def _approved(self, event: Event) -> None:
-        hold = self.holds[event.facts["approval"]]
-        proposal = self.proposals[hold.proposal]
-        hold.answers.append(event)
-        if event.facts["edited"]:
-            proposal.edit |= event.content.get("edit", {})
-            proposal.vouched = []
-        proposal.vouched.append(event)
-        if not event.facts["needs"]:
-            hold.status = "approved"
-            if hold.doubt and not event.facts["happened"]:
-                proposal.intent = None
+    def _approved(self, event: Approved) -> None:
+        approval = self.approvals[event.approval]
+        proposal = self.proposals[approval.proposal]
+        approval.answers.append(event)
+        if event.edited:
+            proposal.edit |= event.edit
+            proposal.approved = []
+        proposal.approved.append(event)
+        if not event.needs:
+            approval.status = "approved"
+            if approval.unknown_outcome and not event.happened:
+                proposal.intents = []

@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from checkrein.core.clock import Clock, parse_duration
 from checkrein.core.errors import InputError
-from checkrein.core.events import Event
+from checkrein.core.events import Elapsed, Parked, Signalled
+from checkrein.core.status import WaitInfo
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,99}")
 
@@ -49,22 +49,21 @@ class Wait:
 
 
 @dataclass(slots=True, eq=False)
-class Parked:
+class WaitState:
     """One wait on a run's record."""
 
-    opened: Event
-    end: Event | None = None
-    """The `signalled` or `elapsed` event that ended it."""
+    opened: Parked
+    end: Signalled | Elapsed | None = None
 
     @property
     def id(self) -> str:
-        return str(self.opened.facts["wait"])
+        return self.opened.wait
 
-    def outline(self, run: str) -> dict[str, Any]:
-        return {"id": self.id, "run": run} | {name: self.opened.facts[name] for name in ("tool", "event", "until")}
+    def info(self, run: str) -> WaitInfo:
+        opened = self.opened
+        return {"id": self.id, "run": run, "tool": opened.tool, "event": opened.event, "until": opened.until}
 
 
-def spell_wait(facts: dict[str, Any]) -> str:
+def format_wait(event: str | None, until: str | None) -> str:
     """The words that follow "waits"."""
-    event, until = facts["event"], facts["until"]
     return " ".join(filter(None, (event and f'for the event "{event}"', until and f"until {until}")))

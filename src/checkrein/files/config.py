@@ -10,10 +10,10 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from checkrein.core.config import Config
+from checkrein.config import Config
 from checkrein.core.errors import ConfigError, hint, nearest
 from checkrein.core.schemas import branches, fields
-from checkrein.core.values import quote, spell_path
+from checkrein.core.values import format_path, quote
 from checkrein.files.documents import read_text
 
 FILE_NAME = "checkrein.toml"
@@ -89,10 +89,10 @@ def _place(loc: tuple[str | int, ...], data: dict[str, Any]) -> str:
         case ("rules" | "allow" as section, int(index), *rest) if rest:
             entry = "rule" if section == "rules" else "allow entry"
             name = data[section][index].get("id")
-            return f"{spell_path(rest)} of {entry} {quote(name) if isinstance(name, str) else index + 1}"
+            return f"{format_path(rest)} of {entry} {quote(name) if isinstance(name, str) else index + 1}"
         case ("gates", name, _kind, *rest):
-            return spell_path(("gates", name, *rest))
-    return spell_path(loc)
+            return format_path(("gates", name, *rest))
+    return format_path(loc)
 
 
 def _keys_at(loc: tuple[str | int, ...]) -> list[str]:

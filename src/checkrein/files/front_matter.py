@@ -27,7 +27,7 @@ class Unreadable(ValueError):
 
 
 @dataclass(slots=True)
-class Data:
+class FileData:
     syntax: Syntax
     before: str
     """The opening fence of front matter."""
@@ -51,12 +51,12 @@ def syntax_of(name: str) -> Syntax | None:
     return _WHOLE.get(name.rpartition(".")[2].lower())
 
 
-def read_data(name: str, text: str) -> Data:
+def read_data(name: str, text: str) -> FileData:
     """`text` is as `read_text` gives it. Raises Unreadable."""
     if syntax := syntax_of(name):
         if not text.strip() or not (values := _parse(syntax, text, 0)):
             raise Unreadable("it is empty")
-        return Data(syntax, "", text, "", values)
+        return FileData(syntax, "", text, "", values)
     if not (opening := _OPENING.match(text)):
         raise Unreadable("it has no front matter; start it with --- for YAML or +++ for TOML")
     # Some generators read such front matter, and others publish it as the text of the page.
@@ -69,7 +69,7 @@ def read_data(name: str, text: str) -> Data:
     values = _parse(syntax, text[start:end], 1) or [{}]
     if len(values) > 1 or not isinstance(values[0], dict):
         raise Unreadable("the front matter is not a set of fields; write each as name: value", 2)
-    return Data(syntax, text[:start], text[start:end], text[end:], values)
+    return FileData(syntax, text[:start], text[start:end], text[end:], values)
 
 
 def _parse(syntax: Syntax, text: str, above: int) -> list[Any]:

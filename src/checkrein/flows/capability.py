@@ -3,38 +3,39 @@
 from datetime import timedelta
 from typing import Any
 
+from checkrein.config import CapabilityConfig
+from checkrein.config.tools import Context
 from checkrein.core.actors import ACTOR_SCHEMA, Actor
-from checkrein.core.clock import spell_duration
-from checkrein.core.config import CapabilityConfig
+from checkrein.core.clock import format_duration
 from checkrein.core.contracts import require
 from checkrein.core.errors import ConfigError, InputError
-from checkrein.core.events import Event, Stop
-from checkrein.core.manifest.shape import Grant
-from checkrein.core.policy import Target
+from checkrein.core.events import Event
 from checkrein.core.schemas import check_path
 from checkrein.core.state import State
-from checkrein.core.tools import Context
+from checkrein.core.status import Stop
 from checkrein.core.values import dumps, pick
 from checkrein.files.code import Sources
 from checkrein.files.config import blame
-from checkrein.flows.manifest import Described, Outline, Step, named
+from checkrein.flows.manifest import ActionOutline, ConfiguredFlow, FlowOutline, named
 from checkrein.kernel.ask import Question, ask
 from checkrein.kernel.authority import authorise
-from checkrein.kernel.cases import Case, explain, rule, turned_down
+from checkrein.kernel.cases import Case, explain, refusal_of, rule
 from checkrein.kernel.effects import act
 from checkrein.kernel.flow import Editable, Reversal
 from checkrein.kernel.functions import Function, floor_of, load_function
 from checkrein.kernel.grants import subject_key
-from checkrein.kernel.parts import Kernel
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
-from checkrein.kernel.starts import Asking, admit, start
+from checkrein.kernel.starts import StartOptions, admit, start
+from checkrein.manifest.schema import Grant
+from checkrein.policy import Target
 
 SUGGESTION = "suggestion"
 ABANDONED_AFTER = timedelta(minutes=10)
 """If its process dies before there is a suggestion, a run's content is dropped after this long."""
 
 
-class CapabilityFlow(Described):
+class CapabilityFlow(ConfiguredFlow):
     kind = "capability"
     config: CapabilityConfig
 
@@ -72,11 +73,11 @@ class CapabilityFlow(Described):
 
         case = self.case(run.state, SUGGESTION)
         ruling = rule(run, case)
-        if stop := turned_down(case, ruling, quoting=False):
+        if stop := refusal_of(case, ruling, quoting=False):
             return stop
         expires = run.kernel.clock.stamp(self.config.grant_for)
         subject = subject_key(run.kernel, self.name, run.state.actor.tenant, self._subject(given))
-        run.record("granted", {"proposal": SUGGESTION, "expires": expires}, {"subject_key": subject})
+        run.record_raw("granted", {"proposal": SUGGESTION, "expires": expires}, {"subject_key": subject})
         review = f" Accepting it will wait for an approval. {explain(case, ruling)}" * (ruling.rung == "human_review")
         return Stop("suggested", f"It can be accepted until {expires}.{review}", case.values["answer"], expires)
 
@@ -124,12 +125,12 @@ class CapabilityFlow(Described):
 
         return [Reversal(SUGGESTION, self.name, kept, effect, function.options.idempotent)]
 
-    def outline(self) -> Outline:
+    def outline(self) -> FlowOutline:
         config = self.config
-        undo_for = spell_duration(config.undo_for) if self.undo else None
-        grant = Grant(subject=config.subject, lasts=spell_duration(config.grant_for), undo_for=undo_for)
-        step = Step(self.targets[0], named(self.apply, config.apply), named(self.undo, config.undo))
-        return Outline("capabilities", self.input, self.answer, [step], config.sends, grant)
+        undo_for = format_duration(config.undo_for) if self.undo else None
+        grant = Grant(subject=config.subject, lasts=format_duration(config.grant_for), undo_for=undo_for)
+        step = ActionOutline(self.targets[0], named(self.apply, config.apply), named(self.undo, config.undo))
+        return FlowOutline("capabilities", self.input, self.answer, [step], config.sends, grant)
 
     def _can_undo(self, state: State) -> bool:
         """What `apply` returned must be on record as it was: a scrubbed value is never executed."""
@@ -143,7 +144,7 @@ class CapabilityFlow(Described):
             raise InputError(f"the input needs {self.config.subject} as its subject: some text or a whole number")
         return given
 
-    async def suggest(self, kernel: Kernel, given: object, asking: Asking) -> tuple[Run, bool]:
+    async def suggest(self, kernel: Kernel, given: object, asking: StartOptions) -> tuple[Run, bool]:
         def check(value: Any) -> dict[str, Any]:
             self._subject(checked := require(self.input, value, "the input"))
             return {"input": checked}

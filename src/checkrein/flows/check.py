@@ -2,34 +2,34 @@
 
 from collections.abc import Sequence
 
-from checkrein.core.config import Check, Oversight
-from checkrein.core.errors import InputError
-from checkrein.core.events import Stop
+from checkrein.config import ApprovalConfig, CheckConfig
+from checkrein.core.errors import NotFound
 from checkrein.core.findings import CheckReport, Evidence, GateResult, Proof, ProofReport
-from checkrein.core.results import result_of
-from checkrein.gates.gate import Gates, Scene
-from checkrein.gates.place import where
+from checkrein.core.status import Stop
+from checkrein.flows.results import result_of
+from checkrein.gates.environment import where
+from checkrein.gates.gate import GateContext, Gates
 from checkrein.gates.proof import Prover
 from checkrein.gates.runner import run_gates, with_needs
 from checkrein.gates.verdict import only_waiting
 from checkrein.kernel.flow import Flow
-from checkrein.kernel.parts import Kernel
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
-from checkrein.kernel.starts import Asking, Entry, start
+from checkrein.kernel.starts import ScrubbedInput, StartOptions, start
 
 
 class CheckFlow(Flow):
     kind = "check"
 
-    def __init__(self, gates: Gates, settings: Check) -> None:
-        self.name, self.config, self.targets = "check", Oversight(), []
+    def __init__(self, gates: Gates, settings: CheckConfig) -> None:
+        self.name, self.config, self.targets = "check", ApprovalConfig(), []
         self.gates, self.settings = gates, settings
 
     async def advance(self, run: Run) -> Stop:
         asked = run.state.started.content["input"]
         run.claim()
         evidence = Evidence(run.kernel.config.root)
-        scene = Scene(run, evidence, self.settings.limits, asked["again"], asked["keep_going"])
+        scene = GateContext(run, evidence, self.settings.limits, asked["again"], asked["keep_going"])
         if asked.get("prove"):
             await Prover(self.gates, scene, await where(scene.root)).prove(asked["gates"])
             return _verdict(_proofs(run))
@@ -41,10 +41,12 @@ class CheckFlow(Flow):
         said = "; ".join(f"{result.gate} {'waits' if result.approval else result.status}" for result in blocking)
         return Stop("unverified", f"Not passed: {said}.", cause="sign_off" if only_waiting(results) else None)
 
-    async def check(self, kernel: Kernel, names: Sequence[str], asking: Asking, *, keep_going: bool) -> CheckReport:
+    async def check(
+        self, kernel: Kernel, names: Sequence[str], asking: StartOptions, *, keep_going: bool
+    ) -> CheckReport:
         chosen = self._chosen(names)
         asked = {"gates": chosen, "again": asking.again, "keep_going": keep_going}
-        run, _ = await start(kernel, self, asking, Entry(asked, False), lambda value: {"input": value})
+        run, _ = await start(kernel, self, asking, ScrubbedInput(asked, False), lambda value: {"input": value})
         result = result_of(run.state)
         latest = {event.facts["gate"]: event for event in run.state.events if event.kind == "checked"}
         return CheckReport(
@@ -56,10 +58,10 @@ class CheckFlow(Flow):
             not_covered=self.settings.not_covered,
         )
 
-    async def prove(self, kernel: Kernel, names: Sequence[str], asking: Asking) -> ProofReport:
+    async def prove(self, kernel: Kernel, names: Sequence[str], asking: StartOptions) -> ProofReport:
         chosen = [name for name in self._chosen(names) if name in names or not names]
         asked = {"gates": chosen, "again": True, "keep_going": True, "prove": True}
-        run, _ = await start(kernel, self, asking, Entry(asked, False), lambda value: {"input": value})
+        run, _ = await start(kernel, self, asking, ScrubbedInput(asked, False), lambda value: {"input": value})
         result, not_covered = result_of(run.state), self.settings.not_covered
         return ProofReport(
             run=run.id, status=result.status, reason=result.reason, gates=_proofs(run), not_covered=not_covered
@@ -67,7 +69,7 @@ class CheckFlow(Flow):
 
     def _chosen(self, names: Sequence[str]) -> list[str]:
         if not self.gates:
-            raise InputError("there is no gate to run; declare one under [gates]")
+            raise NotFound("there is no gate to run; declare one under [gates]")
         return with_needs(self.gates, names or list(self.gates))
 
 

@@ -2,32 +2,32 @@
 
 from typing import Any
 
+from checkrein.config import DecisionConfig
 from checkrein.core.actors import ACTOR_SCHEMA
-from checkrein.core.config import DecisionConfig
 from checkrein.core.contracts import Contract, require
 from checkrein.core.errors import ConfigError
-from checkrein.core.events import Stop
 from checkrein.core.ladder import RUNGS, Rung, highest
-from checkrein.core.policy import Target
-from checkrein.core.results import DECISION
 from checkrein.core.schemas import check_path, listed_values
 from checkrein.core.state import State
+from checkrein.core.status import Stop
 from checkrein.core.values import dumps
 from checkrein.files.code import Sources
 from checkrein.files.config import blame
-from checkrein.flows.manifest import Described, Outline, Step, named
+from checkrein.flows.manifest import ActionOutline, ConfiguredFlow, FlowOutline, named
+from checkrein.flows.results import DECISION
 from checkrein.kernel.ask import Question, ask
 from checkrein.kernel.authority import approved_by, authorise
 from checkrein.kernel.cases import Case, explain, rule
 from checkrein.kernel.effects import act
 from checkrein.kernel.flow import Editable
 from checkrein.kernel.functions import Function, floor_of, load_function
-from checkrein.kernel.parts import Kernel
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
-from checkrein.kernel.starts import Asking, admit, start
+from checkrein.kernel.starts import StartOptions, admit, start
+from checkrein.policy import Target
 
 
-class DecisionFlow(Described):
+class DecisionFlow(ConfiguredFlow):
     kind = "decision"
     config: DecisionConfig
 
@@ -103,12 +103,12 @@ class DecisionFlow(Described):
         fixed = {field: state.started.content["input"].get(field)} if (field := self.config.id_field) else {}
         return Editable(self.input, "the edited request", fixed, "an edit cannot change {}, which is the request's id")
 
-    def outline(self) -> Outline:
+    def outline(self) -> FlowOutline:
         rejects = "reject" in listed_values(self.answer.schema, "recommended_action")
-        step = Step(self.targets[0], named(self.act, self.config.act), model_can_reject=rejects)
-        return Outline("decisions", self.input, self.answer, [step], once_per=self.config.id_field)
+        step = ActionOutline(self.targets[0], named(self.act, self.config.act), model_can_reject=rejects)
+        return FlowOutline("decisions", self.input, self.answer, [step], once_per=self.config.id_field)
 
-    async def decide(self, kernel: Kernel, request: object, asking: Asking) -> tuple[Run, bool]:
+    async def decide(self, kernel: Kernel, request: object, asking: StartOptions) -> tuple[Run, bool]:
         def check(value: Any) -> dict[str, Any]:
             return {"input": require(self.input, value, "the request")}
 

@@ -10,31 +10,31 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from checkrein.core.clock import spell_duration
-from checkrein.core.config import FlowConfig, ModelConfig, SandboxConfig, TeamConfig, name_of
-from checkrein.core.config.flows import Waiting
+from checkrein.config import FlowConfig, ModelConfig, SandboxConfig, TeamConfig, name_of
+from checkrein.config.flows import Waiting
+from checkrein.core.clock import format_duration
 from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError
-from checkrein.core.manifest import shape
-from checkrein.core.outgoing import outgoing, overlap, schemas_at
-from checkrein.core.policy import Policy, Target
 from checkrein.core.schemas import check_path
 from checkrein.kernel.flow import Flow
 from checkrein.kernel.functions import Function
-from checkrein.kernel.parts import Kernel
+from checkrein.kernel.kernel import Kernel
+from checkrein.manifest import schema
+from checkrein.manifest.sent_fields import outgoing, overlap, schemas_at
 from checkrein.models.hosted.endpoints import Endpoint
+from checkrein.policy import Policy, Target
 
 _USUAL_HOSTS = {"anthropic": "api.anthropic.com", "openai": "api.openai.com"}
 Scrub = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
-class Step:
+class ActionOutline:
     """One thing that is ruled on, and what then runs."""
 
     target: Target
-    runs: shape.Function | None
-    undo: shape.Function | None = None
+    runs: schema.FunctionManifest | None
+    undo: schema.FunctionManifest | None = None
     model_can_reject: bool = False
     changes: bool = True
     """False for what only reads, or only hands a goal on."""
@@ -50,40 +50,40 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Outline:
+class FlowOutline:
     """What only the flow itself knows. The rest of its manifest is the same for every kind."""
 
     section: str
     """Its table in the configuration."""
     input: Contract
     answer: Contract
-    steps: Sequence[Step]
+    steps: Sequence[ActionOutline]
     sends: Sequence[str] | None = None
     """None where the whole input is sent."""
-    grant: shape.Grant | None = None
+    grant: schema.Grant | None = None
     once_per: str | None = None
-    agent: shape.Agent | None = None
+    agent: schema.AgentManifest | None = None
     other_models: Sequence[str] = ()
-    team: shape.Team | None = None
+    team: schema.TeamManifest | None = None
     sandboxed: bool = False
 
 
-class Described(Flow):
+class ConfiguredFlow(Flow):
     """A flow that the configuration names, and that has a manifest."""
 
     config: FlowConfig | TeamConfig
 
     @abstractmethod
-    def outline(self) -> Outline: ...
+    def outline(self) -> FlowOutline: ...
 
 
-def named(function: Function | None, source: object) -> shape.Function | None:
+def named(function: Function | None, source: object) -> schema.FunctionManifest | None:
     if function is None:
         return None
-    return shape.Function(name=str(name_of(source)), repeatable=function.options.idempotent)
+    return schema.FunctionManifest(name=str(name_of(source)), repeatable=function.options.idempotent)
 
 
-def describe(kernel: Kernel, flow: Described) -> dict[str, Any]:
+def describe(kernel: Kernel, flow: ConfiguredFlow) -> dict[str, Any]:
     """It reads no store and no key. Lists whose order means nothing are sorted, so that a diff is a change."""
     config, outline, project, scrub = flow.config, flow.outline(), kernel.config, kernel.secrets.scrub
     rules = _rules(kernel.policy, outline, scrub)
@@ -101,7 +101,7 @@ def describe(kernel: Kernel, flow: Described) -> dict[str, Any]:
         "team": outline.team and scrub(outline.team.model_dump() | others | heavy),
         "sandbox": scrub(_sandbox(project.sandbox).model_dump()) if outline.sandboxed else None,
     }
-    return shape.Manifest(
+    return schema.Manifest(
         format=1,
         name=flow.name,
         kind=flow.kind,
@@ -109,26 +109,26 @@ def describe(kernel: Kernel, flow: Described) -> dict[str, Any]:
         models=[_model(name, project.models[name], scrub) for name in project.model_chain(config.model)],
         instructions=scrub(config.instructions),
         data=outgoing(outline.input, outline.sends),
-        refusals=shape.Refusals(input=_shape(outline.input, scrub), answer=_shape(outline.answer, scrub), rules=rules),
-        authority=shape.Authority(
+        refusals=schema.Refusals(input=_shape(outline.input, scrub), answer=_shape(outline.answer, scrub), rules=rules),
+        authority=schema.Authority(
             actions=[_action(kernel.policy, outline, step, scrub) for step in outline.steps],
             grant=outline.grant,
             once_per=outline.once_per,
         ),
-        oversight=shape.Oversight(
+        oversight=schema.OversightManifest(
             approvers=sorted(set(config.approvers)),
             # Even a digest of the names would let a reader confirm a guess.
             members={group: len(set(project.groups[group])) for group in groups},
-            approval_for="never" if config.approval_for is None else spell_duration(config.approval_for),
+            approval_for="never" if config.approval_for is None else format_duration(config.approval_for),
             senders=sorted(set(config.senders)) if isinstance(config, Waiting) and can_wait else None,
         ),
-        limits=shape.Ceilings(flow=_spelled(config.limits), project=_spelled(project.budget)),
-        records=shape.Records(
+        limits=schema.Ceilings(flow=_spelled(config.limits), project=_spelled(project.budget)),
+        records=schema.RecordsManifest(
             content_kept="for_grant_and_undo" if outline.grant else "until_pruned",
             retention=project.audit.model_dump(mode="json")["retention"],
         ),
-        off_switch=shape.OffSwitch(command=f"checkrein off {flow.name}", enabled_by=config.enabled_by),
-        promises=shape.Promised(decides=config.promises.decides, never_sends=sorted(set(config.promises.never_sends))),
+        off_switch=schema.OffSwitch(command=f"checkrein off {flow.name}", enabled_by=config.enabled_by),
+        promises=schema.Promised(decides=config.promises.decides, never_sends=sorted(set(config.promises.never_sends))),
         **optional,
     ).model_dump(mode="json", exclude={key for key, part in optional.items() if part is None})
 
@@ -138,10 +138,10 @@ def unplaced(path: str) -> str:
     return Path(path).name or "/" if Path(path).is_absolute() else path
 
 
-def _sandbox(config: SandboxConfig) -> shape.Sandbox:
-    return shape.Sandbox(
+def _sandbox(config: SandboxConfig) -> schema.SandboxManifest:
+    return schema.SandboxManifest(
         isolated=not config.run_without_a_sandbox,
-        time=spell_duration(config.time),
+        time=format_duration(config.time),
         memory_mb=config.memory_mb,
         processes=config.processes,
         output_mb=config.output_mb,
@@ -150,7 +150,7 @@ def _sandbox(config: SandboxConfig) -> shape.Sandbox:
     )
 
 
-def _model(name: str, config: ModelConfig, scrub: Scrub) -> shape.ModelUse:
+def _model(name: str, config: ModelConfig, scrub: Scrub) -> schema.ModelUse:
     endpoint, host = Endpoint(name, config), None
     provider, model = (
         ("scripted", str(name_of(config.use))) if callable(config.use) else (endpoint.provider, endpoint.model)
@@ -159,14 +159,14 @@ def _model(name: str, config: ModelConfig, scrub: Scrub) -> shape.ModelUse:
         host = (endpoint.host or None) if endpoint.url else _USUAL_HOSTS.get(endpoint.family)
     elif Path(model).is_absolute():
         model = Path(model).name
-    return shape.ModelUse(
+    return schema.ModelUse(
         name=name,
         provider=provider,
         model=scrub(model),
         host=scrub(host),
         max_output_tokens=config.max_output_tokens,
         retries=config.retries,
-        timeout=spell_duration(config.timeout),
+        timeout=format_duration(config.timeout),
         price=config.price and {key: usd for key, usd in _spelled(config.price).items() if usd is not None},
     )
 
@@ -178,19 +178,19 @@ def _spelled(settings: BaseModel) -> dict[str, str | None]:
 
 def _spell(value: object) -> str:
     if isinstance(value, timedelta):
-        return spell_duration(value)
+        return format_duration(value)
     return f"{value.normalize():f}" if isinstance(value, Decimal) else str(value)
 
 
-def _shape(contract: Contract, scrub: Scrub) -> shape.Shape:
-    return shape.Shape(json_schema=scrub(contract.schema), checked_in_code=contract.model is not None)
+def _shape(contract: Contract, scrub: Scrub) -> schema.ContractManifest:
+    return schema.ContractManifest(json_schema=scrub(contract.schema), checked_in_code=contract.model is not None)
 
 
-def _rules(policy: Policy, outline: Outline, scrub: Scrub) -> list[shape.RuleUse]:
+def _rules(policy: Policy, outline: FlowOutline, scrub: Scrub) -> list[schema.RuleUse]:
     covering = {step.name: policy.rules_for(step.target) for step in outline.steps}
     rules = {rule.id: rule for found in covering.values() for rule in found}
     return [
-        shape.RuleUse(
+        schema.RuleUse(
             id=rule.id,
             when=scrub(rule.when),
             applies_to=[name for name, found in covering.items() if rule in found],
@@ -202,13 +202,13 @@ def _rules(policy: Policy, outline: Outline, scrub: Scrub) -> list[shape.RuleUse
     ]
 
 
-def _action(policy: Policy, outline: Outline, step: Step, scrub: Scrub) -> shape.Action:
+def _action(policy: Policy, outline: FlowOutline, step: ActionOutline, scrub: Scrub) -> schema.Action:
     allow = sorted((entry.id, entry.when) for entry in policy.allow_for(step.target) if not step.always_held)
     rungs = {step.target.start, *(rule.then for rule in policy.rules_for(step.target))}
-    return shape.Action(
+    return schema.Action(
         name=step.name,
         floor=step.target.start,
-        allow=[shape.Condition(id=id, when=scrub(when)) for id, when in allow],
+        allow=[schema.ConditionManifest(id=id, when=scrub(when)) for id, when in allow],
         runs=step.runs,
         undo=step.undo,
         goes_ahead_without_a_person=outline.grant is None and (step.target.start == "auto_approve" or bool(allow)),
@@ -216,7 +216,7 @@ def _action(policy: Policy, outline: Outline, step: Step, scrub: Scrub) -> shape
     )
 
 
-def _unattended(policy: Policy, outline: Outline, step: Step) -> Iterator[str]:
+def _unattended(policy: Policy, outline: FlowOutline, step: ActionOutline) -> Iterator[str]:
     """Each setting by which this can change something with no person. No rule counts against it, as it may not fire."""
     if outline.grant is None and step.changes and not step.always_held:
         if step.unattended_by is not None:
@@ -227,7 +227,7 @@ def _unattended(policy: Policy, outline: Outline, step: Step) -> Iterator[str]:
             yield f'the allow entry "{entry.id}", which needs no person; take {step.name} out of its "on"'
 
 
-def check_promises(policy: Policy, flow: Described) -> None:
+def check_promises(policy: Policy, flow: ConfiguredFlow) -> None:
     """Raises ConfigError, with a line for each promise and the setting that contradicts it."""
     if not (flow.config.promises.decides or flow.config.promises.never_sends):
         return
@@ -236,7 +236,7 @@ def check_promises(policy: Policy, flow: Described) -> None:
         raise ConfigError("\n".join(f"{outline.section}.{flow.name}.promises: {line}" for line in broken))
 
 
-def _broken(policy: Policy, flow: Described, outline: Outline) -> Iterator[str]:
+def _broken(policy: Policy, flow: ConfiguredFlow, outline: FlowOutline) -> Iterator[str]:
     promises, schema = flow.config.promises, outline.input.schema
     article = "an" if outline.agent else "a"
     for step in outline.steps if promises.decides else ():

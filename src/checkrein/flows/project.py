@@ -5,28 +5,28 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TypeVar
 
+from checkrein.config import Config
 from checkrein.core.clock import Clock
-from checkrein.core.config import Config
-from checkrein.core.errors import ConfigError, InputError, hint
+from checkrein.core.errors import ConfigError, NotFound, hint
 from checkrein.core.secrets import Secrets
 from checkrein.core.state import State
 from checkrein.core.values import canonical
 from checkrein.files.code import Sources
 from checkrein.files.config import blame
 from checkrein.files.environment import database_passwords
-from checkrein.flows.agents import Agents
+from checkrein.flows.agent.registry import AgentRegistry
 from checkrein.flows.capability import CapabilityFlow
 from checkrein.flows.check import CheckFlow
 from checkrein.flows.decision import DecisionFlow
 from checkrein.flows.guard.flow import OURS, GuardFlow
-from checkrein.flows.manifest import Described, check_promises
+from checkrein.flows.manifest import ConfiguredFlow, check_promises
 from checkrein.flows.team.flow import TeamFlow
 from checkrein.gates.human import HumanGate, SignOff
 from checkrein.gates.kinds import load_gates
 from checkrein.journal import keys
 from checkrein.kernel.flow import Flow
-from checkrein.kernel.parts import Kernel
-from checkrein.kernel.petitions import Petition
+from checkrein.kernel.kernel import Kernel
+from checkrein.kernel.standalone_approval import StandaloneApproval
 from checkrein.kernel.switch import switched_off
 from checkrein.models import connect, key_variables
 
@@ -53,8 +53,8 @@ class Project:
             self.gates = load_gates(config, sources)
             teams = {name: TeamFlow(name, config, sources, self.gates) for name in config.teams}
             self.members = {name: member for team in teams.values() for name, member in team.members.items()}
-            self.agents = Agents(config, sources, self.gates, self.members)
-            self.flows: dict[str, Described] = {
+            self.agents = AgentRegistry(config, sources, self.gates, self.members)
+            self.flows: dict[str, ConfiguredFlow] = {
                 **{name: self.agents.flows[name] for name in config.agents},
                 **teams,
                 **{name: DecisionFlow(name, flow, sources) for name, flow in config.decisions.items()},
@@ -80,7 +80,7 @@ class Project:
     def flow(self, name: str, kind: type[F], what: str) -> F:
         if not isinstance(flow := self.flows.get(name), kind):
             names = [known for known, other in self.flows.items() if isinstance(other, kind)]
-            raise InputError(f'there is no {what} named "{name}"; {hint(name, names)}')
+            raise NotFound(f'there is no {what} named "{name}"; {hint(name, names)}')
         return flow
 
     def flow_of(self, state: State) -> Flow:
@@ -88,7 +88,7 @@ class Project:
         flow: Flow | None = self.flows.get(state.name) or self.members.get(state.name)
         if kind == CheckFlow.kind:
             flow = self.checks
-        elif kind in (GuardFlow.kind, Petition.kind):
+        elif kind in (GuardFlow.kind, StandaloneApproval.kind):
             flow = self.guard if kind == GuardFlow.kind else self.guard.petitions
         elif kind == SignOff.kind and isinstance(gate, HumanGate):
             flow = gate.sign_off

@@ -7,12 +7,12 @@ from functools import cache
 from hashlib import sha256
 from importlib.metadata import version
 
-from checkrein.core.config import GateConfig, JudgeGateConfig
+from checkrein.config import GateConfig, JudgeGateConfig
 from checkrein.core.errors import CheckreinError
 from checkrein.core.findings import GateResult
 from checkrein.files.globs import Globs, digests
-from checkrein.gates.gate import Gate, Scene
-from checkrein.gates.place import counts_here
+from checkrein.gates.environment import counts_here
+from checkrein.gates.gate import Gate, GateContext
 from checkrein.journal import queries
 from checkrein.kernel.run import Run
 from checkrein.kernel.threads import call_blocking
@@ -23,7 +23,7 @@ def _release() -> str:
     return version("checkrein")
 
 
-async def key(gate: Gate[GateConfig], scene: Scene) -> str | None:
+async def key(gate: Gate[GateConfig], scene: GateContext) -> str | None:
     """Stands for a gate's settings and the bytes of its inputs. None where its result must not be kept."""
     # An agent's claim is part of what is checked, and the agent has had its hands on the world.
     if not gate.inputs() or scene.proving or scene.evidence.goal is not None:
@@ -41,11 +41,11 @@ async def key(gate: Gate[GateConfig], scene: Scene) -> str | None:
     return scene.run.kernel.journal.blind(sha256(json.dumps(parts).encode()).hexdigest())
 
 
-def _files(gate: Gate[GateConfig], scene: Scene) -> list[str]:
+def _files(gate: Gate[GateConfig], scene: GateContext) -> list[str]:
     return sorted({path for globs in gate.inputs() for path in Globs(globs).files(scene.root)})
 
 
-def find(scene: Scene, key: str) -> GateResult | None:
+def find(scene: GateContext, key: str) -> GateResult | None:
     kernel = scene.run.kernel
     try:
         run = queries.checked_in(kernel.journal.database, key)

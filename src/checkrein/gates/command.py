@@ -9,12 +9,12 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from checkrein.core.config.command_gate import CommandGateConfig
+from checkrein.config.command_gate import CommandGateConfig
 from checkrein.core.errors import ConfigError
 from checkrein.core.findings import Finding, GateBroken, Outcome
 from checkrein.files.environment import inheritable
 from checkrein.files.globs import Globs
-from checkrein.gates.gate import Cost, Gate, Scene
+from checkrein.gates.gate import Gate, GateContext, GateCost
 from checkrein.gates.output import OutputReader
 from checkrein.gates.processes import run_program
 from checkrein.kernel.progress import progress
@@ -30,7 +30,7 @@ _PLAIN_LINE = re.compile(r"([\w.+-]+)(?: [^;&|\n]*)?")
 
 
 class CommandGate(Gate[CommandGateConfig]):
-    cost = Cost.PROGRAM
+    cost = GateCost.PROGRAM
 
     def readiness(self) -> str:
         # Only the shell can tell what a longer line would start.
@@ -38,7 +38,7 @@ class CommandGate(Gate[CommandGateConfig]):
             raise ConfigError(f"the program {plain[1]} was not found; install it, or put it on PATH")
         return f"runs {self.config.run}"
 
-    async def check(self, scene: Scene) -> Outcome:
+    async def check(self, scene: GateContext) -> Outcome:
         reader = OutputReader(scene.root, scene.scrub)
         if self.config.measures:
             return await self._measure(scene, reader)
@@ -47,7 +47,7 @@ class CommandGate(Gate[CommandGateConfig]):
         ran = await self._run(scene, reader)
         return await call_blocking(lambda: _by_exit(ran, reader))
 
-    async def _run(self, scene: Scene, reader: OutputReader) -> Finished:
+    async def _run(self, scene: GateContext, reader: OutputReader) -> Finished:
         if scene.sandbox:
             raw = await scene.sandbox.run(self.config.run, self.config.timeout, gate=True)
             if problem := raw.limit or raw.overstepped:
@@ -64,7 +64,7 @@ class CommandGate(Gate[CommandGateConfig]):
             raise GateBroken(_with_tail("no test ran, which is no pass", ran, reader))
         return ran
 
-    async def _test(self, scene: Scene, reader: OutputReader) -> Outcome:
+    async def _test(self, scene: GateContext, reader: OutputReader) -> Outcome:
         from checkrein.gates.junit import read_reports
 
         globs = self.config.junit
@@ -83,7 +83,7 @@ class CommandGate(Gate[CommandGateConfig]):
             return Outcome([Finding(_with_tail(problem, ran, reader), check="exit")], str(tally))
         return Outcome(tally.failures, str(tally))
 
-    async def _measure(self, scene: Scene, reader: OutputReader) -> Outcome:
+    async def _measure(self, scene: GateContext, reader: OutputReader) -> Outcome:
         config, outcome, scores = self.config, Outcome(), []
         for sample in range(config.samples):
             progress(f"{self.name}: sample {sample + 1} of {config.samples}")

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
-from checkrein.core.config import Defect
+from checkrein.config import Defect
 from checkrein.core.values import quote
 from checkrein.files.documents import read_text
 from checkrein.files.environment import inheritable

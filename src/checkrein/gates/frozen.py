@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from checkrein.core.config import Config
+from checkrein.config import Config
 from checkrein.core.errors import ConfigError
 from checkrein.core.secrets import holds_a_mask
 from checkrein.core.values import dumps
@@ -10,7 +10,7 @@ from checkrein.files.code import Sources
 from checkrein.gates.gate import Gates
 from checkrein.gates.kinds import load_gates
 from checkrein.gates.runner import with_needs
-from checkrein.kernel.parts import Kernel
+from checkrein.kernel.kernel import Kernel
 
 _RUN_PAGES = ("site", "lighthouse")
 

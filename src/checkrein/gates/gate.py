@@ -7,9 +7,9 @@ from enum import IntEnum
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
-from checkrein.core.config import Caps, Defect, GateConfig
-from checkrein.core.events import Stop
+from checkrein.config import Caps, Defect, GateConfig
 from checkrein.core.findings import Evidence, GateBroken, GateResult, Outcome
+from checkrein.core.status import Stop
 from checkrein.files.code import Sources
 from checkrein.files.globs import Globs
 from checkrein.kernel.run import Run
@@ -18,7 +18,7 @@ from checkrein.sandbox import Sandbox
 C = TypeVar("C", bound=GateConfig, covariant=True)
 
 
-class Cost(IntEnum):
+class GateCost(IntEnum):
     """The order in which gates start. From BROWSER up, none starts once a blocking gate has failed."""
 
     READING = 0
@@ -31,7 +31,7 @@ class Cost(IntEnum):
 
 
 @dataclass(frozen=True)
-class Scene:
+class GateContext:
     run: Run
     """Where results and judges' calls are recorded."""
     evidence: Evidence
@@ -65,14 +65,14 @@ class Scene:
 
 
 class Gate(ABC, Generic[C]):
-    cost: ClassVar[Cost]
+    cost: ClassVar[GateCost]
 
     def __init__(self, name: str, config: C, sources: Sources) -> None:
         """Raises ConfigError. Does nothing slow, since every command loads every gate."""
         self.name, self.config = name, config
 
     @abstractmethod
-    async def check(self, scene: Scene) -> Outcome:
+    async def check(self, scene: GateContext) -> Outcome:
         """Raises GateBroken. On cancellation, which is how a timeout arrives, it ends all that it started."""
 
     def inputs(self) -> list[list[str]]:

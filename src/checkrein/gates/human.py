@@ -4,22 +4,22 @@ import json
 from contextlib import suppress
 from hashlib import sha256
 
-from checkrein.core.config import HumanGateConfig
+from checkrein.config import HumanGateConfig
 from checkrein.core.errors import NotAllowed
 from checkrein.core.findings import Finding, GateBroken, Outcome
 from checkrein.core.values import to_text
 from checkrein.files.globs import digests
-from checkrein.gates.gate import Cost, Gate, Scene
+from checkrein.gates.gate import Gate, GateContext, GateCost
 from checkrein.journal import queries
-from checkrein.kernel.answers import cancel
-from checkrein.kernel.petitions import Petition
+from checkrein.kernel.approvals import cancel
 from checkrein.kernel.run import Run
+from checkrein.kernel.standalone_approval import StandaloneApproval
 from checkrein.kernel.threads import call_blocking
 
 MOST_LISTED = 50
 
 
-class SignOff(Petition):
+class SignOff(StandaloneApproval):
     """One approval serves every later check of the same files."""
 
     kind = "sign_off"
@@ -27,13 +27,13 @@ class SignOff(Petition):
 
 
 class HumanGate(Gate[HumanGateConfig]):
-    cost = Cost.PERSON
+    cost = GateCost.PERSON
 
     @property
     def sign_off(self) -> SignOff:
         return SignOff(self.name, self.config)
 
-    async def check(self, scene: Scene) -> Outcome:
+    async def check(self, scene: GateContext) -> Outcome:
         found = await call_blocking(lambda: digests(scene.root, scene.files(self.config.files)))
         if unreadable := [name for name, digest in found.items() if digest.startswith("unreadable")]:
             raise GateBroken(f"{unreadable[0]} is {found[unreadable[0]]}")
@@ -57,12 +57,12 @@ class HumanGate(Gate[HumanGateConfig]):
         reason = state.stopped.content.get("reason", state.status) if state.stopped else state.status
         if state.status == "done":
             return Outcome(note=reason)
-        if holds := state.open_holds:
+        if holds := state.open_approvals:
             waiting = Finding(f"it waits for a sign-off: checkrein approve {holds[0].id}", check="waiting")
             return Outcome([waiting], screenshots=screenshots, approval=holds[0].id)
         return Outcome([Finding(reason, check=state.status)])
 
-    def _withdraw_others(self, scene: Scene, current: str, folder: object) -> None:
+    def _withdraw_others(self, scene: GateContext, current: str, folder: object) -> None:
         """Nobody should be asked about files that have changed since. Another worktree's are other files."""
         kernel, actor = scene.run.kernel, scene.run.state.actor
         for other in list(

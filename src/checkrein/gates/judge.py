@@ -4,14 +4,14 @@ from dataclasses import asdict
 from secrets import token_hex
 from typing import Any
 
-from checkrein.core.config import JudgeGateConfig
+from checkrein.config import JudgeGateConfig
 from checkrein.core.contracts import Contract
-from checkrein.core.events import Stop
 from checkrein.core.findings import Finding, GateBroken, Outcome
 from checkrein.core.prompts import Message
+from checkrein.core.status import Stop
 from checkrein.core.values import dumps
 from checkrein.files.documents import read_text
-from checkrein.gates.gate import Cost, Gate, Scene
+from checkrein.gates.gate import Gate, GateContext, GateCost
 from checkrein.kernel.ask import Question, ask
 
 MOST_EVIDENCE = 400_000
@@ -36,12 +36,12 @@ _VERDICT = Contract(
 
 
 class JudgeGate(Gate[JudgeGateConfig]):
-    cost = Cost.MODEL
+    cost = GateCost.MODEL
 
     def inputs(self) -> list[list[str]]:
         return [self.config.inputs, self.config.files] if self.config.inputs else []
 
-    async def check(self, scene: Scene) -> Outcome:
+    async def check(self, scene: GateContext) -> Outcome:
         claim = self.config.claim or "The answer is true, and what the goal asked for has been done."
         shown = scene.scrub(dumps({"claim": claim, "evidence": scene.run.kernel.secrets.scrub(self._gather(scene))}))
         if len(shown) > MOST_EVIDENCE:
@@ -67,7 +67,7 @@ class JudgeGate(Gate[JudgeGateConfig]):
             return Outcome(note=reason)
         return Outcome([Finding(f"the judge finds the claim {verdict}: {reason}", check=verdict)])
 
-    def _gather(self, scene: Scene) -> dict[str, Any]:
+    def _gather(self, scene: GateContext) -> dict[str, Any]:
         evidence, found = scene.evidence, dict[str, Any]()
         if evidence.goal is not None:
             found = {"goal": evidence.goal, "answer": evidence.answer, "calls": list(map(asdict, evidence.calls))}

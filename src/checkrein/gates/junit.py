@@ -14,7 +14,7 @@ _NOT_RUN = ("notrun", "disabled", "skipped")
 
 
 @dataclass
-class Tally:
+class TestCounts:
     passed: int = 0
     skipped: int = 0
     failures: list[Finding] = field(default_factory=list)
@@ -23,8 +23,8 @@ class Tally:
         return f"{self.passed} passed, {len(self.failures)} failed" + f", {self.skipped} skipped" * bool(self.skipped)
 
 
-def read_reports(names: list[str], reader: OutputReader) -> Tally:
-    tally = Tally()
+def read_reports(names: list[str], reader: OutputReader) -> TestCounts:
+    tally = TestCounts()
     for name in names:
         report, before = _parse(reader.root / name, name), len(tally.failures)
         for element in report.iter():

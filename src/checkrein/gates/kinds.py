@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from checkrein.core.config import Config
+from checkrein.config import Config
 from checkrein.files.code import Sources
 from checkrein.files.config import blame
 from checkrein.gates.gate import Gates

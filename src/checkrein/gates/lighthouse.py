@@ -10,16 +10,16 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
-from checkrein.core.config.lighthouse_gate import LighthouseGateConfig
+from checkrein.config.lighthouse_gate import LighthouseGateConfig
 from checkrein.core.errors import ConfigError, hint
 from checkrein.core.findings import Finding, GateBroken, Outcome
 from checkrein.files.chromium import find_chromium
 from checkrein.files.code import Sources
 from checkrein.files.environment import inheritable
 from checkrein.files.globs import digests
-from checkrein.gates.gate import Cost, Gate, Scene
+from checkrein.gates.gate import Gate, GateContext, GateCost
 from checkrein.gates.processes import run_program
-from checkrein.gates.serving import Built, serve
+from checkrein.gates.static_server import Built, serve
 from checkrein.kernel.progress import progress
 from checkrein.kernel.threads import call_blocking
 
@@ -39,7 +39,7 @@ _LOOPBACK_ONLY = ("--no-proxy-server", "--host-resolver-rules='MAP * ~NOTFOUND, 
 
 
 class LighthouseGate(Gate[LighthouseGateConfig]):
-    cost = Cost.TIMING
+    cost = GateCost.TIMING
 
     def __init__(self, name: str, config: LighthouseGateConfig, sources: Sources) -> None:
         super().__init__(name, config, sources)
@@ -60,7 +60,7 @@ class LighthouseGate(Gate[LighthouseGateConfig]):
     def readiness(self) -> str:
         return f"{self._program()} with {find_chromium()}"
 
-    async def check(self, scene: Scene) -> Outcome:
+    async def check(self, scene: GateContext) -> Outcome:
         config, folder, prefix = self.config, scene.root / self.config.folder, urlsplit(self.config.base_url).path
         built = await call_blocking(lambda: Built(folder, prefix))
         files = list(dict.fromkeys(_file_of(page, built) for page in config.pages))
@@ -88,7 +88,7 @@ class LighthouseGate(Gate[LighthouseGateConfig]):
             raise ConfigError("Lighthouse needs Node 18.16 or newer, and node is not on PATH; install it")
         return os.path.abspath(found)
 
-    async def _run(self, url: str, page: str, scene: Scene) -> Report:
+    async def _run(self, url: str, page: str, scene: GateContext) -> Report:
         flags = [*_CHROMIUM, *(() if self.config.other_hosts else _LOOPBACK_ONLY)]
         if os.geteuid() == 0:
             flags.append("--no-sandbox")  # Chromium refuses to start as root with its sandbox on.

@@ -12,12 +12,12 @@ from checkrein.sandbox import Finished
 
 MOST_BYTES = 16 * 2**20
 """Of each stream. It is the end that is kept, where runners put their summary."""
-_KEEPER = [sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py"))]
+_KEEPER = [sys.executable, "-I", "-S", str(Path(__file__).with_name("process_reaper.py"))]
 _PATIENCE = 5
 """Seconds to wait for a process that cannot be killed, or that holds the output open."""
 
 
-class _Listener(asyncio.SubprocessProtocol):
+class _ProcessProtocol(asyncio.SubprocessProtocol):
     def __init__(self) -> None:
         loop = asyncio.get_running_loop()
         self.exited: asyncio.Future[None] = loop.create_future()
@@ -48,7 +48,7 @@ async def run_program(argv: list[str], *, cwd: Path, env: Mapping[str, str] | No
     if not shutil.which(cwd / argv[0] if "/" in argv[0] else argv[0], path=path):
         raise GateBroken(f"the program {argv[0]} was not found; install it, or put it on PATH")
     transport, listener = await asyncio.get_running_loop().subprocess_exec(
-        _Listener, *_KEEPER, *argv, cwd=cwd, env=env, start_new_session=True
+        _ProcessProtocol, *_KEEPER, *argv, cwd=cwd, env=env, start_new_session=True
     )
     try:
         await asyncio.shield(listener.exited)

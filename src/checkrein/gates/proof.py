@@ -9,13 +9,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from checkrein.core.config import Defect, GateConfig
+from checkrein.config import Defect, GateConfig
 from checkrein.core.errors import ConfigError
-from checkrein.core.findings import Evidence, GateBroken, GateResult, GateStatus, Outcome, ProofStatus, Trial
+from checkrein.core.events import GateStatus, ProofStatus
+from checkrein.core.findings import Evidence, GateBroken, GateResult, Outcome, Trial
 from checkrein.core.values import quote, to_text
 from checkrein.files.code import Sources
 from checkrein.gates.copies import PREFIX, NotTried, copy_project, put_in
-from checkrein.gates.gate import Cost, Gate, Gates, Scene
+from checkrein.gates.gate import Gate, GateContext, GateCost, Gates
 from checkrein.gates.kinds import load_gates
 from checkrein.gates.runner import check_gate, record, with_needs
 from checkrein.kernel.progress import progress
@@ -26,7 +27,7 @@ _AS_A_RESULT: dict[ProofStatus, GateStatus] = {"proved": "passed", "failed": "fa
 
 
 class Prover:
-    def __init__(self, gates: Gates, scene: Scene, place: dict[str, Any]) -> None:
+    def __init__(self, gates: Gates, scene: GateContext, place: dict[str, Any]) -> None:
         self._gates, self._scene, self._place = gates, replace(scene, proving=True), place
 
     async def prove(self, names: Iterable[str]) -> None:
@@ -34,7 +35,7 @@ class Prover:
         gates = [self._gates[name] for name in names]
         for timed, at_once in ((False, AT_ONCE), (True, 1)):
             slots = asyncio.Semaphore(at_once)
-            await together(self._prove(gate, slots) for gate in gates if (gate.cost == Cost.TIMING) == timed)
+            await together(self._prove(gate, slots) for gate in gates if (gate.cost == GateCost.TIMING) == timed)
 
     async def _prove(self, gate: Gate[GateConfig], slots: asyncio.Semaphore) -> None:
         began = time.monotonic()
@@ -74,7 +75,7 @@ class Prover:
     async def _in_a_copy(self, gate: Gate[GateConfig], defect: Defect | None) -> list[GateResult]:
         """The results of its cheap needs, and last its own. It runs whatever they say, so that none can hide it."""
         needs = with_needs(self._gates, gate.config.needs)
-        names = [*(need for need in needs if self._gates[need].cost < Cost.BROWSER), gate.name]
+        names = [*(need for need in needs if self._gates[need].cost < GateCost.BROWSER), gate.name]
         with _room_for(self._scene.root) as copy:
             gates = await call_blocking(lambda: self._prepare(copy, names, defect))
             scene = replace(self._scene, evidence=Evidence(copy), results={})

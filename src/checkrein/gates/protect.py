@@ -5,14 +5,14 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from checkrein.core.config import Oversight
-from checkrein.core.events import Stop
+from checkrein.config import ApprovalConfig
+from checkrein.core.status import Stop
 from checkrein.core.values import canonical, to_text
 from checkrein.files.globs import Globs, digests
 from checkrein.gates.gate import Gates
 from checkrein.gates.runner import with_needs
 from checkrein.kernel.authority import authorise
-from checkrein.kernel.cases import for_a_person, rule
+from checkrein.kernel.cases import human_case, rule
 from checkrein.kernel.run import Run
 from checkrein.kernel.threads import call_blocking
 
@@ -41,12 +41,12 @@ async def changes(run: Run, gates: Gates, before: dict[str, Any], root: Path) ->
     return {name: now.get(name) for name in sorted(then.keys() | now.keys()) if then.get(name) != now.get(name)}
 
 
-def spell_changes(changed: dict[str, str | None], before: dict[str, Any]) -> dict[str, str]:
+def format_changes(changed: dict[str, str | None], before: dict[str, Any]) -> dict[str, str]:
     then = before["digests"]
     return {name: "deleted" if new is None else "changed" if name in then else "added" for name, new in changed.items()}
 
 
-async def review(run: Run, flow: Oversight, gates: Gates, before: dict[str, Any], root: Path) -> Stop | None:
+async def review(run: Run, flow: ApprovalConfig, gates: Gates, before: dict[str, Any], root: Path) -> Stop | None:
     """None if nothing protected has changed, or a person has approved these very changes."""
     try:
         changed = await changes(run, gates, before, root)
@@ -54,16 +54,16 @@ async def review(run: Run, flow: Oversight, gates: Gates, before: dict[str, Any]
         return Stop("rejected", f"The protected files cannot be read: {error}")
     for proposal in run.state.proposals.values():
         # A person who approved the call that wrote these very bytes is not asked again.
-        if proposal.vouched and proposal.result and (wrote := proposal.result.content.get("wrote")):
+        if proposal.approved and proposal.result and (wrote := proposal.result.content.get("wrote")):
             changed = {name: digest for name, digest in changed.items() if not digest or wrote.get(name) != digest}
     key = PREFIX + run.kernel.journal.blind(canonical(changed))
-    for hold in run.state.open_holds:
+    for hold in run.state.open_approvals:
         if hold.proposal.startswith(PREFIX) and hold.proposal != key:
-            run.record("returned", {"proposal": hold.proposal, "outcome": "dropped"})
+            run.record_raw("returned", {"proposal": hold.proposal, "outcome": "dropped"})
     if not changed:
         return None
-    shown = spell_changes(changed, before)
-    asked = for_a_person(key, "protected files", shown, "The run changed files that its gates depend on.")
+    shown = format_changes(changed, before)
+    asked = human_case(key, "protected files", shown, "The run changed files that its gates depend on.")
     if (stop := authorise(run, flow, asked, rule(run, asked))) and stop.status == "rejected":
         return stop._replace(reason=f"These are protected, and must be put back: {', '.join(shown)}. {stop.reason}")
     return stop

@@ -5,16 +5,16 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
-from checkrein.core.config import PythonGateConfig
+from checkrein.config import PythonGateConfig
 from checkrein.core.findings import Finding, GateBroken, Outcome
 from checkrein.files.code import Sources
 from checkrein.files.globs import digests
-from checkrein.gates.gate import Cost, Gate, Scene
+from checkrein.gates.gate import Gate, GateContext, GateCost
 from checkrein.kernel.functions import Function
 
 
 class PythonGate(Gate[PythonGateConfig]):
-    cost = Cost.READING
+    cost = GateCost.READING
 
     def __init__(self, name: str, config: PythonGateConfig, sources: Sources) -> None:
         super().__init__(name, config, sources)
@@ -27,7 +27,7 @@ class PythonGate(Gate[PythonGateConfig]):
     def definition(self) -> object:
         return self._code
 
-    async def check(self, scene: Scene) -> Outcome:
+    async def check(self, scene: GateContext) -> Outcome:
         config, context = self.config, scene.run.context(f"gate {self.name}")
         returned = [await self._function.call(context, scene.evidence) for _ in range(config.samples)]
         if config.measures:

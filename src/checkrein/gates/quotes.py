@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import unquote_plus
 
-from checkrein.core.config.gates import QuotesGateConfig
+from checkrein.config.gates import QuotesGateConfig
 from checkrein.core.findings import Call, Evidence, Finding, GateBroken, Outcome
-from checkrein.gates.gate import Cost, Gate, Scene
+from checkrein.gates.gate import Gate, GateContext, GateCost
 from checkrein.kernel.threads import call_blocking
 
 MOST_ITEMS = 2000
@@ -39,9 +39,9 @@ _BETWEEN_PARTS = re.compile(r'\s[-\u2013]\s|:\s|[()|"\u2014\u201c\u201d\u201e\u0
 
 
 class QuotesGate(Gate[QuotesGateConfig]):
-    cost = Cost.READING
+    cost = GateCost.READING
 
-    async def check(self, scene: Scene) -> Outcome:
+    async def check(self, scene: GateContext) -> Outcome:
         if scene.evidence.goal is None:
             raise GateBroken("a quotes gate checks an agent's answer; name it in that agent's verify")
         return await call_blocking(lambda: self.examine(scene.evidence))

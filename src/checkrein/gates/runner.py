@@ -8,21 +8,22 @@ from dataclasses import astuple
 from itertools import groupby
 from typing import Any
 
-from checkrein.core.clock import spell_duration
-from checkrein.core.config import GateConfig
-from checkrein.core.errors import ConfigError, InputError, StoreError, hint
-from checkrein.core.findings import Finding, GateBroken, GateResult, GateStatus, Outcome
+from checkrein.config import GateConfig
+from checkrein.core.clock import format_duration
+from checkrein.core.errors import ConfigError, NotFound, StoreError, hint
+from checkrein.core.events import GateStatus
+from checkrein.core.findings import Finding, GateBroken, GateResult, Outcome
 from checkrein.core.values import to_text
 from checkrein.gates import cache
-from checkrein.gates.gate import Cost, Gate, Gates, Scene
-from checkrein.gates.place import counts_here, where
-from checkrein.journal.database import Taken
+from checkrein.gates.environment import counts_here, where
+from checkrein.gates.gate import Gate, GateContext, GateCost, Gates
+from checkrein.journal.database import WriteConflict
 from checkrein.kernel.progress import progress
 from checkrein.kernel.threads import call_blocking, together
 
 MOST_FINDINGS = 10_000
 AT_ONCE = max(4, os.cpu_count() or 1)
-_STAGES = {Cost.PROGRAM: Cost.READING, Cost.MODEL: Cost.BROWSER}
+_STAGES = {GateCost.PROGRAM: GateCost.READING, GateCost.MODEL: GateCost.BROWSER}
 """These share a stage with the kind before them."""
 
 
@@ -32,7 +33,7 @@ def with_needs(gates: Gates, names: Iterable[str]) -> list[str]:
 
     def add(name: str) -> None:
         if name not in gates:
-            raise InputError(f'there is no gate named "{name}"; {hint(name, gates)}')
+            raise NotFound(f'there is no gate named "{name}"; {hint(name, gates)}')
         if name not in ordered:
             for need in gates[name].config.needs:
                 add(need)
@@ -43,9 +44,9 @@ def with_needs(gates: Gates, names: Iterable[str]) -> list[str]:
     return list(ordered)
 
 
-async def run_gates(gates: Gates, names: Iterable[str], scene: Scene) -> list[GateResult]:
+async def run_gates(gates: Gates, names: Iterable[str], scene: GateContext) -> list[GateResult]:
     """Each result is committed to the scene's run as it comes."""
-    cost: dict[str, Cost] = {}
+    cost: dict[str, GateCost] = {}
     for name in with_needs(gates, names):
         cost[name] = max([gates[name].cost, *(cost[need] for need in gates[name].config.needs)])
     order, place = sorted(cost, key=cost.__getitem__), await where(scene.root)
@@ -63,12 +64,12 @@ async def run_gates(gates: Gates, names: Iterable[str], scene: Scene) -> list[Ga
         finished[gate.name].set()
 
     for stage, members in groupby(order, lambda name: _STAGES.get(cost[name], cost[name])):
-        slots = asyncio.Semaphore(1 if stage == Cost.TIMING else AT_ONCE)
+        slots = asyncio.Semaphore(1 if stage == GateCost.TIMING else AT_ONCE)
         await together(take_turn(gates[name], slots) for name in members)
     return [scene.results[name] for name in order]
 
 
-async def check_gate(gate: Gate[GateConfig], scene: Scene, place: dict[str, Any]) -> GateResult:
+async def check_gate(gate: Gate[GateConfig], scene: GateContext, place: dict[str, Any]) -> GateResult:
     """One gate, whatever the others found. An earlier result for the same inputs stands for it."""
     began, key = time.monotonic(), await cache.key(gate, scene)
     if key and not scene.again and (earlier := cache.find(scene, key)):
@@ -85,7 +86,7 @@ async def check_gate(gate: Gate[GateConfig], scene: Scene, place: dict[str, Any]
 
 def record(
     gate: Gate[GateConfig],
-    scene: Scene,
+    scene: GateContext,
     status: GateStatus,
     outcome: Outcome,
     place: dict[str, Any],
@@ -107,34 +108,34 @@ def record(
         "where": place,
     }
     content = _content(gate.config, outcome) | (more_content or {})
-    checked = scene.run.record("checked", facts | (more_facts or {}), content)
+    checked = scene.run.record_raw("checked", facts | (more_facts or {}), content)
     scene.run.commit()
     return GateResult.of(checked)
 
 
-def _why_skipped(gate: Gate[GateConfig], scene: Scene) -> str | None:
+def _why_skipped(gate: Gate[GateConfig], scene: GateContext) -> str | None:
     needs = [scene.results[need] for need in gate.config.needs]
     if unmet := [need.gate for need in needs if need.blocks or need.status == "skipped"]:
         return f"it needs {', '.join(unmet)}, which did not pass"
     failed = [r.gate for r in scene.results.values() if r.blocks and r.status != "skipped" and not r.approval]
-    if failed and gate.cost >= Cost.BROWSER and not scene.keep_going:
+    if failed and gate.cost >= GateCost.BROWSER and not scene.keep_going:
         return f"it is expensive, and {failed[0]} did not pass"
     return None
 
 
-async def _check(gate: Gate[GateConfig], scene: Scene) -> tuple[GateStatus, Outcome]:
+async def _check(gate: Gate[GateConfig], scene: GateContext) -> tuple[GateStatus, Outcome]:
     deadline = asyncio.timeout(gate.config.timeout.total_seconds())
     try:
         async with deadline:
             if gate.config.inputs:
                 await call_blocking(lambda: scene.files(gate.config.inputs))
             outcome = await gate.check(scene)
-    except (Taken, StoreError):
+    except (WriteConflict, StoreError):
         raise
     except (GateBroken, ConfigError) as error:
         problem = str(error)
     except (Exception, SystemExit) as error:
-        late = f"it did not finish within {spell_duration(gate.config.timeout)}"
+        late = f"it did not finish within {format_duration(gate.config.timeout)}"
         problem = late if deadline.expired() else f"it crashed: {type(error).__name__}: {error}"
     else:
         return "failed" if any(not finding.informs for finding in outcome.findings) else "passed", outcome

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from checkrein.core.events import Stop
 from checkrein.core.findings import GateResult
+from checkrein.core.status import Stop
 
 MOST_TOLD = 20
 
@@ -20,7 +20,7 @@ def sign_offs(results: Sequence[GateResult]) -> Stop | None:
     return Stop("waiting", "The work waits for a sign-off.", waits_for=waits_for) if only_waiting(results) else None
 
 
-def spell_failures(results: Sequence[GateResult]) -> str:
+def format_failures(results: Sequence[GateResult]) -> str:
     """For whoever has to mend them. Empty if no gate blocks."""
     lines = []
     for result in (result for result in results if result.blocks):

@@ -3,18 +3,18 @@
 from pathlib import Path
 from typing import Self
 
+from checkrein.config import Config
 from checkrein.core.clock import Clock
-from checkrein.core.config import Config
 from checkrein.files.config import blame, find_config, read_config
 from checkrein.flows.project import Project
-from checkrein.harness.base import Base
-from checkrein.harness.reading import Reading
-from checkrein.harness.starting import Starting
-from checkrein.harness.steering import Steering
-from checkrein.harness.upkeep import Upkeep
+from checkrein.harness.admin import AdminMethods
+from checkrein.harness.base import HarnessBase
+from checkrein.harness.control import ControlMethods
+from checkrein.harness.read import ReadMethods
+from checkrein.harness.start import StartMethods
 
 
-class Harness(Starting, Steering, Reading, Upkeep):
+class Harness(StartMethods, ControlMethods, ReadMethods, AdminMethods):
     """One project: its flows, its policy and its journal.
 
     A verb that changes anything needs an `actor`. One that only reads takes an `actor` to see as that
@@ -42,7 +42,7 @@ def project_of(harness: Harness) -> Project:
 
 def harness_of(project: Project) -> Harness:
     harness = Harness.__new__(Harness)
-    Base.__init__(harness, project)
+    HarnessBase.__init__(harness, project)
     return harness
 
 

@@ -2,22 +2,20 @@
 
 from typing import Any
 
-from checkrein.core.results import (
-    Result,
-)
-from checkrein.dispatch import dispatch_for
+from checkrein.audit import records
+from checkrein.core.results import Result
 from checkrein.flows.guard.functions import Functions
 from checkrein.flows.project import Project
 from checkrein.kernel import starts, sweep
 from checkrein.kernel.run import Run
 from checkrein.kernel.threads import blocking
-from checkrein.oversight import records
+from checkrein.worker import dispatch_for
 
 SWEPT_AT_ONCE = 20
 """A verb that a person waits for drops the stale content of at most this many other runs."""
 
 
-class Base:
+class HarnessBase:
     def __init__(self, project: Project) -> None:
         self.config = project.kernel.config
         self._project, self._kernel = project, project.kernel

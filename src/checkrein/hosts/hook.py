@@ -11,16 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from checkrein.core.actors import Actor
-from checkrein.core.errors import ConfigError, InputError, spell_error
+from checkrein.core.errors import ConfigError, InputError, format_error
 from checkrein.core.values import MAX_BYTES, loads, to_text
 from checkrein.files.config import find_config
-from checkrein.flows.guard.bounds import Bounds
 from checkrein.flows.guard.ending import end
 from checkrein.flows.guard.flow import FILE_TOOLS
-from checkrein.flows.guard.session import Session, Verdict
+from checkrein.flows.guard.self_protection import SelfProtection
+from checkrein.flows.guard.session import GuardSession, Verdict
 from checkrein.harness import Harness, project_of
-from checkrein.hosts.dialects import DIALECTS, Answer, Dialect
-from checkrein.hosts.dialects.base import Fields, Message, text
+from checkrein.hosts.dialects import DIALECTS, Dialect, HookAnswer
+from checkrein.hosts.dialects.base import Fields, HookMessage, text
 from checkrein.hosts.dialects.tools import Use, translate
 from checkrein.kernel.threads import call_blocking
 
@@ -35,7 +35,7 @@ class Hooks:
 
     def __init__(self, path: str | Path) -> None:
         self._file = find_config(path).absolute()
-        self._sessions: dict[tuple[str, ...], tuple[Session, asyncio.Lock]] = {}
+        self._sessions: dict[tuple[str, ...], tuple[GuardSession, asyncio.Lock]] = {}
         self._harness: Harness | None = None
         self._problem = ""
         self.files = [self._file]
@@ -53,7 +53,7 @@ class Hooks:
         """Otherwise `files` is not whole, since any file or package might mend the fault."""
         return self._harness is not None
 
-    async def answer(self, host: str, payload: bytes, *, cwd: str, actor: Actor) -> Answer:
+    async def answer(self, host: str, payload: bytes, *, cwd: str, actor: Actor) -> HookAnswer:
         """`cwd` is the hook's own, for a host that does not say where it is. It never raises."""
         dialect = DIALECTS.get(host, DIALECTS["claude"])
         try:
@@ -70,7 +70,7 @@ class Hooks:
         if self._harness:
             await self._harness.close()
 
-    async def _answer(self, dialect: Dialect, fields: Fields, cwd: str, actor: Actor) -> Answer:
+    async def _answer(self, dialect: Dialect, fields: Fields, cwd: str, actor: Actor) -> HookAnswer:
         host = dialect.speaker(fields)
         if (moment := host.moment(fields)) is None:
             raise InputError(f"hook_event_name is not an event of {host.name} that the hook knows")
@@ -104,7 +104,7 @@ class Hooks:
             )
         return host.send_back(ending.findings) if ending.findings else host.carry_on(_signed(ending.note))
 
-    def _may_mend(self, message: Message, folder: str) -> bool:
+    def _may_mend(self, message: HookMessage, folder: str) -> bool:
         """Whether the call touches only the configuration, and the host can put that to a person."""
         with suppress(ValueError):
             uses = translate(message.tool, message.args)
@@ -113,7 +113,7 @@ class Hooks:
             return message.can_ask and by_file_tools and paths == {os.path.realpath(self._file)}
         return False
 
-    def _session(self, harness: Harness, host: str, id: str, actor: Actor) -> tuple[Session, asyncio.Lock]:
+    def _session(self, harness: Harness, host: str, id: str, actor: Actor) -> tuple[GuardSession, asyncio.Lock]:
         kernel, flow = project_of(harness).kernel, project_of(harness).guard
         if (key := (host, id, repr(actor))) not in self._sessions:
             flow.bounds.private = [Path(os.path.realpath(path)) for path in kernel.private]
@@ -123,7 +123,7 @@ class Hooks:
             def opening() -> dict[str, Any]:
                 return {"protected": flow.bounds.snapshot(), "watch_only": flow.config.watch_only}
 
-            self._sessions[key] = Session(kernel, flow, host, id, kernel.identify(actor), opening), asyncio.Lock()
+            self._sessions[key] = GuardSession(kernel, flow, host, id, kernel.identify(actor), opening), asyncio.Lock()
         return self._sessions[key]
 
 
@@ -140,7 +140,7 @@ def _read(payload: bytes) -> Fields:
     return fields
 
 
-async def _judge(session: Session, message: Message, folder: str, heard: dict[str, str]) -> Verdict:
+async def _judge(session: GuardSession, message: HookMessage, folder: str, heard: dict[str, str]) -> Verdict:
     try:
         uses = translate(message.tool, message.args)
         # A glob or a link can lead into a slow disk, and the deadline has to hold.
@@ -151,7 +151,7 @@ async def _judge(session: Session, message: Message, folder: str, heard: dict[st
     return await session.judge(*calls, can_ask=message.can_ask)
 
 
-def _calls(session: Session, uses: list[Use], folder: str) -> list[dict[str, Any]]:
+def _calls(session: GuardSession, uses: list[Use], folder: str) -> list[dict[str, Any]]:
     bounds, calls = session.flow.bounds, []
     for use in uses:
         start, paths = os.path.join(folder, use.folder), use.paths
@@ -167,7 +167,7 @@ def _calls(session: Session, uses: list[Use], folder: str) -> list[dict[str, Any
     return calls
 
 
-def _after(bounds: Bounds, call: dict[str, Any]) -> bytes | None:
+def _after(bounds: SelfProtection, call: dict[str, Any]) -> bytes | None:
     """What a file will hold, where the call shows that. Whoever approves it is then not asked again at the stop."""
     match call["tool"], call["args"]:
         case "write_file", {"content": str(content)}:
@@ -183,7 +183,7 @@ def _after(bounds: Bounds, call: dict[str, Any]) -> bytes | None:
     return None
 
 
-def _object(host: Dialect, verdict: Verdict) -> Answer:
+def _object(host: Dialect, verdict: Verdict) -> HookAnswer:
     if verdict.outcome == "prompted":
         return host.ask(_signed(verdict.reason))
     how = f" A person must approve this. Ask the user to run: checkrein approve {verdict.approval}"
@@ -198,4 +198,4 @@ def _signed(said: str) -> str:
 def _spell(error: BaseException) -> str:
     if isinstance(error, TimeoutError):
         return f"it took more than {DEADLINE:g} seconds"
-    return to_text(spell_error(error))
+    return to_text(format_error(error))

@@ -13,10 +13,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from checkrein.audit.doctor import Checkup
 from checkrein.core.errors import InputError
 from checkrein.core.values import loads
 from checkrein.files.documents import read_text
-from checkrein.oversight.doctor import Checkup
 
 CALL_TIMEOUT, STOP_TIMEOUT = 60, 3600
 """In seconds, and above the hook's own deadlines, since a host that gives up lets the call through."""

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from checkrein.core.events import Event, Kind
+from checkrein.core.events import Event
 from checkrein.journal.keys import Keys
 
 Receipt = dict[str, Any]
@@ -25,7 +25,7 @@ class Row(NamedTuple):
     run: str
     seq: int
     at: str
-    kind: Kind
+    kind: str
     facts: str
     digest: bytes | None
     key_id: str | None
@@ -37,7 +37,7 @@ class Row(NamedTuple):
         content = json.loads(self.content) if self.content else {}
         if not isinstance(content, dict):
             raise ValueError("content must be an object")
-        return Event(self.kind, self.at, json.loads(self.facts), content, self.seq)
+        return Event.stored(self.kind, self.at, json.loads(self.facts), content, self.seq)
 
 
 class Head(NamedTuple):
@@ -45,7 +45,7 @@ class Head(NamedTuple):
     hash: str | None = None
 
 
-class Broken(Exception):
+class BrokenChain(Exception):
     """A run's record is not as it was signed."""
 
     def __init__(self, seq: int, problem: str) -> None:
@@ -113,12 +113,12 @@ def receipts(rows: Sequence[Row], prev: str | None = None) -> Iterator[tuple[Rec
             continue
         for row in commit:
             try:
-                event = Event(row.kind, row.at, json.loads(row.facts), {}, row.seq)
+                event = Event.stored(row.kind, row.at, json.loads(row.facts), {}, row.seq)
                 receipt = _body(row.run, event, row.digest, prev, last.seq)
                 prev = _hash(receipt)
                 receipt |= {"key": last.key_id, "signature": last.signature and last.signature.hex()}
             except (ValueError, TypeError, AttributeError, RecursionError):
-                raise Broken(row.seq, "was changed: it cannot be read") from None
+                raise BrokenChain(row.seq, "was changed: it cannot be read") from None
             yield receipt, prev
         commit = []
 
@@ -128,20 +128,20 @@ def check_chain(chain: Sequence[tuple[Receipt, str]], keys: Keys) -> None:
     prev, first = None, 1
     for seq, (receipt, hashed) in enumerate(chain, 1):
         if receipt["seq"] != seq:
-            raise Broken(seq, "is missing or out of order")
+            raise BrokenChain(seq, "is missing or out of order")
         if receipt["prev"] != prev:
-            raise Broken(max(seq - 1, 1), "was changed")
+            raise BrokenChain(max(seq - 1, 1), "was changed")
         if not seq <= receipt["commit"] <= len(chain):
-            raise Broken(seq, "belongs to a commit that is incomplete: a later record is missing")
+            raise BrokenChain(seq, "belongs to a commit that is incomplete: a later record is missing")
         last = chain[receipt["commit"] - 1][0]
         if (receipt["key"], receipt["signature"]) != (last["key"], last["signature"]):
-            raise Broken(seq, "has another signature than the rest of its commit")
+            raise BrokenChain(seq, "has another signature than the rest of its commit")
         if receipt["commit"] == seq:
             if not _signed(receipt, hashed, keys):
                 if keys.public(str(receipt["key"])) is None:
-                    raise Broken(seq, "is not signed by any trusted key")
+                    raise BrokenChain(seq, "is not signed by any trusted key")
                 others = f" or one up to {seq} " if first < seq else " "
-                raise Broken(first, f"{others}was changed or moved: the signature does not match".lstrip())
+                raise BrokenChain(first, f"{others}was changed or moved: the signature does not match".lstrip())
             first = seq + 1
         prev = hashed
 
@@ -158,13 +158,13 @@ def check_content(rows: Sequence[Row]) -> None:
     pruned_up_to = max((row.seq for row in rows if row.kind == "pruned"), default=0)
     for row in rows:
         if (row.key_id is None) != (row.signature is None):
-            raise Broken(row.seq, "was changed: a signature and its key go together")
+            raise BrokenChain(row.seq, "was changed: a signature and its key go together")
         if row.content is None and row.salt is None:
             if row.digest is not None and row.seq > pruned_up_to:
-                raise Broken(row.seq, "lost its content, and no pruning is on record")
+                raise BrokenChain(row.seq, "lost its content, and no pruning is on record")
         elif not (
             isinstance(row.salt, bytes)
             and isinstance(row.content, str)
             and sha256(row.salt + row.content.encode()).digest() == row.digest
         ):
-            raise Broken(row.seq, "has content that was changed")
+            raise BrokenChain(row.seq, "has content that was changed")

@@ -13,7 +13,7 @@ from checkrein.journal import migrations
 _INHERITED: list[list[Any]] = []
 
 
-class Taken(Exception):
+class WriteConflict(Exception):
     """Another writer used the same key first."""
 
 

@@ -7,7 +7,7 @@ from checkrein.journal.database import Database
 AT_ONCE = 500
 
 
-class Entry(NamedTuple):
+class FeedEntry(NamedTuple):
     place: int
     run: str
     seq: int
@@ -21,7 +21,7 @@ def end(database: Database) -> int:
     return int(database.rows("SELECT COALESCE(MAX(rowid), 0) FROM events")[0][0])
 
 
-def since(database: Database, place: int, tenant: str | None) -> tuple[list[Entry], int]:
+def since(database: Database, place: int, tenant: str | None) -> tuple[list[FeedEntry], int]:
     """What a tenant may see of the next events, and the place to go on from."""
     last = min(end(database), place + AT_ONCE)
     # An event with an earlier number may be committed later, and going past it now would skip it for good.
@@ -33,4 +33,4 @@ def since(database: Database, place: int, tenant: str | None) -> tuple[list[Entr
         FROM events CROSS JOIN runs WHERE runs.run = events.run
         AND events.rowid > :place AND events.rowid <= :last {own}
         ORDER BY events.rowid"""
-    return [Entry(*row) for row in database.rows(sql, place=place, last=last, tenant=tenant)], last
+    return [FeedEntry(*row) for row in database.rows(sql, place=place, last=last, tenant=tenant)], last

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from checkrein.core.errors import ConfigError, StoreError
 from checkrein.files.private import write_private
-from checkrein.journal.locks import exclusive
+from checkrein.journal.file_locks import exclusive
 
 VARIABLE, FILE_VARIABLE = "CHECKREIN_SIGNING_KEY", "CHECKREIN_SIGNING_KEY_FILE"
 _BLOCK = re.compile(rb"-----BEGIN (PRIVATE|PUBLIC) KEY-----(.*?)-----END \1 KEY-----", re.DOTALL)

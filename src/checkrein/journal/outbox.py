@@ -4,17 +4,17 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from checkrein.core.config.webhooks import Topic, WebhookConfig
+from checkrein.config.webhooks import Topic, WebhookConfig
 from checkrein.core.events import Event
 from checkrein.core.money import to_usd
 from checkrein.core.state import State
 from checkrein.journal.database import Database, Transaction
-from checkrein.journal.queries import UPKEEP
+from checkrein.journal.queries import ADMIN_FLOW
 
 _THE_ROW = "webhook = :webhook AND id = :id"
 
 
-class Message(NamedTuple):
+class OutboxMessage(NamedTuple):
     webhook: str
     id: str
     body: str
@@ -41,7 +41,7 @@ def _topic(state: State, event: Event) -> Topic | None:
         return "approval.opened"
     if event.kind == "parked" and state.parked[event.facts["proposal"]] in state.open_waits:
         return "run.waiting"
-    if event.kind != "stopped" or state.lineage or state.started.facts["flow"] == UPKEEP:
+    if event.kind != "stopped" or state.lineage or state.started.facts["flow"] == ADMIN_FLOW:
         return None
     if event.facts["status"] == "waiting":
         return None  # Each of its approvals and waits has had a message of its own.
@@ -60,10 +60,10 @@ def _facts(state: State, event: Event) -> dict[str, Any]:
     return found | {"status": event.facts["status"], "cause": event.facts.get("cause"), "cost_usd": cost}
 
 
-def claim(database: Database, webhook: str, now: str, until: str, most: int) -> list[Message]:
+def claim(database: Database, webhook: str, now: str, until: str, most: int) -> list[OutboxMessage]:
     """Take what is due. If this sender dies, it is due again at `until`."""
     sql = "SELECT webhook, id, body, attempts FROM outbox WHERE webhook = :webhook AND due <= :now ORDER BY due, id"
-    if not (found := [Message(*row) for row in database.rows(f"{sql} LIMIT {most}", webhook=webhook, now=now)]):
+    if not (found := [OutboxMessage(*row) for row in database.rows(f"{sql} LIMIT {most}", webhook=webhook, now=now)]):
         return []
     # Of several senders that read the same row, only the first finds its count of attempts unchanged.
     take = f"UPDATE outbox SET attempts = attempts + 1, due = :until WHERE {_THE_ROW} AND attempts = :attempts"
@@ -71,7 +71,7 @@ def claim(database: Database, webhook: str, now: str, until: str, most: int) -> 
         return [message for message in sorted(found) if tx.execute(take, until=until, **message._asdict())]
 
 
-def settle(database: Database, outcomes: Mapping[Message, str | None]) -> None:
+def settle(database: Database, outcomes: Mapping[OutboxMessage, str | None]) -> None:
     """Each claimed message with when to try it again, or None to be done with it."""
     put_off = f"UPDATE outbox SET due = :due WHERE {_THE_ROW} AND attempts = :attempts + 1"
     with database.write() as tx:

@@ -14,7 +14,7 @@ from psycopg.pq.abc import PGresult
 
 from checkrein.core.errors import ConfigError, StoreError
 from checkrein.journal import migrations
-from checkrein.journal.database import Database, Taken, Transaction
+from checkrein.journal.database import Database, Transaction, WriteConflict
 from checkrein.journal.pipeline import Pipeline, Statement
 
 SHARDS = 64
@@ -89,7 +89,7 @@ class _Batch:
                 answer = self._pipeline.exchange(unsent)[-1]
                 self._seen[self._sent - 1] = answer
                 return answer
-        raise Taken
+        raise WriteConflict
 
     def _replay(self) -> None:
         """The loser of a deadlock has committed nothing. It may go on if it is given the same answers again."""
@@ -97,7 +97,7 @@ class _Batch:
         again = self._pipeline.exchange([_ROLLBACK, *self._statements[:count]])[1:]
         for place, seen in self._seen.items():
             if (seen.command_status, rows(seen)) != (again[place].command_status, rows(again[place])):
-                raise Taken
+                raise WriteConflict
         self._sent = count
 
 
@@ -194,7 +194,7 @@ class Postgres(Database):
         try:
             yield
         except UniqueViolation as error:
-            raise Taken from error
+            raise WriteConflict from error
         except psycopg.Error as error:
             raise StoreError(
                 f"the journal at {self.name} cannot be used: {_reason(error)}. "

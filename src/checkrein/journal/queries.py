@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from checkrein.journal import latches
+from checkrein.journal import db_locks
 from checkrein.journal.database import Database, Transaction
 
 PAGE = 500
 SPEND_GROUPS = ("day", "flow", "tenant", "model", "cycle", "task", "role")
 _SPEND_SUMS = ("calls", "unpriced", "cost", "input", "output", "cache_read", "cache_write")
-UPKEEP = "upkeep"
+ADMIN_FLOW = "upkeep"
 """The flow of the runs that record a switch or the like, rather than a model's work."""
 
 
@@ -19,7 +19,7 @@ class Switch(NamedTuple):
     at: str
 
 
-class Request(NamedTuple):
+class RequestVersion(NamedTuple):
     """One version of a request that has an id of its own. Only blinded digests are kept."""
 
     version: int
@@ -31,17 +31,17 @@ class Request(NamedTuple):
 def switches(source: Database | Transaction) -> dict[str, Switch]:
     """What is off. In a transaction, that holds until it ends."""
     if not isinstance(source, Database):
-        latches.reading_switches(source)
+        db_locks.reading_switches(source)
     return {row[0]: Switch(*row) for row in source.rows("SELECT name, actor, at FROM switches")}
 
 
-def requests(database: Database, key: str) -> list[Request]:
+def requests(database: Database, key: str) -> list[RequestVersion]:
     """Newest first."""
     sql = "SELECT version, given, checked, run FROM requests WHERE id = :key ORDER BY version DESC"
-    return [Request(*row) for row in database.rows(sql, key=key)]
+    return [RequestVersion(*row) for row in database.rows(sql, key=key)]
 
 
-def claim_requests(tx: Transaction, claims: dict[str, Request]) -> None:
+def claim_requests(tx: Transaction, claims: dict[str, RequestVersion]) -> None:
     rows = [{"key": key, **request._asdict()} for key, request in sorted(claims.items())]
     tx.send_each("INSERT INTO requests VALUES (:key, :version, :given, :checked, :run)", rows)
 
@@ -53,7 +53,7 @@ def _where(conditions: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     return clause or "1 = 1", {f"v{n}": value for n, (_, value) in enumerate(given)}
 
 
-class Among(NamedTuple):
+class RunFilter(NamedTuple):
     """Which runs. What is None does not matter."""
 
     tenant: str | None
@@ -72,7 +72,7 @@ class Among(NamedTuple):
                 "status = ?": self.status,
                 "actor = ?": self.requester,
                 "parent = ?": self.parent,
-                "flow != ?": None if self.upkeep else UPKEEP,
+                "flow != ?": None if self.upkeep else ADMIN_FLOW,
             }
             | more
         )
@@ -91,7 +91,7 @@ def run_ids(
     # No id has a letter after v.
     low, high = prefix, min(filter(None, (before, prefix and f"{prefix}w")), default=None)
     while True:
-        where, values = Among(**among).where({"runs.run >= ?": low, "runs.run < ?": high})
+        where, values = RunFilter(**among).where({"runs.run >= ?": low, "runs.run < ?": high})
         order = "DESC" if newest_first else "ASC"
         page = database.rows(f"SELECT run FROM runs WHERE {where} ORDER BY run {order} LIMIT {PAGE}", **values)
         yield from (run for (run,) in page)
@@ -100,7 +100,7 @@ def run_ids(
         low, high = (low, page[-1][0]) if newest_first else (f"{page[-1][0]}0", high)
 
 
-def texts(database: Database, among: Among, before: str | None, *, runs: int, longest: int) -> Iterator[Any]:
+def texts(database: Database, among: RunFilter, before: str | None, *, runs: int, longest: int) -> Iterator[Any]:
     """For the newest `runs`, newest first: id, name, actor, and how the first and the last content begin."""
     where, values = among.where({})
     floor = database.rows(f"SELECT run FROM runs WHERE {where} ORDER BY run DESC LIMIT 1 OFFSET {runs - 1}", **values)
@@ -115,7 +115,7 @@ def texts(database: Database, among: Among, before: str | None, *, runs: int, lo
         before = page[-1][0]
 
 
-def requested(database: Database, among: Among, key: str) -> list[str]:
+def requested(database: Database, among: RunFilter, key: str) -> list[str]:
     """The runs of one request. Its id is content, so a pruned run is not among them."""
     where, values = among.where({"run IN (SELECT run FROM requests WHERE id = ?)": key})
     return [run for (run,) in database.rows(f"SELECT run FROM runs WHERE {where} AND pruned_at IS NULL", **values)]
@@ -197,7 +197,7 @@ def grant_is_open(database: Database, run: str) -> bool:
 
 def prunable(database: Database, before: str, tenant: str | None) -> list[str]:
     """Finished runs that have not changed since `before`. A request that can still be amended is unfinished."""
-    where, values = _where({"tenant = ?": tenant, "changed_at <= ?": before, "flow != ?": UPKEEP})
+    where, values = _where({"tenant = ?": tenant, "changed_at <= ?": before, "flow != ?": ADMIN_FLOW})
     sql = f"""SELECT run FROM runs WHERE {where} AND pruned_at IS NULL AND keep_until IS NULL
         AND status NOT IN ('running', 'waiting')
         AND (status != 'needs_info' OR run NOT IN (SELECT run FROM requests AS r WHERE NOT EXISTS
@@ -228,17 +228,17 @@ def due(database: Database) -> dict[str, list[str]]:
     return found
 
 
-class Wait(NamedTuple):
+class RunWait(NamedTuple):
     what: str
     run: str | None
     """The run that holds its approval or its parked call, or None once it is over."""
     until: str | None
 
 
-def waits_of(database: Database, run: str) -> list[Wait]:
+def waits_of(database: Database, run: str) -> list[RunWait]:
     sql = """SELECT what, COALESCE(a.run, p.run), COALESCE(a.expires, p.expires) FROM waits
         LEFT JOIN approvals AS a ON a.id = what LEFT JOIN parked AS p ON p.id = what WHERE waits.run = :run"""
-    return [Wait(*row) for row in database.rows(sql, run=run)]
+    return [RunWait(*row) for row in database.rows(sql, run=run)]
 
 
 def forget_waits(database: Database, run: str, waits: list[str]) -> None:
@@ -246,7 +246,7 @@ def forget_waits(database: Database, run: str, waits: list[str]) -> None:
     sql = """DELETE FROM waits WHERE run = :run AND what = :what
         AND NOT EXISTS (SELECT 1 FROM runs WHERE run = :run AND status = 'running')"""
     with database.write() as tx:
-        latches.run(tx, run)
+        db_locks.run(tx, run)
         tx.send_each(sql, [{"run": run, "what": what} for what in waits])
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from checkrein.core.errors import ConfigError, StoreError
 from checkrein.journal import migrations
-from checkrein.journal.database import Database, Taken
-from checkrein.journal.locks import exclusive
+from checkrein.journal.database import Database, WriteConflict
+from checkrein.journal.file_locks import exclusive
 
 BUSY_SECONDS = 60
 
@@ -134,7 +134,7 @@ class Sqlite(Database):
         if isinstance(error, sqlite3.IntegrityError):
             if error.sqlite_errorcode == sqlite3.SQLITE_CONSTRAINT_TRIGGER:
                 raise StoreError(f"the journal at {self.name} cannot be used: {error}; set CHECKREIN_DB") from None
-            raise Taken from error
+            raise WriteConflict from error
         if isinstance(error, sqlite3.Error | OSError):
             raise StoreError(
                 f"the journal at {self.name} cannot be used: {error}. "

@@ -18,11 +18,11 @@ from checkrein.core.errors import StoreError
 from checkrein.core.events import Event
 from checkrein.core.state import State
 from checkrein.journal import chain, tables
-from checkrein.journal.chain import Broken, Head, Row
+from checkrein.journal.bootstrap import open_database, open_keys
+from checkrein.journal.chain import BrokenChain, Head, Row
 from checkrein.journal.database import Transaction
-from checkrein.journal.founding import open_database, open_keys
+from checkrein.journal.file_locks import OwnLocks, RunLocks
 from checkrein.journal.keys import Source
-from checkrein.journal.locks import OwnLocks, RunLocks
 
 RUN_ID = re.compile("[0-9a-v]{20}")
 _COLUMNS = ", ".join(Row._fields)
@@ -136,11 +136,11 @@ class Journal:
             return None
         try:
             if known and known[0][0] > len(rows):
-                raise Broken(len(rows) + 1, "is missing")
+                raise BrokenChain(len(rows) + 1, "is missing")
             receipts = list(chain.receipts(rows))
             chain.check_chain(receipts, self.keys)
             chain.check_content(rows)
-        except Broken as broken:
+        except BrokenChain as broken:
             raise StoreError(f"run {run} cannot be trusted: {broken}; run checkrein audit verify") from None
         return State(run, map(Row.event, rows)), Head(len(rows), receipts[-1][1])
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from checkrein.core.events import RESUMABLE, Event
+from checkrein.core.events import Event
 from checkrein.core.state import State
-from checkrein.journal import budget, tallies
-from checkrein.journal.database import Taken, Transaction
+from checkrein.core.status import RESUMABLE
+from checkrein.journal import balances, tallies
+from checkrein.journal.database import Transaction, WriteConflict
 
 ALL = "*"
 """The switch that stops everything."""
@@ -24,7 +25,7 @@ def follow(tx: Transaction, state: State, events: Sequence[Event]) -> None:
             tallies.count(tx, state, event)
         match event.kind:
             case "answered":
-                budget.settle(tx, state, facts)
+                balances.settle(tx, state, facts)
             case "held":
                 tx.send(
                     "INSERT INTO approvals VALUES (:id, :run, :tenant, :at, :expires)",
@@ -36,9 +37,9 @@ def follow(tx: Transaction, state: State, events: Sequence[Event]) -> None:
                 )
             case "approved" | "rejected" | "expired" if not facts.get("needs"):
                 tx.send("DELETE FROM approvals WHERE id = :id", id=facts["approval"])
-            case "stopped" if state.holds and facts["status"] not in RESUMABLE:
+            case "stopped" if state.approvals and facts["status"] not in RESUMABLE:
                 tx.send("DELETE FROM approvals WHERE run = :run", run=run)
-            case "returned" if hold := state.proposal(facts["proposal"]).hold:
+            case "returned" if hold := state.proposal(facts["proposal"]).approval:
                 tx.send("DELETE FROM approvals WHERE id = :id", id=hold.id)
             case "granted":
                 tx.send("INSERT INTO grants VALUES (:run, :subject)", run=run, subject=event.content["subject_key"])
@@ -86,7 +87,7 @@ def _follow_waits(tx: Transaction, state: State, event: Event) -> None:
     if event.facts.get("queued"):
         waits = ["start"]
     elif event.facts.get("status") == "waiting":
-        waits = [*(hold.id for hold in state.open_holds), *event.facts.get("waits_for", ())]
+        waits = [*(hold.id for hold in state.open_approvals), *event.facts.get("waits_for", ())]
         waits += [wait["id"] for wait in state.waits]
     elif event.kind != "started" and state.has_waited:
         tx.send("DELETE FROM waits WHERE run = :run", run=state.run)
@@ -108,7 +109,7 @@ def _use_grant(tx: Transaction, state: State, at: str) -> None:
     subject = state.granted.content["subject_key"]
     closed = {run for (run,) in tx.rows("DELETE FROM grants WHERE subject = :subject RETURNING run", subject=subject)}
     if state.run not in closed:
-        raise Taken
+        raise WriteConflict
     voided = [{"run": run, "at": at} for run in sorted(closed - {state.run})]
     tx.send_each("UPDATE runs SET keep_until = :at WHERE run = :run", voided)
 

@@ -64,8 +64,8 @@ def _ruled(state: State, event: Event) -> Iterator[_Mark]:
 
 def _answered(state: State, event: Event) -> Iterator[_Mark]:
     """The last answer to an approval counts for the rules that asked for it."""
-    hold = state.holds[event.facts["approval"]]
-    if hold.doubt or event.facts.get("needs"):
+    hold = state.approvals[event.facts["approval"]]
+    if hold.unknown_outcome or event.facts.get("needs"):
         return
     edited = event.kind == "approved" and any(answer.facts.get("edited") for answer in hold.answers)
     what = "edited" if edited else event.kind

@@ -6,23 +6,23 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from checkrein.core.errors import ConfigError, InputError, StoreError
-from checkrein.core.events import RESUMABLE, Stop
 from checkrein.core.state import State
+from checkrein.core.status import RESUMABLE, Stop
 from checkrein.journal import queries
-from checkrein.journal.database import Taken
+from checkrein.journal.database import WriteConflict
 from checkrein.kernel import spans, undo
 from checkrein.kernel.authority import expire
+from checkrein.kernel.budget import settle_lost
 from checkrein.kernel.cases import Case
-from checkrein.kernel.ceiling import settle_lost
 from checkrein.kernel.flow import Flow
-from checkrein.kernel.parts import Kernel
+from checkrein.kernel.kernel import Kernel
+from checkrein.kernel.leases import HANDED_OVER, LEASE, with_a_caller, with_a_worker
 from checkrein.kernel.run import OUTCOMES, Run
-from checkrein.kernel.shifts import HANDED_ON, SHIFT, with_a_caller, with_a_worker
 
 
 async def advance(run: Run, flow: Flow, deps: Any) -> None:
     """The caller holds the run's lock."""
-    run.live, run.deps, run.shift = True, deps, SHIFT.get()
+    run.live, run.deps, run.lease = True, deps, LEASE.get()
     with spans.advance(run, flow.kind):
         await _advance(run, flow)
 
@@ -36,7 +36,7 @@ async def _advance(run: Run, flow: Flow) -> None:
                 if not run.claimed and not _take_over(run):
                     return
                 expire(run)
-                if (stop := await move(run, flow)) is HANDED_ON:
+                if (stop := await move(run, flow)) is HANDED_OVER:
                     run.queue()
                 else:
                     run.stop(stop)
@@ -45,10 +45,10 @@ async def _advance(run: Run, flow: Flow) -> None:
         except (asyncio.CancelledError, ConfigError):
             # What has happened must not be lost with the process, or it would be of unknown outcome.
             if run.claimed and any(event.kind in OUTCOMES for event in run.pending):
-                with suppress(Taken, StoreError):
+                with suppress(WriteConflict, StoreError):
                     run.commit()
             raise
-        except Taken:
+        except WriteConflict:
             if not run.head.seq:
                 raise
             if not run.catch_up():
@@ -57,8 +57,8 @@ async def _advance(run: Run, flow: Flow) -> None:
 
 def _take_over(run: Run) -> bool:
     """False where no lock says that it is another's: a worker that stalled may have been replaced since."""
-    state, shift = run.state, run.shift
-    if shift and (shift.began < state.shift or (run.head.seq and with_a_caller(state)) or _lost(run.parent)):
+    state, shift = run.state, run.lease
+    if shift and (shift.began < state.lease or (run.head.seq and with_a_caller(state)) or _lost(run.parent)):
         return False
     if not shift and run.kernel.temporal and with_a_worker(state):
         return False

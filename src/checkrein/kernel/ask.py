@@ -8,19 +8,20 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from checkrein.core.clock import spell_duration
-from checkrein.core.config import Caps, FlowConfig, Limits
+from checkrein.config import Caps, FlowConfig, Limits
+from checkrein.core.clock import format_duration
 from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError, StoreError
-from checkrein.core.events import Event, Stop
+from checkrein.core.events import Event
 from checkrein.core.money import to_usd
 from checkrein.core.prompts import Message, ModelFault, Prompt, ToolSchema
 from checkrein.core.secrets import Secrets
+from checkrein.core.status import Stop
 from checkrein.core.values import to_text
-from checkrein.journal import budget, queries
-from checkrein.journal.database import Taken
-from checkrein.kernel import ceiling, retries, spans
-from checkrein.kernel.parts import Kernel
+from checkrein.journal import balances, queries
+from checkrein.journal.database import WriteConflict
+from checkrein.kernel import budget, retries, spans
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.replies import STOPS, judge
 from checkrein.kernel.run import Run
 from checkrein.kernel.switch import run_is_off
@@ -75,7 +76,7 @@ async def ask(run: Run, question: Question) -> Event | Stop:
                 return off
             if run.claimed:
                 run.commit()
-            for limits in (question.limits, *ceiling.limits_above(run)):
+            for limits in (question.limits, *budget.limits_above(run)):
                 await prepare(kernel, question.model, limits)
             run.prepared.add(question.model)
         if pause := retries.pause(attempts, usable[0]):
@@ -102,7 +103,7 @@ async def prepare(kernel: Kernel, model: str, limits: Caps) -> None:
 
 
 def require_price(kernel: Kernel, limits: Caps, name: str) -> None:
-    if kernel.models[name].price is None and ceiling.is_capped(kernel.config, limits):
+    if kernel.models[name].price is None and budget.is_capped(kernel.config, limits):
         raise ConfigError(
             f"models.{name}: the price of {kernel.config.models[name].use} is unknown, so a money cap cannot hold; "
             "set price = { input = ..., output = ... } in USD a million tokens"
@@ -140,25 +141,25 @@ async def _reserve(run: Run, question: Question, models: list[str], prompt: Prom
             if off := run_is_off(run, switches, name):
                 return off
             rate = question.limits.rate if isinstance(question.limits, Limits) and not run.state.asked else None
-            if rate and (hasty := ceiling.over_rate(kernel, tx, run.state.name, run.state.actor, rate)):
+            if rate and (hasty := budget.over_rate(kernel, tx, run.state.name, run.state.actor, rate)):
                 return hasty
             config, price = kernel.config.models[name], kernel.models[name].price
             worst = price.worst(prompt.size + FRAMING_TOKENS, config.max_output_tokens) if price else 0
             call, deadline = len(run.state.asked) + 1, kernel.clock.stamp(config.timeout + GRACE)
-            accounts = ceiling.accounts(run, question.limits) if worst else []
-            shortfall = budget.reserve(tx, run.id, call, worst, deadline, accounts)
+            accounts = budget.accounts(run, question.limits) if worst else []
+            shortfall = balances.reserve(tx, run.id, call, worst, deadline, accounts)
             if shortfall is None:
                 run.claim()
                 if rate:
-                    ceiling.count_start(tx, run, rate)
+                    budget.count_start(tx, run, rate)
                 facts = {"call": call, "step": question.step, "model": name, "deadline": deadline}
                 facts |= {"speaker": question.speaker} if question.speaker else {}
                 if question.token_limit:
                     facts["reserved_tokens"] = prompt.size + FRAMING_TOKENS + config.max_output_tokens
-                return run.record("asked", facts | {"reserved_usd": to_usd(worst) if price else None})
+                return run.record_raw("asked", facts | {"reserved_usd": to_usd(worst) if price else None})
         if not shortfall.for_now:
-            return ceiling.over_limit(shortfall, worst)
-        ceiling.settle_overdue(kernel)
+            return budget.over_limit(shortfall, worst)
+        budget.settle_overdue(kernel)
         await kernel.clock.sleep(wait)
         wait = min(wait * 2, 0.5)
 
@@ -175,12 +176,12 @@ async def _attempt(run: Run, question: Question, asked: Event, prompt: Prompt, l
         async with asyncio.timeout(timeout.total_seconds()):
             reply = await model.send(prompt)
     except asyncio.CancelledError:
-        with suppress(Taken, StoreError):
-            ceiling.lose(run, asked)
+        with suppress(WriteConflict, StoreError):
+            budget.lose(run, asked)
             run.commit()
         raise
     except TimeoutError:
-        outcome, content = "timeout", {"problem": f"no answer came within {spell_duration(timeout)}"}
+        outcome, content = "timeout", {"problem": f"no answer came within {format_duration(timeout)}"}
     except ModelFault as fault:
         outcome, content, cost = fault.outcome, {"problem": to_text(fault)}, worst if fault.billed else "0"
         if fault.retry_after is not None:
@@ -196,4 +197,4 @@ async def _attempt(run: Run, question: Question, asked: Event, prompt: Prompt, l
         if (tokens := reply.tokens) and model.price:
             cost = to_usd(model.price.cost(tokens))
     millis = round((time.monotonic() - began) * 1000)
-    ceiling.settle(run, asked, outcome, cost=cost, tokens=tokens, millis=millis, content=content, **more)
+    budget.settle(run, asked, outcome, cost=cost, tokens=tokens, millis=millis, content=content, **more)

@@ -2,27 +2,28 @@
 
 from collections.abc import Iterable
 
-from checkrein.core.config import Oversight
-from checkrein.core.events import Event, Stop
-from checkrein.core.policy import Ruling
-from checkrein.core.state import Hold, Proposal, State
-from checkrein.kernel.cases import Case, explain, turned_down
+from checkrein.config import ApprovalConfig
+from checkrein.core.events import Event
+from checkrein.core.state import ApprovalState, Proposal, State
+from checkrein.core.status import Stop
+from checkrein.kernel.cases import Case, explain, refusal_of
 from checkrein.kernel.run import Run
 from checkrein.kernel.waits import elapse
+from checkrein.policy import Ruling
 
 
-def authorise(run: Run, flow: Oversight, case: Case, ruling: Ruling) -> Stop | None:
+def authorise(run: Run, flow: ApprovalConfig, case: Case, ruling: Ruling) -> Stop | None:
     """None means that the proposal may take effect, or already has."""
     proposal = run.state.proposal(case.key)
-    hold, groups = proposal.hold, approvers(flow, case, ruling)
+    hold, groups = proposal.approval, approvers(flow, case, ruling)
     if proposal.result is not None or case.key in run.state.parked:
         return None
-    missing = still_needed(run.state, groups, proposal.vouched) if hold else []
+    missing = still_needed(run.state, groups, proposal.approved) if hold else []
     if proposal.intent is not None and (missing or not _can_repeat(proposal, case, ruling)):
         if hold is None or hold.opened.seq < proposal.intent.seq:
             hold = _open(run, flow, case, ruling, doubt=True)
         return None if hold.status == "approved" else _held(hold)
-    if (hold is None or ruling.rung == "reject") and (stop := turned_down(case, ruling)):
+    if (hold is None or ruling.rung == "reject") and (stop := refusal_of(case, ruling)):
         return stop
     if hold is None and ruling.rung == "auto_approve":
         return None
@@ -31,7 +32,7 @@ def authorise(run: Run, flow: Oversight, case: Case, ruling: Ruling) -> Stop | N
     return None if hold.status == "approved" else _held(hold)
 
 
-def approvers(flow: Oversight, case: Case, ruling: Ruling) -> list[str]:
+def approvers(flow: ApprovalConfig, case: Case, ruling: Ruling) -> list[str]:
     named = {*ruling.approvers, *((*flow.approvers, *case.approvers) if ruling.rung != "auto_approve" else ())}
     return sorted(named)
 
@@ -44,28 +45,32 @@ def still_needed(state: State, groups: Iterable[str], vouched: Iterable[Event]) 
 
 
 def approved_by(proposal: Proposal) -> list[str]:
-    return list(dict.fromkeys(event.facts["actor"] for event in proposal.vouched))
+    return list(dict.fromkeys(event.facts["actor"] for event in proposal.approved))
 
 
 def expire(run: Run) -> None:
     """Record the expiry of each open approval whose time is up, and likewise of each wait."""
     elapse(run)
-    for hold in run.state.open_holds:
+    for hold in run.state.open_approvals:
         if (expires := hold.opened.facts["expires"]) is not None and expires <= run.kernel.clock.stamp():
-            run.record("expired", {"approval": hold.id})
+            run.record_raw("expired", {"approval": hold.id})
 
 
 def _can_repeat(proposal: Proposal, case: Case, ruling: Ruling) -> bool:
     """It must have been safe to repeat then and be so now, and today's rules must not forbid it."""
     assert proposal.intent is not None
-    in_doubt = proposal.hold is not None and proposal.hold.doubt and proposal.hold.opened.seq > proposal.intent.seq
-    allowed = ruling.rung == "auto_approve" or (ruling.rung != "reject" and proposal.hold is not None)
+    in_doubt = (
+        proposal.approval is not None
+        and proposal.approval.unknown_outcome
+        and proposal.approval.opened.seq > proposal.intent.seq
+    )
+    allowed = ruling.rung == "auto_approve" or (ruling.rung != "reject" and proposal.approval is not None)
     return bool(proposal.intent.facts["repeatable"]) and case.repeatable and allowed and not in_doubt
 
 
-def _open(run: Run, flow: Oversight, case: Case, ruling: Ruling, *, doubt: bool) -> Hold:
-    approval = f"{run.id}-{len(run.state.holds) + 1}"
-    vouched = [] if doubt else run.state.proposal(case.key).vouched
+def _open(run: Run, flow: ApprovalConfig, case: Case, ruling: Ruling, *, doubt: bool) -> ApprovalState:
+    approval = f"{run.id}-{len(run.state.approvals) + 1}"
+    vouched = [] if doubt else run.state.proposal(case.key).approved
     lifetime = None if doubt else flow.approval_for
     reason = (
         f"{case.tool} was started and its outcome is unknown; a stalled process may still land it. Find out, then "
@@ -84,11 +89,11 @@ def _open(run: Run, flow: Oversight, case: Case, ruling: Ruling, *, doubt: bool)
     content = {"args": case.values[case.editable], "reason": reason}
     if preview := dict(case.preview):
         content |= ({"image": preview.pop("image")} if "image" in preview else {}) | {"preview": preview}
-    run.record("held", facts, content)
-    return run.state.holds[approval]
+    run.record_raw("held", facts, content)
+    return run.state.approvals[approval]
 
 
-def _held(hold: Hold) -> Stop:
+def _held(hold: ApprovalState) -> Stop:
     if hold.status == "open":
         needs = hold.needs and f" It needs the approval of: {', '.join(hold.needs)}."
         return Stop("waiting", hold.opened.content["reason"] + (needs or ""))

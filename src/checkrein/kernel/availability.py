@@ -2,13 +2,13 @@
 
 from checkrein.core.actors import Actor
 from checkrein.core.errors import CheckreinError
-from checkrein.core.events import Stop
 from checkrein.core.money import to_nanos
-from checkrein.journal import budget, queries
-from checkrein.kernel import ceiling
+from checkrein.core.status import Stop
+from checkrein.journal import balances, queries
+from checkrein.kernel import budget
 from checkrein.kernel.ask import FRAMING_TOKENS, require_price
 from checkrein.kernel.flow import Flow
-from checkrein.kernel.parts import Kernel
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.switch import why_off
 from checkrein.models import readiness
 
@@ -32,14 +32,14 @@ async def _obstacle(kernel: Kernel, flow: Flow, actor: Actor | None) -> Stop | N
         await readiness(kernel.models[model], kernel.config.models[model], kernel.config.root)
     if price := kernel.models[name].price:
         least = price.worst(FRAMING_TOKENS, kernel.config.models[name].max_output_tokens)
-        accounts = ceiling.shared_accounts(kernel, flow.name, config.limits, actor.tenant if actor else None)
+        accounts = budget.shared_accounts(kernel, flow.name, config.limits, actor.tenant if actor else None)
         if config.limits.usd is not None:
-            accounts.append(budget.Account("", to_nanos(config.limits.usd), f"limits.usd of {flow.name}"))
+            accounts.append(balances.Account("", to_nanos(config.limits.usd), f"limits.usd of {flow.name}"))
         for account in accounts if least else ():
-            if account.cap is not None and (spent := budget.spent(database, account.id)) + least > account.cap:
-                return ceiling.over_limit(budget.Shortfall(account, spent, False), least)
+            if account.cap is not None and (spent := balances.spent(database, account.id)) + least > account.cap:
+                return budget.over_limit(balances.Shortfall(account, spent, False), least)
     return (
-        ceiling.over_rate(kernel, database, flow.name, actor, config.limits.rate)
+        budget.over_rate(kernel, database, flow.name, actor, config.limits.rate)
         if actor and config.limits.rate
         else None
     )

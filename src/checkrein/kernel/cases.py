@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from checkrein.core.actors import Actor
-from checkrein.core.events import Stop
 from checkrein.core.ladder import Rung
-from checkrein.core.policy import Ruling, Target
 from checkrein.core.state import State
+from checkrein.core.status import Stop
 from checkrein.kernel.run import Run
+from checkrein.policy import Ruling, Target
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,7 @@ UNRULED = Target((), {}, "auto_approve")
 _TO_A_PERSON = Target((), {}, "human_review")
 
 
-def for_a_person(key: str, what: str, args: Any, why: str) -> Case:
+def human_case(key: str, what: str, args: Any, why: str) -> Case:
     """A question that no model proposed and no rule is about."""
     return Case(key, what, _TO_A_PERSON, {"args": args}, "args", "human_review", why)
 
@@ -51,8 +51,8 @@ def for_a_person(key: str, what: str, args: Any, why: str) -> Case:
 def as_asked(state: State, key: str) -> Case:
     """Such a question again, from its record."""
     proposal = state.proposal(key)
-    held = proposal.hold.opened.content if proposal.hold else {}
-    return for_a_person(key, proposal.rulings[-1].facts["tool"], held.get("args", {}), held.get("reason", ""))
+    held = proposal.approval.opened.content if proposal.approval else {}
+    return human_case(key, proposal.rulings[-1].facts["tool"], held.get("args", {}), held.get("reason", ""))
 
 
 def rule(run: Run, case: Case) -> Ruling:
@@ -77,11 +77,11 @@ def rule(run: Run, case: Case) -> Ruling:
         if run.kernel.digest != run.state.started.facts["config"]:
             facts["config"] = run.kernel.digest
         fired = [{"id": f.id, "rung": f.rung, "reason": f.reason, "error": f.error} for f in ruling.fired]
-        run.record("ruled", facts, case.content | ({"fired": fired} if fired else {}))
+        run.record_raw("ruled", facts, case.content | ({"fired": fired} if fired else {}))
     return ruling
 
 
-def turned_down(case: Case, ruling: Ruling, *, quoting: bool = True) -> Stop | None:
+def refusal_of(case: Case, ruling: Ruling, *, quoting: bool = True) -> Stop | None:
     """The end of a proposal that the rules reject or send back."""
     if ruling.rung not in ("reject", "request_more_info"):
         return None

@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from checkrein.core.clock import spell_duration
+from checkrein.config.tools import Context, ToolError
+from checkrein.core.clock import format_duration
 from checkrein.core.errors import Conflict
-from checkrein.core.events import Event, Stop
-from checkrein.core.tools import Context, ToolError
+from checkrein.core.events import EffectResult, Event
+from checkrein.core.status import Stop
 from checkrein.core.values import MAX_BYTES, to_text, to_value
 from checkrein.core.waits import Wait
 from checkrein.journal import queries
@@ -22,14 +23,14 @@ from checkrein.kernel.switch import run_is_off
 Effect = Callable[[Context], Awaitable[Any]]
 
 
-class Passing(Exception):
+class HarnessFault(Exception):
     """Carries a fault of the harness's own out of an effect. It is not the effect's outcome, so none is recorded."""
 
     def __init__(self, error: Exception) -> None:
         self.error = error
 
 
-class Returned(NamedTuple):
+class RawResult(NamedTuple):
     """What an effect returns to say more than its value. One that is not finished returns a Stop."""
 
     outcome: str
@@ -37,7 +38,7 @@ class Returned(NamedTuple):
     content: dict[str, Any]
 
 
-_NOT_VALUES = (Returned, Stop, Wait)
+_NOT_VALUES = (RawResult, EffectResult, Stop, Wait)
 
 
 async def act(
@@ -58,15 +59,15 @@ async def act(
     facts.setdefault("basis", _basis(run, case))
     if parked := run.state.parked.get(case.key):
         return waits.collect(run, parked, facts)
-    if proposal.intent is not None and proposal.vouched and proposal.vouched[-1].facts["happened"]:
-        return run.record("acted", facts | {"outcome": "confirmed", "duration_ms": None})
+    if proposal.intent is not None and proposal.approved and proposal.approved[-1].facts["happened"]:
+        return run.record_raw("acted", facts | {"outcome": "confirmed", "duration_ms": None})
     if not run.live:
         return NOT_HERE
     with run.transaction() as tx:
         if not case.undoer and (off := run_is_off(run, queries.switches(tx), case.tool)):
             return off
         run.claim()
-        run.record("intended", {"proposal": case.key, "tool": case.tool, "repeatable": case.repeatable})
+        run.record_raw("intended", {"proposal": case.key, "tool": case.tool, "repeatable": case.repeatable})
     began = time.monotonic()
     with spans.effect(run, case.key, case.tool):
         returned = await _perform(effect, run.context(case.key, actor), timeout, case.repeatable)
@@ -75,9 +76,9 @@ async def act(
         if isinstance(returned, Wait):
             if not (problem := _why_no_wait(run, returned, can_wait)):
                 return waits.park(run, case.key, returned, facts)
-            returned = Returned("failed", {}, {"problem": f"it ran and returned a Wait, but {problem}"})
+            returned = RawResult("failed", {}, {"problem": f"it ran and returned a Wait, but {problem}"})
         facts |= returned.facts | {"outcome": returned.outcome, "duration_ms": round((time.monotonic() - began) * 1000)}
-        return run.record("acted", facts, returned.content)
+        return run.record_raw("acted", facts, returned.content)
 
 
 def _why_no_wait(run: Run, wait: Wait, can_wait: bool) -> str | None:
@@ -88,30 +89,30 @@ def _why_no_wait(run: Run, wait: Wait, can_wait: bool) -> str | None:
 
 async def _perform(
     effect: Effect, context: Context, timeout: timedelta | None, repeatable: bool
-) -> Returned | Stop | Wait:
+) -> EffectResult | RawResult | Stop | Wait:
     deadline = asyncio.timeout(None if timeout is None else timeout.total_seconds())
     try:
         async with deadline:
             value = await effect(context)
-    except Passing as passing:
+    except HarnessFault as passing:
         raise passing.error from None
     except Conflict as conflict:
-        return Returned("conflict", {}, {"problem": to_text(conflict) or "the subject changed in the meantime"})
+        return RawResult("conflict", {}, {"problem": to_text(conflict) or "the subject changed in the meantime"})
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         # A cancellation that nobody asked of this task came from inside the tool.
         if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
             raise
         said = to_text(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {to_text(error)}"
         if timeout is None or not isinstance(error, TimeoutError):
-            return Returned("failed", {}, {"problem": said})
-        said = f"it did not finish within {spell_duration(timeout)}" if deadline.expired() else said
-        return Returned("timeout", {}, {"problem": said + ("" if repeatable else "; it may take effect all the same")})
-    return value if isinstance(value, _NOT_VALUES) else Returned("ok", {}, _kept(value))
+            return RawResult("failed", {}, {"problem": said})
+        said = f"it did not finish within {format_duration(timeout)}" if deadline.expired() else said
+        return RawResult("timeout", {}, {"problem": said + ("" if repeatable else "; it may take effect all the same")})
+    return value if isinstance(value, _NOT_VALUES) else RawResult("ok", {}, _kept(value))
 
 
 def _basis(run: Run, case: Case) -> str:
     """On whose authority the effect runs."""
-    if run.state.proposal(case.key).hold:
+    if run.state.proposal(case.key).approval:
         return "approval"
     return "undo" if case.undoer else "grant" if run.state.accepted else "rules"
 

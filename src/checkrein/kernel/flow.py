@@ -5,15 +5,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
-from checkrein.core.config import Oversight
+from checkrein.config import ApprovalConfig
 from checkrein.core.contracts import Contract, require
 from checkrein.core.errors import ConfigError, InputError
-from checkrein.core.events import Stop
-from checkrein.core.policy import Target
 from checkrein.core.state import State
+from checkrein.core.status import Stop
 from checkrein.kernel.cases import Case
 from checkrein.kernel.effects import Effect
 from checkrein.kernel.run import Run
+from checkrein.policy import Target
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +44,7 @@ class Flow(ABC):
 
     kind: ClassVar[str]
     name: str
-    config: Oversight
+    config: ApprovalConfig
     targets: list[Target]
 
     @property

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from checkrein.config.tools import Context, options_of
 from checkrein.core.errors import ConfigError
 from checkrein.core.ladder import Rung
-from checkrein.core.tools import Context, options_of
 from checkrein.files.code import Sources
 from checkrein.files.config import blame
 from checkrein.kernel.threads import call_blocking

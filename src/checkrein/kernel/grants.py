@@ -3,11 +3,11 @@
 from datetime import datetime
 
 from checkrein.core.actors import Actor
-from checkrein.core.events import Stop
 from checkrein.core.state import State
+from checkrein.core.status import Stop
 from checkrein.core.values import canonical
 from checkrein.journal import queries
-from checkrein.kernel.parts import Kernel
+from checkrein.kernel.kernel import Kernel
 
 LONGEST = 4096
 FORGED = Stop("rejected", "The grant is forged or damaged: this project did not sign it.", cause="forged")

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from checkrein.core.contracts import Contract, spell_problems, unreadable
+from checkrein.core.contracts import Contract, format_problems, unreadable
 from checkrein.core.prompts import Reply
 from checkrein.core.secrets import Secrets
 from checkrein.core.values import dumps, loads
@@ -55,7 +55,7 @@ def judge(
         return "ok", {"value": value} | (opaque if has_tools else {})
     if clauses := sorted({problem.clause for problem in problems} - {""}):
         facts["broke"] = clauses
-    return "invalid", {"text": text, "problem": spell_problems(problems)}
+    return "invalid", {"text": text, "problem": format_problems(problems)}
 
 
 def _unparsed(tool: str, args: str) -> str | None:

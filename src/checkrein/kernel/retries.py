@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from checkrein.core.config import Config
+from checkrein.config import Config
 from checkrein.core.events import Event
 from checkrein.core.prompts import Message
 

@@ -3,21 +3,23 @@
 from base64 import b32hexencode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
+from checkrein.config.tools import Context
 from checkrein.core.actors import Actor
-from checkrein.core.errors import InputError
-from checkrein.core.events import RESUMABLE, Event, Kind, Stop
+from checkrein.core.errors import NotFound
+from checkrein.core.events import Event
 from checkrein.core.state import State
-from checkrein.core.tools import Context
-from checkrein.journal import latches, outbox
+from checkrein.core.status import RESUMABLE, Stop
+from checkrein.journal import db_locks, outbox
 from checkrein.journal.chain import Head
 from checkrein.journal.database import Transaction
 from checkrein.journal.store import new_run_id
-from checkrein.kernel.parts import Kernel
+from checkrein.kernel.kernel import Kernel
+from checkrein.kernel.leases import WorkerLease
 from checkrein.kernel.progress import WATCHER
-from checkrein.kernel.shifts import Shift
 
+E = TypeVar("E", bound=Event)
 _NOT_TEXT = ("opaque", "image")
 """The scrub would only damage these. An image is masked before it is taken."""
 OUTCOMES = ("answered", "acted", "parked")
@@ -45,7 +47,7 @@ class Run:
         """Bad answers by call, which a re-ask needs and which must not be on record."""
         self.prepared: set[str] = set()
         """The models that are known to be ready."""
-        self.shift: Shift | None = None
+        self.lease: WorkerLease | None = None
         self.parent: Run | None = None
         """The run that this process advances it for."""
         self.with_first_commit: Callable[[Transaction], None] | None = None
@@ -63,7 +65,7 @@ class Run:
         **facts: Any,
     ) -> "Run":
         run = cls(kernel, State(run_id or new_run_id()), Head())
-        run.record(
+        run.record_raw(
             "started",
             {"name": name, "flow": flow, **actor.facts(), "config": kernel.digest, **facts},
             content,
@@ -75,7 +77,7 @@ class Run:
         found = kernel.journal.load(run.strip().lower())
         # Another tenant's run looks the same as one that does not exist.
         if found is None or (actor is not None and not actor.sees(found[0].actor.tenant)):
-            raise InputError(f"there is no run {run[:80]!r}; checkrein runs lists them")
+            raise NotFound(f"there is no run {run[:80]!r}; checkrein runs lists them")
         return cls(kernel, *found)
 
     @property
@@ -89,29 +91,32 @@ class Run:
     def context(self, key: str, actor: Actor | None = None) -> Context:
         return Context(actor or self.state.actor, self.deps, self.kernel.secrets, f"{self.id}:{key}", self.id)
 
-    def record(self, kind: Kind, facts: dict[str, Any], content: dict[str, Any] | None = None) -> Event:
+    def record(self, event: E) -> E:
         """Add an event to the state now, and to the journal at the next commit.
 
         All content enters here, so this is where secrets are scrubbed.
         """
-        clean, secrets = content or {}, self.kernel.secrets
-        if clean and secrets.active:
-            clean = {key: value if key in _NOT_TEXT else secrets.scrub(value) for key, value in clean.items()}
-            if clean != content:
-                facts["scrubbed"] = True
-        event = Event(kind, self.kernel.clock.stamp(), facts, clean, len(self.state.events) + 1)
+        if event.content and (secrets := self.kernel.secrets).active:
+            clean = {key: value if key in _NOT_TEXT else secrets.scrub(value) for key, value in event.content.items()}
+            if clean != event.content:
+                event.facts["scrubbed"] = True
+            event.content = clean
+        event.at, event.seq = self.kernel.clock.stamp(), len(self.state.events) + 1
         self.state.apply(event)
         return event
+
+    def record_raw(self, kind: str, facts: dict[str, Any], content: dict[str, Any] | None = None) -> Event:
+        return self.record(Event.stored(kind, "", facts, content or {}, 0))
 
     def claim(self) -> None:
         """Record that this process goes on with the run, which fences out any that had it before."""
         if not self.claimed and self.head.seq:
-            self.record("resumed", self.shift.facts if self.shift else {})
+            self.record_raw("resumed", self.lease.facts if self.lease else {})
         self.claimed = True
 
     def queue(self) -> None:
         """Leave it for the next worker."""
-        self.record("resumed", {"queued": True})
+        self.record_raw("resumed", {"queued": True})
 
     @contextmanager
     def transaction(self) -> Iterator[Transaction]:
@@ -119,7 +124,7 @@ class Run:
         journal, before = self.kernel.journal, self.head
         with journal.database.write() as tx:
             if before.seq:
-                latches.run(tx, self.id)
+                db_locks.run(tx, self.id)
             elif self.with_first_commit:
                 self.with_first_commit(tx)
             yield tx
@@ -151,9 +156,9 @@ class Run:
                 "waits_for": stop.waits_for,
                 "waits_below": stop.waits_below,
             }
-            self.record("stopped", {name: value for name, value in facts.items() if value}, content)
+            self.record_raw("stopped", {name: value for name, value in facts.items() if value}, content)
             if state.brief and not stop.keep_until and not (state.accepted and stop.status in RESUMABLE):
-                self.record("pruned", {})
+                self.record_raw("pruned", {})
         self.commit()
 
     def catch_up(self) -> bool:
@@ -176,5 +181,5 @@ class Run:
             if event.kind not in _FROM_OUTSIDE and event.facts.get("status") != "cancelled":
                 return False
         for event in outcomes:
-            self.record(event.kind, event.facts, event.content)
+            self.record_raw(event.kind, event.facts, event.content)
         return True

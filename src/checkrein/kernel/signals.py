@@ -5,14 +5,14 @@ from typing import Any
 
 from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError, NotAllowed
-from checkrein.core.events import RESUMABLE
 from checkrein.core.state import State
+from checkrein.core.status import RESUMABLE
 from checkrein.core.values import canonical, dumps, quote
 from checkrein.core.waits import event_name, same_event
-from checkrein.journal.database import Taken
-from checkrein.kernel.answers import lapse
+from checkrein.journal.database import WriteConflict
+from checkrein.kernel.approvals import lapse
 from checkrein.kernel.flow import FlowOf
-from checkrein.kernel.parts import Kernel
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 from checkrein.kernel.starts import admit, checked_key
 from checkrein.kernel.waits import elapse
@@ -45,8 +45,8 @@ async def send(
         _require_room(state, facts["event"])
         # An event that is late must not end a wait whose time is up.
         elapse(run)
-        run.record("signalled", dict(facts), content)
-        with suppress(Taken):
+        run.record_raw("signalled", dict(facts), content)
+        with suppress(WriteConflict):
             if any(wait.end and wait.end.seq > run.head.seq for wait in state.parked.values()):
                 await lapse(run, flow_of(state))
             else:
@@ -66,5 +66,5 @@ def _require_room(state: State, event: str) -> None:
         raise InputError(f'it is run {waiting[0]}, below this one, that waits for "{event}"; send the event there')
     if state.started.facts["flow"] == "team":
         raise InputError(f"run {state.run} is a team's; send the event to the run of the role that waits for it")
-    if len(state.kept) >= MOST_KEPT:
+    if len(state.unused_signals) >= MOST_KEPT:
         raise NotAllowed(f"run {state.run} already keeps {MOST_KEPT} events that nothing has waited for")

@@ -7,26 +7,26 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from checkrein.config import FlowConfig
 from checkrein.core.actors import Actor
-from checkrein.core.config import FlowConfig
 from checkrein.core.errors import InputError, NotAllowed
-from checkrein.core.events import RESUMABLE
+from checkrein.core.status import RESUMABLE
 from checkrein.core.values import canonical, quote, to_value
 from checkrein.journal import queries
-from checkrein.journal.database import Taken
-from checkrein.journal.queries import Request
+from checkrein.journal.database import WriteConflict
+from checkrein.journal.queries import RequestVersion
 from checkrein.kernel.advance import advance, turn
-from checkrein.kernel.answers import cancel, lapse
+from checkrein.kernel.approvals import cancel, lapse
 from checkrein.kernel.ask import prepare
 from checkrein.kernel.flow import Flow, FlowOf
-from checkrein.kernel.parts import Kernel
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 
 LONGEST_KEY = 256
 
 
 @dataclass(frozen=True, slots=True)
-class Asking:
+class StartOptions:
     """Who starts a run, and how."""
 
     actor: Actor
@@ -40,7 +40,7 @@ class Asking:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ScrubbedInput:
     """A value from outside, as plain JSON with its secrets scrubbed."""
 
     value: Any
@@ -53,13 +53,13 @@ class Entry:
         return self.value
 
 
-def admit(kernel: Kernel, given: object, what: str) -> Entry:
+def admit(kernel: Kernel, given: object, what: str) -> ScrubbedInput:
     try:
         value = to_value(given)
     except ValueError as error:
         raise InputError(f"{what} cannot be used: {kernel.secrets.scrub(str(error))}") from None
     clean = kernel.secrets.scrub(value)
-    return Entry(clean, clean != value)
+    return ScrubbedInput(clean, clean != value)
 
 
 def admit_text(kernel: Kernel, given: object, what: str) -> str:
@@ -71,8 +71,8 @@ def admit_text(kernel: Kernel, given: object, what: str) -> str:
 async def start(
     kernel: Kernel,
     flow: Flow,
-    asking: Asking,
-    entry: Entry,
+    asking: StartOptions,
+    entry: ScrubbedInput,
     check: Callable[[Any], dict[str, Any]],
     *,
     id_field: str | None = None,
@@ -118,10 +118,10 @@ async def start(
         facts |= {} if asking.here else {"queued": True}
         run = Run.start(kernel, flow.name, flow.kind, actor, content, **facts)
         if claims:
-            made = {key: Request(version, given, checked, run.id) for key, (version, checked) in claims.items()}
+            made = {key: RequestVersion(version, given, checked, run.id) for key, (version, checked) in claims.items()}
             run.with_first_commit = partial(queries.claim_requests, claims=made)
         # Taken means that a duplicate claimed the id first, and the next round finds it.
-        with kernel.journal.locks.take(run.id), suppress(Taken):
+        with kernel.journal.locks.take(run.id), suppress(WriteConflict):
             if asking.here:
                 await advance(run, flow, asking.deps)
             else:
@@ -135,7 +135,7 @@ def checked_key(key: object) -> str:
     return key
 
 
-def _caller_key(kernel: Kernel, flow: Flow, asking: Asking) -> str:
+def _caller_key(kernel: Kernel, flow: Flow, asking: StartOptions) -> str:
     return kernel.journal.blind(canonical([flow.name, asking.actor.tenant, asking.actor.id, checked_key(asking.key)]))
 
 
@@ -143,7 +143,7 @@ def request_key(kernel: Kernel, name: str, actor: Actor, request_id: object) -> 
     return kernel.journal.blind(canonical([name, actor.tenant, str(request_id)]))
 
 
-def _id_of(entry: Entry, field: str, check: Callable[[Any], object]) -> object:
+def _id_of(entry: ScrubbedInput, field: str, check: Callable[[Any], object]) -> object:
     found = entry.value.get(field) if isinstance(entry.value, dict) else None
     if type(found) not in (str, int) or found == "":
         check(entry.value)
@@ -151,7 +151,7 @@ def _id_of(entry: Entry, field: str, check: Callable[[Any], object]) -> object:
     return found
 
 
-async def _repeat(kernel: Kernel, flow: Flow, run_id: str, asking: Asking) -> tuple[Run, bool]:
+async def _repeat(kernel: Kernel, flow: Flow, run_id: str, asking: StartOptions) -> tuple[Run, bool]:
     """The recorded run. One that never came to a result is taken up where it stopped."""
     if not asking.here:
         return Run.load(kernel, run_id), True
@@ -160,7 +160,7 @@ async def _repeat(kernel: Kernel, flow: Flow, run_id: str, asking: Asking) -> tu
             if run.state.status in RESUMABLE - {"waiting"} and not run.state.pruned:
                 await advance(run, flow, asking.deps)
                 return run, not run.claimed
-            with suppress(Taken):
+            with suppress(WriteConflict):
                 await lapse(run, flow)
                 return run, True
 
@@ -198,7 +198,7 @@ def requeue(kernel: Kernel, flow_of: FlowOf, run_id: str, actor: Actor) -> Run:
         if run.state.pruned:
             raise InputError(f"run {run.id} cannot go on: its content was pruned")
         flow_of(run.state)
-        with suppress(Taken):
+        with suppress(WriteConflict):
             run.queue()
             run.commit()
             return run

@@ -4,14 +4,14 @@ from contextlib import suppress
 from datetime import timedelta
 
 from checkrein.core.errors import CheckreinError
-from checkrein.core.events import Stop
+from checkrein.core.status import Stop
 from checkrein.journal import queries
-from checkrein.journal.database import Taken
+from checkrein.journal.database import WriteConflict
 from checkrein.kernel import grants
-from checkrein.kernel.answers import lapse
-from checkrein.kernel.ceiling import settle_lost, settle_overdue
+from checkrein.kernel.approvals import lapse
+from checkrein.kernel.budget import settle_lost, settle_overdue
 from checkrein.kernel.flow import FlowOf
-from checkrein.kernel.parts import Kernel
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 
 FORGET_EVERY = timedelta(seconds=1)
@@ -22,7 +22,7 @@ async def sweep(kernel: Kernel, flow_of: FlowOf) -> None:
     """A reader of a read-only store goes without."""
     settle_overdue(kernel)
     for overdue in queries.overdue(kernel.journal.database, kernel.clock.stamp()):
-        with suppress(Taken, CheckreinError):
+        with suppress(WriteConflict, CheckreinError):
             run = Run.load(kernel, overdue)
             await lapse(run, flow_of(run.state))
     drop_content(kernel, None)
@@ -32,7 +32,7 @@ def drop_content(kernel: Kernel, most: int | None) -> None:
     """Prune the runs whose grant and undo no longer need their content."""
     journal, now = kernel.journal, kernel.clock.stamp()
     for run_id in queries.no_longer_needed(journal.database, now, most):
-        with suppress(Taken, CheckreinError), journal.locks.take(run_id) as ours:
+        with suppress(WriteConflict, CheckreinError), journal.locks.take(run_id) as ours:
             if ours:
                 _drop(Run.load(kernel, run_id), now)
     journal.forget(now, None if most is None else kernel.clock.stamp(-FORGET_EVERY))
@@ -48,5 +48,5 @@ def _drop(run: Run, now: str) -> None:
         if state.status == "running":
             run.stop(Stop("failed", "Its process stopped before there was a suggestion."))
         else:
-            run.record("pruned", {})
+            run.record_raw("pruned", {})
             run.commit()

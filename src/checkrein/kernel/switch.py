@@ -7,12 +7,12 @@ from itertools import islice
 
 from checkrein.core.actors import Actor
 from checkrein.core.errors import NotAllowed, StoreError
-from checkrein.core.events import Stop
-from checkrein.journal import latches, queries
-from checkrein.journal.queries import UPKEEP, Switch
+from checkrein.core.status import Stop
+from checkrein.journal import db_locks, queries
+from checkrein.journal.queries import ADMIN_FLOW, Switch
 from checkrein.journal.store import reading
 from checkrein.journal.tables import ALL
-from checkrein.kernel.parts import Kernel
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 
 MOVES_SEARCHED = 200
@@ -69,12 +69,12 @@ def reason_for(kernel: Kernel, switch: Switch) -> str:
 def flip(kernel: Kernel, name: str, to: str, actor: Actor, reason: str) -> Run:
     if actor.tenant is not None:
         raise NotAllowed("a switch holds for every tenant, so an actor with a tenant cannot move it")
-    run = Run.start(kernel, "switch", UPKEEP, actor, {})
+    run = Run.start(kernel, "switch", ADMIN_FLOW, actor, {})
     with run.transaction() as tx:
-        latches.moving_switches(tx)
-        run.record("switched", {"target": name, "to": to, **actor.facts()}, {"reason": reason} if reason else {})
+        db_locks.moving_switches(tx)
+        run.record_raw("switched", {"target": name, "to": to, **actor.facts()}, {"reason": reason} if reason else {})
         said = f"{'Everything' if name == ALL else name} is {to}."
         if to == "on" and name != ALL and ALL in queries.switches(tx):
             said = f"{name} stays off while everything is; checkrein on --all lifts that."
-        run.record("stopped", {"status": "done"}, {"reason": said})
+        run.record_raw("stopped", {"status": "done"}, {"reason": said})
     return run

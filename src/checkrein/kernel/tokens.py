@@ -10,12 +10,12 @@ from datetime import timedelta
 from typing import Any, Literal, get_args
 
 from checkrein.core.actors import Actor
-from checkrein.core.errors import InputError, NotAllowed, hint
+from checkrein.core.errors import InputError, NotAllowed, NotFound, hint
 from checkrein.core.results import Printable
-from checkrein.journal import latches, queries
+from checkrein.journal import db_locks, queries
 from checkrein.journal.database import Transaction
-from checkrein.journal.queries import UPKEEP
-from checkrein.kernel.parts import Kernel
+from checkrein.journal.queries import ADMIN_FLOW
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 
 Role = Literal["viewer", "requester", "approver", "admin"]
@@ -45,28 +45,28 @@ def add(kernel: Kernel, name: str, role: str, tenant: str | None, actor: Actor) 
     _require_no_tenant(actor)
     Actor(name, tenant)
     if role not in ROLES:
-        raise InputError(f'there is no role "{role}"; {hint(role, ROLES)}')
+        raise NotFound(f'there is no role "{role}"; {hint(role, ROLES)}')
     secret = PREFIX + secrets.token_hex(32)
-    run = Run.start(kernel, "token", UPKEEP, actor, {})
+    run = Run.start(kernel, "token", ADMIN_FLOW, actor, {})
     with run.transaction() as tx:
         row = {"name": name, "role": role, "tenant": tenant, "at": run.state.started.at, "by": actor.id}
         sql = "INSERT INTO tokens VALUES (:name, :digest, :role, :tenant, :at, :by) ON CONFLICT (name) DO NOTHING"
         if not tx.execute(sql, **row, digest=_digest(secret)):
             raise InputError(f'a token named "{name}" exists already; revoke it first, or choose another name')
-        run.record("issued", {"token": name, "role": role, "for_tenant": tenant, **actor.facts()})
-        run.record("stopped", {"status": "done"}, {"reason": f"{name} has a token, as {role}."})
+        run.record_raw("issued", {"token": name, "role": role, "for_tenant": tenant, **actor.facts()})
+        run.record_raw("stopped", {"status": "done"}, {"reason": f"{name} has a token, as {role}."})
     return Token(name, role, tenant, run.state.started.at, actor.id, secret)
 
 
 def revoke(kernel: Kernel, name: str, actor: Actor) -> Run:
     _require_no_tenant(actor)
-    run = Run.start(kernel, "token", UPKEEP, actor, {})
+    run = Run.start(kernel, "token", ADMIN_FLOW, actor, {})
     with run.transaction() as tx:
         _require_token(tx, name)
         tx.execute("DELETE FROM tokens WHERE name = :name", name=name)
         tx.execute("DELETE FROM passes WHERE token = :name", name=name)
-        run.record("revoked", {"token": name, **actor.facts()})
-        run.record("stopped", {"status": "done"}, {"reason": f"The token of {name} is revoked, with its sessions."})
+        run.record_raw("revoked", {"token": name, **actor.facts()})
+        run.record_raw("stopped", {"status": "done"}, {"reason": f"The token of {name} is revoked, with its sessions."})
     return run
 
 
@@ -94,18 +94,18 @@ def holder(kernel: Kernel, secret: str) -> Token | None:
 def link(kernel: Kernel, name: str, actor: Actor) -> str:
     """The code of a sign-in link. Whoever has it can act as `name`, so its making is on record."""
     _require_no_tenant(actor)
-    run = Run.start(kernel, "token", UPKEEP, actor, {})
+    run = Run.start(kernel, "token", ADMIN_FLOW, actor, {})
     with run.transaction() as tx:
         _require_token(tx, name)
-        run.record("issued", {"token": name, "link": True, **actor.facts()})
-        run.record("stopped", {"status": "done"}, {"reason": f"{name} has a sign-in link."})
+        run.record_raw("issued", {"token": name, "link": True, **actor.facts()})
+        run.record_raw("stopped", {"status": "done"}, {"reason": f"{name} has a sign-in link."})
         return _open(kernel, tx, name, "link")
 
 
 def sign_in(kernel: Kernel, secret: str) -> str | None:
     """A new session for a token, or for a link's code, which that uses up."""
     with kernel.journal.database.write() as tx:
-        latches.named(tx, _LATCH)
+        db_locks.named(tx, _LATCH)
         digest = _digest(secret)
         found = tx.rows("SELECT name FROM tokens WHERE digest = :digest", digest=digest) or tx.rows(
             "DELETE FROM passes WHERE digest = :digest AND kind = 'link' AND expires > :now RETURNING token",
@@ -145,9 +145,9 @@ def _require_no_tenant(actor: Actor) -> None:
 
 
 def _require_token(tx: Transaction, name: str) -> None:
-    latches.named(tx, _LATCH)
+    db_locks.named(tx, _LATCH)
     if name not in (known := [found for (found,) in tx.rows("SELECT name FROM tokens")]):
-        raise InputError(f"there is no token named {name[:80]!r}; {hint(name, known)}")
+        raise NotFound(f"there is no token named {name[:80]!r}; {hint(name, known)}")
 
 
 def _digest(secret: str) -> str:

@@ -1,8 +1,8 @@
 """Reversing a run's effects, newest first. Each reversal is itself an effect on the one path."""
 
 from checkrein.core.actors import Actor
-from checkrein.core.events import Stop
 from checkrein.core.state import State
+from checkrein.core.status import Stop
 from checkrein.kernel.authority import authorise
 from checkrein.kernel.cases import UNRULED, Case, rule
 from checkrein.kernel.effects import act

@@ -3,7 +3,7 @@
 from importlib import import_module
 from pathlib import Path
 
-from checkrein.core.config import ModelConfig, name_of
+from checkrein.config import ModelConfig, name_of
 from checkrein.core.errors import ConfigError, needs_extra
 from checkrein.core.money import FREE, FlatPrice
 from checkrein.core.prompts import Model
@@ -12,7 +12,7 @@ from checkrein.models.actions import ActionModel, uses_actions
 from checkrein.models.hosted import HostedModel, key_variables
 from checkrein.models.local import LocalModel, is_cached
 from checkrein.models.local.model import DEFAULT_CONTEXT_TOKENS
-from checkrein.models.scripted import ScriptedModel, read_script
+from checkrein.models.scripted import ScriptModel, read_script
 
 __all__ = ["connect", "context_tokens", "key_variables", "readiness"]
 
@@ -30,13 +30,13 @@ def _provided(name: str, config: ModelConfig, root: Path) -> Model:
         cache_write = given.input if given.cache_write is None else given.cache_write
         price = FlatPrice(given.input, given.output, cache_read, cache_write)
     if callable(config.use):
-        return ScriptedModel(config.use, config.max_output_tokens, price or FREE)
+        return ScriptModel(config.use, config.max_output_tokens, price or FREE)
     provider, _, rest = str(config.use).partition(":")
     if not rest.strip():
         raise ConfigError(f'use is "{config.use}"; write PROVIDER:MODEL, local:REPO_OR_FILE or scripted:FILE')
     if provider == "scripted":
         script = Sources(root).function(rest) if ".py:" in rest else read_script(root, rest)
-        return ScriptedModel(script, config.max_output_tokens, price or FREE)
+        return ScriptModel(script, config.max_output_tokens, price or FREE)
     if provider == "local":
         return LocalModel(name, config, root, price or FREE)
     return HostedModel(name, config, price)

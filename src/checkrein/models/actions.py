@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from checkrein.core.config import ModelConfig
+from checkrein.config import ModelConfig
 from checkrein.core.contracts import Contract
 from checkrein.core.money import Price
 from checkrein.core.prompts import Message, Model, Prompt, Reply, ToolCall, ToolSchema

@@ -7,7 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, get_args
 
-from checkrein.core.contracts import Contract, spell_problems
+from checkrein.core.contracts import Contract, format_problems
 from checkrein.core.errors import ConfigError, InputError
 from checkrein.core.money import Price, Tokens
 from checkrein.core.prompts import Ending, ModelFault, Prompt, Reply, ToolCall
@@ -39,7 +39,7 @@ _LINE = Contract(
 def check_line(line: object) -> Line:
     checked, problems = _LINE.check(line)
     if problems:
-        raise ConfigError(spell_problems(problems))
+        raise ConfigError(format_problems(problems))
     return dict(checked) | ({"text": _as_text(checked["text"])} if "text" in checked else {})
 
 
@@ -72,7 +72,7 @@ def read_script(root: Path, name: str) -> Script:
     return Script(lines)
 
 
-class ScriptedModel:
+class ScriptModel:
     def __init__(self, script: Callable[[Prompt], Any], max_output_tokens: int, price: Price) -> None:
         self._script = script
         self._max_output_tokens = max_output_tokens

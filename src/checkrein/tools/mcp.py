@@ -11,11 +11,11 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from checkrein.core.clock import spell_duration
-from checkrein.core.config import McpConfig
+from checkrein.config import McpConfig
+from checkrein.config.tools import ToolError
+from checkrein.core.clock import format_duration
 from checkrein.core.errors import ConfigError, needs_extra
 from checkrein.core.secrets import Secrets
-from checkrein.core.tools import ToolError
 from checkrein.core.values import MAX_BYTES, loads
 from checkrein.files.config import blame
 
@@ -37,7 +37,7 @@ _BARE_HTTP_ERROR = "Server returned an error response"
 _OURS: ContextVar[bool] = ContextVar("ours", default=False)
 
 
-class Connection:
+class McpConnection:
     def __init__(self, name: str, config: McpConfig, root: Path, secrets: Secrets) -> None:
         self.specs: list[dict[str, Any]] = []
         """For each tool: `name`, `description`, `schema`, and the hints `read_only` and `idempotent`."""
@@ -79,7 +79,7 @@ class Connection:
                     self._client, scope.deadline = client, math.inf
                     ready.set()
                     await done.wait()
-            return self._explain(f"no answer within {spell_duration(self._config.start_timeout)} (start_timeout)")
+            return self._explain(f"no answer within {format_duration(self._config.start_timeout)} (start_timeout)")
         except Exception as error:
             return self._explain(error)
         finally:
@@ -158,12 +158,12 @@ def locate(config: McpConfig, root: Path, secrets: Secrets) -> str:
 
 
 @asynccontextmanager
-async def connect(name: str, config: McpConfig, root: Path, secrets: Secrets) -> AsyncIterator[Connection]:
+async def connect(name: str, config: McpConfig, root: Path, secrets: Secrets) -> AsyncIterator[McpConnection]:
     with blame(f"mcp.{name}"):
         readiness(config, root, secrets)
     import anyio
 
-    connection, ready, done = Connection(name, config, root, secrets), asyncio.Event(), asyncio.Event()
+    connection, ready, done = McpConnection(name, config, root, secrets), asyncio.Event(), asyncio.Event()
     scope = anyio.CancelScope(deadline=anyio.current_time() + config.start_timeout.total_seconds())
     # In a task of its own, the client's task groups can neither cancel the run nor wrap its exceptions.
     holder = asyncio.create_task(connection._hold(scope, ready, done))

@@ -7,10 +7,10 @@ from typing import Annotated, Any, get_type_hints
 
 from pydantic import ConfigDict, Field, PydanticUserError, create_model
 
-from checkrein.core.config import ToolConfig
+from checkrein.config import ToolConfig
+from checkrein.config.tools import Context
 from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError
-from checkrein.core.tools import Context
 from checkrein.kernel.functions import Function
 from checkrein.tools.tool import Tool
 

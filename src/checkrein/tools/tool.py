@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from checkrein.core.config import ToolConfig
-from checkrein.core.contracts import Contract, spell_problems
+from checkrein.config import ToolConfig
+from checkrein.config.tools import Context
+from checkrein.core.contracts import Contract, format_problems
 from checkrein.core.ladder import Rung
 from checkrein.core.schemas import Schema
 from checkrein.core.secrets import Secrets, holds_a_mask
-from checkrein.core.tools import Context
 from checkrein.core.values import loads
 
 TIMEOUT = timedelta(minutes=5)
@@ -48,7 +48,7 @@ class Tool:
             return "its arguments held a secret, which a model may not pass on"
         args, problems = self.contract.check(written)
         if problems or not isinstance(args, dict):
-            return f"bad arguments: {spell_problems(problems) or 'give an object'}"
+            return f"bad arguments: {format_problems(problems) or 'give an object'}"
         return args
 
     @property

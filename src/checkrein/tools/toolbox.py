@@ -6,19 +6,19 @@ from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 
-from checkrein.core.config import AgentConfig, Config, ToolConfig, name_of
+from checkrein.config import AgentConfig, Config, ToolConfig, name_of
+from checkrein.config.tools import Context, options_of
 from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError, hint
-from checkrein.core.tools import Context, options_of
 from checkrein.files.code import Sources
 from checkrein.files.config import blame
 from checkrein.kernel.functions import Function
 from checkrein.kernel.run import Run
 from checkrein.tools import workspace
-from checkrein.tools.mcp import Connection
+from checkrein.tools.mcp import McpConnection
 from checkrein.tools.python import python_tool
-from checkrein.tools.station import Station
 from checkrein.tools.tool import Tool
+from checkrein.tools.toolset import StatefulToolset
 
 READ_MORE = "read_more"
 Specs = Mapping[str, list[dict[str, Any]]]
@@ -40,7 +40,7 @@ class Toolbox:
         """Those that are known without asking a server."""
         self.servers: dict[str, list[str]] = {}
         """For each server, the tools that are wanted, or `*`."""
-        self.stations: dict[str, Callable[[Run, Any], Station]] = {}
+        self.stations: dict[str, Callable[[Run, Any], StatefulToolset]] = {}
         """Each is made from the run, and the last `place` that it recorded."""
         for entry in agent.tools if agent else ():
             if agent and entry == "browser":
@@ -129,7 +129,7 @@ class Toolbox:
 
         return replace(tool, undo=undo, undo_is_repeatable=function.options.idempotent)
 
-    def served(self, specs: Specs, connections: Mapping[str, Connection]) -> dict[str, Tool]:
+    def served(self, specs: Specs, connections: Mapping[str, McpConnection]) -> dict[str, Tool]:
         """The wanted tools of those servers that are in `specs`."""
         tools = {}
         for server in (server for server in self.servers if server in specs):
@@ -141,7 +141,7 @@ class Toolbox:
                     tools[f"{server}.{name}"] = self.of_server(server, offered[name], connections.get(server))
         return tools
 
-    def of_server(self, server: str, spec: dict[str, Any], connection: Connection | None) -> Tool:
+    def of_server(self, server: str, spec: dict[str, Any], connection: McpConnection | None) -> Tool:
         name, trusted = f"{server}.{spec['name']}", self.config.mcp[server].trust_hints
         hints = {hint: trusted and spec[hint] for hint in ("read_only", "idempotent")}
         with blame(name):
@@ -151,5 +151,5 @@ class Toolbox:
         return self._with_undo(Tool(name, spec["description"], contract, options, f"mcp:{server}", call))
 
 
-async def _call(connection: Connection, name: str, _context: Context, args: dict[str, Any]) -> Any:
+async def _call(connection: McpConnection, name: str, _context: Context, args: dict[str, Any]) -> Any:
     return await connection.call(name, args)

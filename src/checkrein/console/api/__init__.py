@@ -4,8 +4,8 @@ from typing import Any
 
 from fastapi import APIRouter, FastAPI
 
-from checkrein.console.api import acting, admin, events, public, reading
-from checkrein.console.faults import Failure
+from checkrein.console.api import actions, admin, events, public, queries
+from checkrein.console.errors import Failure
 from checkrein.core.money import Tokens
 
 router = APIRouter(
@@ -15,7 +15,7 @@ router = APIRouter(
     }
 )
 router.include_router(public.router)
-for _part in (acting, reading, events, admin):
+for _part in (actions, queries, events, admin):
     router.include_router(_part.router, prefix="/v1")
 
 

@@ -5,15 +5,15 @@ from typing import Annotated, Any
 from fastapi import Depends, Request, Response
 from pydantic import BaseModel, Field
 
+from checkrein.audit.doctor import Checkup
+from checkrein.audit.policy_testing import PolicyTest, Replay
+from checkrein.audit.verification import Verification
 from checkrein.console.access import Visitor, root_of
-from checkrein.console.api.wire import Admin, Approver, Body, Deps, Served, reply, routes
+from checkrein.console.api.routing import Admin, Approver, Body, Deps, Served, reply, routes
 from checkrein.core.errors import InputError, NotAllowed
 from checkrein.core.findings import ProofReport
 from checkrein.core.results import Result
 from checkrein.kernel.tokens import Role, Token
-from checkrein.oversight.doctor import Checkup
-from checkrein.oversight.evidence import Verification
-from checkrein.oversight.rehearsal import PolicyTest, Replay
 
 router = routes("admin")
 
@@ -27,21 +27,21 @@ async def _operator(who: Admin) -> Visitor:
 Operator = Annotated[Visitor, Depends(_operator)]
 
 
-class Switch(Body):
+class SwitchRequest(Body):
     name: str | None = Field(None, description="A flow, a tool or a model.")
     all: bool = False
     reason: str = ""
 
 
-class Prove(Body):
+class ProveRequest(Body):
     gates: list[str] = Field([], description="By default, all.")
 
 
-class Verify(Body):
+class VerifyRequest(Body):
     checkpoint: dict[str, Any] | None = Field(None, description="The checkpoint itself, as it was returned.")
 
 
-class Prune(Body):
+class PruneRequest(Body):
     older_than: str | None = Field(None, description="Such as `90d`. By default, the retention period.")
 
 
@@ -55,33 +55,33 @@ class NewToken(Body):
     tenant: str | None = None
 
 
-class Link(BaseModel):
+class LinkRequest(BaseModel):
     sign_in: str
 
 
-_PROVE, _VERIFY, _PRUNE = Prove(), Verify(), Prune()
+_PROVE, _VERIFY, _PRUNE = ProveRequest(), VerifyRequest(), PruneRequest()
 
 
 @router.post("/off", response_model=Result)
-async def off(body: Switch, who: Operator, harness: Served) -> Response:
+async def off(body: SwitchRequest, who: Operator, harness: Served) -> Response:
     """Stop a flow, a tool or a model before its next call, in every process."""
     return reply(await harness.off(**dict(body), actor=who.actor))
 
 
 @router.post("/on", response_model=Result)
-async def on(body: Switch, who: Operator, harness: Served) -> Response:
+async def on(body: SwitchRequest, who: Operator, harness: Served) -> Response:
     """Lift one switch, or with `all` every one."""
     return reply(await harness.on(**dict(body), actor=who.actor))
 
 
 @router.post("/prove", response_model=ProofReport)
-async def prove(who: Operator, harness: Served, deps: Deps, body: Prove = _PROVE) -> Response:
+async def prove(who: Operator, harness: Served, deps: Deps, body: ProveRequest = _PROVE) -> Response:
     """See gates refuse each of their defects, in a copy of the project."""
     return reply(await harness.prove(*body.gates, actor=who.actor, deps=deps))
 
 
 @router.post("/audit/verify", response_model=Verification)
-async def audit_verify(who: Approver, harness: Served, body: Verify = _VERIFY) -> Response:
+async def audit_verify(who: Approver, harness: Served, body: VerifyRequest = _VERIFY) -> Response:
     """Check every record against its signature, and the whole against a checkpoint."""
     return reply(await harness.audit_verify(checkpoint=body.checkpoint, actor=who.actor))
 
@@ -99,7 +99,7 @@ async def audit_key_rotate(who: Operator, harness: Served) -> Response:
 
 
 @router.post("/audit/prune")
-async def audit_prune(who: Admin, harness: Served, body: Prune = _PRUNE) -> Pruned:
+async def audit_prune(who: Admin, harness: Served, body: PruneRequest = _PRUNE) -> Pruned:
     """Drop the content of old, finished runs. Their facts stay."""
     return Pruned(pruned=len(await harness.audit_prune(actor=who.actor, older_than=body.older_than)))
 
@@ -135,12 +135,12 @@ async def token_add(body: NewToken, who: Operator, harness: Served) -> Response:
 
 
 @router.post("/tokens/{name:path}/link")
-async def token_link(request: Request, name: str, who: Operator, harness: Served) -> Link:
+async def token_link(request: Request, name: str, who: Operator, harness: Served) -> LinkRequest:
     """An address that signs a browser in under that name, once and within an hour."""
     if request.app.state.identify is not None:
         raise InputError("the host application signs people in, so this console takes no link")
     url = f"{request.url.scheme}://{request.url.netloc}{root_of(request)}"
-    return Link(sign_in=await harness.token_link(name, url, actor=who.actor))
+    return LinkRequest(sign_in=await harness.token_link(name, url, actor=who.actor))
 
 
 @router.delete("/tokens/{name:path}", response_model=Result)

@@ -11,7 +11,7 @@ from fastapi import Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from checkrein.console.access import Visitor, kernel_of, visitor_of
-from checkrein.console.api.wire import Viewer, routes
+from checkrein.console.api.routing import Viewer, routes
 from checkrein.journal import feed
 
 LOOKS_EVERY, SPEAKS_EVERY = 0.2, 15
@@ -57,7 +57,7 @@ async def _follow(request: Request, who: Visitor, place: int) -> AsyncIterator[s
     yield f"id: {place}\n\n"
 
 
-def _frame(entry: feed.Entry) -> str:
+def _frame(entry: feed.FeedEntry) -> str:
     facts = json.loads(entry.facts)
     data = {"run": entry.run, "name": entry.name, "seq": entry.seq, "at": entry.at, "kind": entry.kind}
     return f"id: {entry.place}\ndata: {json.dumps(data | {key: facts[key] for key in _TOLD if key in facts})}\n\n"

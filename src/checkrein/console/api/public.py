@@ -6,7 +6,7 @@ from fastapi import Request, Response
 from pydantic import BaseModel
 
 from checkrein.console.access import kernel_of
-from checkrein.console.api.wire import Served, reply, routes
+from checkrein.console.api.routing import Served, reply, routes
 from checkrein.kernel.switch import switched_off
 
 router = routes("public")

@@ -8,12 +8,12 @@ from fastapi.responses import RedirectResponse
 
 from checkrein.console.access import Visitor, kernel_of, needs
 from checkrein.console.pages.rendering import link, render
-from checkrein.core.manifest.text import manifest_sections
 from checkrein.flows.guard.flow import GUARD, OURS
 from checkrein.harness import Harness, project_of
 from checkrein.journal import queries
 from checkrein.journal.tables import ALL
 from checkrein.kernel.switch import reason_for, why_off
+from checkrein.manifest.text import manifest_sections
 
 Viewer = Annotated[Visitor, Depends(needs("viewer"))]
 Admin = Annotated[Visitor, Depends(needs("admin"))]

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from checkrein.console.pages import words
+from checkrein.console.pages import formatting
 from checkrein.core.contracts import unreadable
 from checkrein.core.schemas import Schema, resolve
-from checkrein.core.values import dumps, loads, spell_path
+from checkrein.core.values import dumps, format_path, loads
 
 ABSENT: Any = object()
 DEEPEST, LONGEST_LIST = 8, 200
@@ -60,8 +60,8 @@ class Field:
             return ""
         if self.kind == "choice":
             return _option(self.value)
-        text = self.value if self.kind == "text" else words.pretty(self.value)
-        return str(words.reveal(text)).replace("\r\n", "\n")
+        text = self.value if self.kind == "text" else formatting.pretty(self.value)
+        return str(formatting.reveal(text)).replace("\r\n", "\n")
 
     @property
     def text(self) -> str:
@@ -84,7 +84,11 @@ class Field:
         if self.fixed:
             return "This cannot be edited."
         bounds = [f"{said} {self.schema[key]}" for key, said in _BOUNDS.items() if key in self.schema]
-        notes = [self.schema.get("description", ""), words.label(" and ".join(bounds)), "JSON" * (self.kind == "json")]
+        notes = [
+            self.schema.get("description", ""),
+            formatting.label(" and ".join(bounds)),
+            "JSON" * (self.kind == "json"),
+        ]
         if self.schema.get("default") not in (None, "", [], {}):
             notes.append(f"If not set: {dumps(self.schema['default'])}")
         return " ".join(f"{str(note).removesuffix('.')}." for note in notes if note)
@@ -117,7 +121,7 @@ class Form:
         else:
             if found.unset and not found.optional:
                 message = f"{found.label} needs a value"
-            elif path and message.startswith(at := f"{spell_path(path)} "):
+            elif path and message.startswith(at := f"{format_path(path)} "):
                 message = f"{found.label} {message.removeprefix(at)}"
         if message not in found.problems:
             found.problems.append(message)
@@ -176,7 +180,7 @@ class Form:
                 inner = declared.get(key, schema.get("additionalProperties"))
                 title = inner.get("title") if isinstance(inner, dict) and key in declared else None
                 # Pydantic makes a title of every name, with a capital on each word.
-                said = title if title and title != key.replace("_", " ").title() else words.label(key) or '""'
+                said = title if title and title != key.replace("_", " ").title() else formatting.label(key) or '""'
                 part = self._field(f"{name}-{place}", said, inner, value.get(key, ABSENT), required=key in needed)
                 one.parts[key] = part
         return one
@@ -232,8 +236,8 @@ def _options(schema: Schema) -> dict[str, Any]:
 
 
 def _option(value: Any) -> str:
-    bare = isinstance(value, str) and not words.ambiguous(value) and value.isprintable()
-    return str(words.reveal(value if bare else dumps(value)))
+    bare = isinstance(value, str) and not formatting.ambiguous(value) and value.isprintable()
+    return str(formatting.reveal(value if bare else dumps(value)))
 
 
 def _parse(one: Field) -> Any:
@@ -253,8 +257,8 @@ def _parse(one: Field) -> Any:
             raise ValueError("must be a number, such as 12 or 12.5")
         return int(text) if text.lstrip("+-").isdigit() else float(text)
     # A hidden character was shown by its name. Where the person left the name, the character stays.
-    before = "" if one.unset else one.value if one.kind == "text" else words.pretty(one.value)
-    for hidden in set(words.UNSEEN.findall(before)):
+    before = "" if one.unset else one.value if one.kind == "text" else formatting.pretty(one.value)
+    for hidden in set(formatting.UNSEEN.findall(before)):
         text = text.replace(f"⟨U+{ord(hidden):04X}⟩", hidden)
     if one.kind == "text":
         return text.replace("\n", "\r\n") if before.count("\r\n") == before.count("\n") > 0 else text

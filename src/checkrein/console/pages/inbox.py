@@ -10,6 +10,8 @@ from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
+from checkrein.audit.approvals import album
+from checkrein.audit.records import passing_over
 from checkrein.console.access import Visitor, kernel_of, needs
 from checkrein.console.pages.forms import Form
 from checkrein.console.pages.rendering import redirect, render
@@ -19,9 +21,7 @@ from checkrein.core.results import ApprovalDetail
 from checkrein.core.values import loads
 from checkrein.harness import Harness
 from checkrein.journal import queries
-from checkrein.kernel import answers
-from checkrein.oversight.approvals import album
-from checkrein.oversight.records import passing_over
+from checkrein.kernel import approvals
 
 PAGE, MOST_FIELDS = 20, 50_000
 Viewer = Annotated[Visitor, Depends(needs("viewer"))]
@@ -60,7 +60,7 @@ async def inbox(request: Request, visitor: Viewer, after: str = "", answered: st
 def _own_answer(request: Request, visitor: Visitor, approval: str) -> Event | None:
     """From the record, so that no link can make the page say what did not happen."""
     with suppress(InputError):
-        given = answers.find(kernel_of(request), approval, visitor.actor)[1].answers
+        given = approvals.find(kernel_of(request), approval, visitor.actor)[1].answers
         return next((one for one in reversed(given) if one.facts.get("actor") == visitor.actor.id), None)
     return None
 
@@ -141,7 +141,7 @@ async def edit(request: Request, visitor: Approver, id: str) -> Response:
 
 async def _onward(request: Request, visitor: Visitor, id: str, after: str | None = None) -> Response:
     """A late answer raises nothing, and must not look as if it had counted."""
-    if answers.find(kernel_of(request), id, visitor.actor)[1].status == "expired":
+    if approvals.find(kernel_of(request), id, visitor.actor)[1].status == "expired":
         return await _show(request, visitor, id, 409)
     return redirect(request, after=after, answered=id)
 

@@ -5,18 +5,18 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
+from checkrein.audit.report import ENOUGH_APPROVALS
+from checkrein.audit.verification import Verification
 from checkrein.console.access import Visitor, kernel_of, needs
 from checkrein.console.pages import background
 from checkrein.console.pages.rendering import redirect, render
 from checkrein.core.errors import CheckreinError, StoreError
-from checkrein.oversight.evidence import Verification
-from checkrein.oversight.report import ENOUGH_APPROVALS
 
 router = APIRouter()
 
 
 @dataclass
-class Check:
+class ChainCheck:
     """The latest verification. It is kept in memory: a verdict in the journal could be forged with the journal."""
 
     began: str
@@ -48,13 +48,13 @@ async def verify_chain(request: Request, visitor: Annotated[Visitor, Depends(nee
     return redirect(request, "record")
 
 
-async def _begin(request: Request, visitor: Visitor) -> Check:
-    request.app.state.chain_check = check = Check(kernel_of(request).clock.stamp())
+async def _begin(request: Request, visitor: Visitor) -> ChainCheck:
+    request.app.state.chain_check = check = ChainCheck(kernel_of(request).clock.stamp())
     await background.begin(request, _verify(request, visitor, check))
     return check
 
 
-async def _verify(request: Request, visitor: Visitor, check: Check) -> None:
+async def _verify(request: Request, visitor: Visitor, check: ChainCheck) -> None:
     try:
         check.found = await request.app.state.harness.audit_verify(actor=visitor.actor)
     except CheckreinError as error:

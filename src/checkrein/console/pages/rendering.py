@@ -7,7 +7,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 
-from checkrein.console.pages import words
+from checkrein.console.pages import formatting
 from checkrein.harness import project_of
 
 if TYPE_CHECKING:
@@ -40,24 +40,24 @@ def render(
 _TEMPLATES = Environment(
     loader=PackageLoader("checkrein.console"),
     autoescape=True,
-    finalize=words.reveal,
+    finalize=formatting.reveal,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
 )
 _TEMPLATES.globals["url"] = pass_context(lambda page, path="", **query: link(page["request"], path, **query))
-_TEMPLATES.tests["ambiguous"] = words.ambiguous
+_TEMPLATES.tests["ambiguous"] = formatting.ambiguous
 _TEMPLATES.filters.update(
-    ago=pass_context(lambda page, stamp: words.ago(stamp, page["now"])),
-    json=words.pretty,
-    label=words.label,
-    markdown=words.markdown,
-    marked=words.marked,
-    money=words.money,
-    number=words.number,
-    other_grounds=words.other_grounds,
-    plural=words.plural,
-    time=words.time,
-    tone=words.tone,
+    ago=pass_context(lambda page, stamp: formatting.ago(stamp, page["now"])),
+    json=formatting.pretty,
+    label=formatting.label,
+    markdown=formatting.markdown,
+    marked=formatting.marked,
+    money=formatting.money,
+    number=formatting.number,
+    other_grounds=formatting.other_grounds,
+    plural=formatting.plural,
+    time=formatting.time,
+    tone=formatting.tone,
 )

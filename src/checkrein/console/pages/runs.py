@@ -6,15 +6,15 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
+from checkrein.audit.search import LONGEST_SEARCH, NEWEST, gist
 from checkrein.console.access import Visitor, kernel_of, needs, require_own
 from checkrein.console.pages import background, timeline
 from checkrein.console.pages.rendering import redirect, render
 from checkrein.core.errors import CheckreinError, InputError, NotAllowed
-from checkrein.core.events import RESUMABLE, STATUSES
+from checkrein.core.status import RESUMABLE, STATUSES
 from checkrein.harness import Harness, project_of
-from checkrein.kernel.acts import cannot_undo
 from checkrein.kernel.run import Run
-from checkrein.oversight.search import LONGEST_SEARCH, NEWEST, gist
+from checkrein.kernel.user_actions import cannot_undo
 
 PAGE = 50
 _CAN_RESUME = ("interrupted", "off", "limit")

@@ -10,10 +10,10 @@ from typing import Annotated, Literal, NamedTuple
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
+from checkrein.audit.records import Cost
 from checkrein.console.access import Visitor, kernel_of, needs
 from checkrein.console.pages.rendering import render
 from checkrein.harness import Harness
-from checkrein.oversight.records import Cost
 
 PERIODS = (7, 30, 90, 365)
 COLOURS, ROWS, DATES = 6, 10, 4
@@ -40,7 +40,7 @@ class Sum:
         )
 
 
-class Piece(NamedTuple):
+class BarSegment(NamedTuple):
     """Of a day's bar. `top` and `height` are percentages of the chart's height."""
 
     series: int
@@ -117,13 +117,13 @@ def _scale(highest: Decimal, *, whole: bool) -> list[Decimal]:
     return [step * mark for mark in range(5) if mark < 2 or step * (mark - 1) < highest]
 
 
-def _stack(costs: Sequence[Cost], flows: list[str], measure: Measure, full: Decimal) -> list[Piece]:
+def _stack(costs: Sequence[Cost], flows: list[str], measure: Measure, full: Decimal) -> list[BarSegment]:
     pieces, reached = [], Decimal(0)
     for series, flow in enumerate(flows, 1):
         own = [one for one in costs if (one.flow if one.flow in flows else OTHERS) == flow]
         if amount := getattr(Sum.of(own), measure):
             reached += amount
-            pieces.append(Piece(series, flow, amount, 100 - reached / full * 100, amount / full * 100))
+            pieces.append(BarSegment(series, flow, amount, 100 - reached / full * 100, amount / full * 100))
     return pieces
 
 

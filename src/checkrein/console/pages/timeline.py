@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from checkrein.console.pages.words import label, pretty
+from checkrein.audit import audit_records
+from checkrein.console.pages.formatting import label, pretty
 from checkrein.core.errors import StoreError
-from checkrein.core.events import RESUMABLE
 from checkrein.core.findings import GateResult
-from checkrein.core.state import Hold, State
+from checkrein.core.state import ApprovalState, State
+from checkrein.core.status import RESUMABLE
 from checkrein.core.values import loads
-from checkrein.core.waits import spell_wait
+from checkrein.core.waits import format_wait
 from checkrein.journal.store import reading
-from checkrein.kernel.parts import Kernel
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import child_id
-from checkrein.oversight import audit
 
 PAGE, NESTED_STEPS, NESTED_RUNS = 300, 60, 40
 """Steps on a page; steps shown of each child; children shown on a page. A link leads to the rest."""
@@ -90,7 +90,7 @@ def _child(kernel: Kernel, parent: str, key: str, room: Iterator[int]) -> Timeli
         return None
     try:
         most = 0 if next(room, None) is None else NESTED_STEPS
-        return _timeline(kernel, audit.record(kernel, rows), 1, most, room)
+        return _timeline(kernel, audit_records.record(kernel, rows), 1, most, room)
     except StoreError:
         return Timeline({"run": run, "status": "damaged", "cost_usd": None, "problem": "it cannot be read"}, [])
 
@@ -118,10 +118,11 @@ def _step(state: State, event: Record) -> Step | None:
             return Step("Effect", f"{event['tool']} was started, and has no result on record")
         case "parked":
             waiting = state.parked[event["proposal"]] in state.open_waits
-            title = f"{event['tool']} ran, and {'waits' if waiting else 'waited'} {spell_wait(event)}"
+            what = format_wait(event["event"], event["until"])
+            title = f"{event['tool']} ran, and {'waits' if waiting else 'waited'} {what}"
             return Step("Wait", title, "waiting" if waiting else None)
         case "signalled":
-            unused = "No wait has used it." if any(one.seq == event["seq"] for one in state.kept) else None
+            unused = "No wait has used it." if any(one.seq == event["seq"] for one in state.unused_signals) else None
             return Step("Event", f'{who} sent the event "{event["event"]}"', None, unused, [("Data", said.get("data"))])
         case "acted" if "child" not in event:
             title = event["tool"] + _BASIS.get(event["basis"], "")
@@ -181,11 +182,11 @@ def _ruling(event: Record, said: Record) -> Step:
 
 
 def _approval(state: State, event: Record, said: Record) -> Step:
-    hold = state.holds[event["approval"]]
+    hold = state.approvals[event["approval"]]
     tool, needs = hold.opened.facts["tool"], event.get("needs")
     text = " ".join(filter(None, (said.get("reason"), needs and f"It needs a member of {' and of '.join(needs)}.")))
     if event["kind"] == "held":
-        if hold in state.open_holds:
+        if hold in state.open_approvals:
             return Step("Approval", f"{tool} waits for a person", "waiting", text, approval=hold.id)
         return Step("Approval", f"{tool} went to a person", None, None if _said_by_rules(state, hold, text) else text)
     if event["kind"] == "expired":
@@ -195,7 +196,7 @@ def _approval(state: State, event: Record, said: Record) -> Step:
     return Step("Approval", title, event["kind"], text.strip(), [("Edit", _edit(said))])
 
 
-def _said_by_rules(state: State, hold: Hold, text: str) -> bool:
+def _said_by_rules(state: State, hold: ApprovalState, text: str) -> bool:
     rulings = state.proposal(hold.proposal).rulings
     return any(text == " ".join(rule["reason"] or "" for rule in one.content.get("fired", ())) for one in rulings)
 

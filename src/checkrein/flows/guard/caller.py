@@ -7,15 +7,15 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from checkrein.config.tools import Context, ToolError
 from checkrein.core.errors import StoreError
 from checkrein.core.events import Event
-from checkrein.core.policy import Target
-from checkrein.core.tools import Context, ToolError
 from checkrein.core.values import canonical, dumps
 from checkrein.flows.guard.flow import GuardFlow, call_of
-from checkrein.flows.guard.session import Session, Verdict
+from checkrein.flows.guard.session import GuardSession, Verdict
 from checkrein.journal import queries
-from checkrein.journal.database import Taken
+from checkrein.journal.database import WriteConflict
+from checkrein.policy import Target
 from checkrein.tools.tool import TIMEOUT, Tool
 
 POLL_SECONDS = 0.1
@@ -45,7 +45,7 @@ def told(name: str, outcome: Event | Verdict) -> str:
 class Caller:
     """Its calls may overlap, on one event loop."""
 
-    def __init__(self, session: Session, *, defers: bool = False) -> None:
+    def __init__(self, session: GuardSession, *, defers: bool = False) -> None:
         """With `defers`, a read-only call's result is returned just before it is written. Call `settle` at the end."""
         self.session, self._defers = session, defers
         self._results: list[Event] = []
@@ -104,7 +104,7 @@ class Caller:
         if not self._results:
             asyncio.get_running_loop().call_later(SETTLE_SECONDS, self._settle_quietly)
         self._results.append(end)
-        return replace(end, content=dict(end.content))
+        return end.copy()
 
     def settle(self) -> None:
         """Write the results that are still in memory, and let go of them: a session can last for days."""
@@ -116,5 +116,5 @@ class Caller:
 
     def _settle_quietly(self) -> None:
         # They stay pending, and the next call meets the same fault before it runs.
-        with suppress(StoreError, Taken):
+        with suppress(StoreError, WriteConflict):
             self.settle()

@@ -2,7 +2,7 @@
 
 import re
 
-from checkrein.core.shell import Command
+from checkrein.shell import Command
 
 _LOOKING = re.compile(
     r"(runs|show|approvals|costs|receipts|report|manifest|check|doctor|policy|audit (verify|checkpoint))( .*)?",

@@ -4,18 +4,19 @@ from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any, NamedTuple
 
-from checkrein.core.events import Event, Stop
+from checkrein.core.events import Event
 from checkrein.core.findings import Call, Evidence
+from checkrein.core.status import Stop
 from checkrein.flows.guard.flow import Calls
-from checkrein.flows.guard.session import Session
+from checkrein.flows.guard.session import GuardSession
 from checkrein.gates import protect
-from checkrein.gates.gate import Scene
+from checkrein.gates.gate import GateContext
 from checkrein.gates.runner import run_gates
-from checkrein.gates.verdict import passed, sign_offs, spell_failures
+from checkrein.gates.verdict import format_failures, passed, sign_offs
 from checkrein.journal import queries
-from checkrein.journal.database import Taken
-from checkrein.kernel.petitions import KEY
+from checkrein.journal.database import WriteConflict
 from checkrein.kernel.run import Run
+from checkrein.kernel.standalone_approval import KEY
 from checkrein.kernel.switch import run_is_off
 
 MOST_CLASHES = 3
@@ -28,7 +29,7 @@ class Ending(NamedTuple):
     """For the person, where the stop is let through though the work is not done."""
 
 
-async def end(session: Session, answer: str, heard: dict[str, str]) -> Ending:
+async def end(session: GuardSession, answer: str, heard: dict[str, str]) -> Ending:
     """`heard` is as in a call. An agent's other calls can come between, and then the work is checked afresh."""
     clashes = 0
     while True:
@@ -36,11 +37,11 @@ async def end(session: Session, answer: str, heard: dict[str, str]) -> Ending:
             return await _end(session, answer, heard)
         except BaseException as error:
             session.forget()
-            if not isinstance(error, Taken) or (clashes := clashes + 1) > MOST_CLASHES:
+            if not isinstance(error, WriteConflict) or (clashes := clashes + 1) > MOST_CLASHES:
                 raise
 
 
-async def _end(session: Session, answer: str, heard: dict[str, str]) -> Ending:
+async def _end(session: GuardSession, answer: str, heard: dict[str, str]) -> Ending:
     run, config = session.run, session.flow.config
     last = run.state.events[-1]
     if heard and (first := last.content.get("heard")) and first["turn"] == heard["turn"] and first != heard:
@@ -54,7 +55,7 @@ async def _end(session: Session, answer: str, heard: dict[str, str]) -> Ending:
     told, more = list(_told(run)), {"heard": heard} if heard else {}
     reason = run.kernel.secrets.scrub(stop.reason)
     if stop.status == "done":
-        run.record("stopped", {"status": "done", "cause": stop.cause}, {"reason": reason} | more)
+        run.record_raw("stopped", {"status": "done", "cause": stop.cause}, {"reason": reason} | more)
         run.commit()
         return Ending()
     # Only a person can answer an approval, so the agent hears of each once.
@@ -62,14 +63,14 @@ async def _end(session: Session, answer: str, heard: dict[str, str]) -> Ending:
     most, watching = config.limits.verify_attempts, config.watch_only and stop.cause == "findings"
     if news and not watching and not given_up and len(told) + 1 < most:
         text = f"The work is not done. Mend this, then stop again.\n{reason}" if stop.cause == "findings" else reason
-        run.record("told", {"about": "findings", "waits_for": stop.waits_for}, {"text": text} | more)
+        run.record_raw("told", {"about": "findings", "waits_for": stop.waits_for}, {"text": text} | more)
         run.commit()
         return Ending(findings=text)
     if stop.cause == "findings":
         why = "the guard only watches" if watching else f"guard.limits.verify_attempts is {most}"
         reason = f"The gates did not pass, and {why}. {reason}"
     cause = "attempts" if news or stop.waits_for else "halted"
-    run.record("stopped", {"status": "unverified", "cause": cause}, {"reason": reason} | more)
+    run.record_raw("stopped", {"status": "unverified", "cause": cause}, {"reason": reason} | more)
     run.commit()
     return Ending(note=f"The work is unverified. {reason}")
 
@@ -83,7 +84,7 @@ def _told(run: Run) -> Iterator[Event]:
             yield event
 
 
-async def _review(session: Session) -> Stop | None:
+async def _review(session: GuardSession) -> Stop | None:
     """None if nothing protected has changed, or a person has approved these very changes."""
     run, flow = session.run, session.flow
     started = run.state.started.content
@@ -97,15 +98,15 @@ async def _review(session: Session) -> Stop | None:
     approved = dict(_approved(run))
     if not (changed := {name: new for name, new in changed.items() if approved.get(name, "") != new}):
         return None
-    shown = protect.spell_changes(changed, before)
+    shown = protect.format_changes(changed, before)
     reason = "Files that the guard protects have changed since the agent's session began."
     content = {"what": "protected files", "args": shown, "reason": reason}
     asked = await flow.petitions.put(run.kernel, session.actor, [run.id, changed], content, session=run.id)
-    hold, listed = asked.state.proposal(KEY).hold, ", ".join(f"{name} ({how})" for name, how in shown.items())
+    hold, listed = asked.state.proposal(KEY).approval, ", ".join(f"{name} ({how})" for name, how in shown.items())
     assert hold is not None
     if asked.state.status == "done":
         facts = {"about": "protected", "approval": hold.id}
-        run.record("told", facts, {"text": f"Approved as they are: {listed}.", "wrote": changed})
+        run.record_raw("told", facts, {"text": f"Approved as they are: {listed}.", "wrote": changed})
         return None
     if asked.state.status == "rejected":
         return Stop("unverified", f"A person wants these protected files put back: {listed}.", cause="findings")
@@ -122,7 +123,7 @@ def _approved(run: Run) -> Iterator[tuple[str, Any]]:
             yield from run.state.proposal(event.facts["proposal"]).rulings[0].content["call"].get("wrote", {}).items()
 
 
-async def _verify(session: Session, answer: str) -> Stop:
+async def _verify(session: GuardSession, answer: str) -> Stop:
     run, flow = session.run, session.flow
     if not flow.config.verify:
         return flow.standing()._replace(cause="unchecked")
@@ -130,11 +131,11 @@ async def _verify(session: Session, answer: str) -> Stop:
     calls = [Call(**view) for view in Calls.of(run.state).views]
     # Only a run with a goal goes without earlier results, which an agent's hands may have made stale.
     evidence = deepcopy(Evidence(flow.project.root, "", run.state.started.content["input"], answer, calls))
-    scene = Scene(run, evidence, flow.config.limits)
+    scene = GateContext(run, evidence, flow.config.limits)
     results = await run_gates(flow.gates, flow.config.verify, scene)
     if waiting := sign_offs(results):
         commands = " and ".join(f"checkrein approve {approval}" for approval in waiting.waits_for or ())
         return waiting._replace(reason=f"{waiting.reason} Ask the user to run: {commands}")
-    if failures := spell_failures(results):
+    if failures := format_failures(results):
         return next(iter(scene.halts), None) or Stop("unverified", failures, cause="findings")
     return passed(results, "work")

@@ -2,22 +2,22 @@
 
 from typing import Any
 
+from checkrein.config import Config
+from checkrein.config.guard import GuardConfig
 from checkrein.core.actors import ACTOR_SCHEMA
-from checkrein.core.config import Config
-from checkrein.core.config.guard import GuardConfig
 from checkrein.core.errors import InputError
-from checkrein.core.events import Stop
 from checkrein.core.ladder import Rung
-from checkrein.core.policy import Target
 from checkrein.core.state import State
-from checkrein.core.transcript import CALL_STATUSES
+from checkrein.core.status import Stop
 from checkrein.files.code import Sources
-from checkrein.flows.guard.bounds import Bounds
+from checkrein.flows.agent.transcript import CALL_STATUSES
+from checkrein.flows.guard.self_protection import SelfProtection
 from checkrein.gates.gate import Gates
 from checkrein.kernel.cases import Case
 from checkrein.kernel.flow import Flow
-from checkrein.kernel.petitions import Petition
 from checkrein.kernel.run import Run
+from checkrein.kernel.standalone_approval import StandaloneApproval
+from checkrein.policy import Target
 from checkrein.tools.tool import Tool
 from checkrein.tools.workspace.catalog import COMMAND, PATH, shows_commands
 
@@ -39,7 +39,7 @@ class GuardFlow(Flow):
 
     def __init__(self, project: Config, sources: Sources, gates: Gates) -> None:
         self.name, self.config, self.project, self.sources, self.gates = GUARD, project.guard, project, sources, gates
-        self.bounds, self.petitions = Bounds(project, sources, gates), Petition(GUARD, project.guard)
+        self.bounds, self.petitions = SelfProtection(project, sources, gates), StandaloneApproval(GUARD, project.guard)
         self._targets: dict[tuple[str, Rung], Target] = {}
         named = {name for entry in (*project.rules, *project.allow) for name in entry.on}
         # A project that guards nothing keeps these names out of its policy, and out of its hints.

@@ -10,13 +10,13 @@ from typing import Any
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
+from checkrein.config.tools import Context
 from checkrein.core.actors import Actor
 from checkrein.core.errors import ConfigError
-from checkrein.core.tools import Context
 from checkrein.core.values import to_value
 from checkrein.flows.guard.caller import Caller, target_of, told
 from checkrein.flows.guard.flow import OURS
-from checkrein.flows.guard.session import Session, Verdict
+from checkrein.flows.guard.session import GuardSession, Verdict
 from checkrein.flows.project import Project
 from checkrein.kernel.functions import signature_of
 from checkrein.kernel.threads import background_loop, blocking, on_loop
@@ -85,5 +85,7 @@ class Functions:
         key = (os.getpid(), session, actor.id, actor.tenant, *sorted(actor.groups))
         if (caller := self._callers.get(key)) is None:
             id = uuid4().hex if session is None else session
-            caller = self._callers[key] = Caller(Session(self._project.kernel, self._project.guard, HOST, id, actor))
+            caller = self._callers[key] = Caller(
+                GuardSession(self._project.kernel, self._project.guard, HOST, id, actor)
+            )
         return caller

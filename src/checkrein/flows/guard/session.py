@@ -9,18 +9,19 @@ from itertools import islice, starmap
 from typing import Any, Literal, NamedTuple
 
 from checkrein.core.actors import Actor
-from checkrein.core.events import Event, Stop
+from checkrein.core.events import Event
 from checkrein.core.state import State
+from checkrein.core.status import Stop
 from checkrein.flows.guard.flow import GUARD, Calls, GuardFlow
 from checkrein.journal import queries
-from checkrein.journal.database import Taken
-from checkrein.journal.queries import Request
+from checkrein.journal.database import WriteConflict
+from checkrein.journal.queries import RequestVersion
 from checkrein.kernel.authority import approvers, still_needed
-from checkrein.kernel.cases import Case, explain, rule, turned_down
+from checkrein.kernel.cases import Case, explain, refusal_of, rule
 from checkrein.kernel.effects import Effect, act
-from checkrein.kernel.parts import Kernel
-from checkrein.kernel.petitions import KEY
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
+from checkrein.kernel.standalone_approval import KEY
 from checkrein.kernel.starts import request_key
 from checkrein.kernel.switch import run_is_off
 
@@ -35,7 +36,7 @@ class Verdict(NamedTuple):
     approval: str | None = None
 
 
-class Session:
+class GuardSession:
     """Keep one for as long as the session lasts, and a call costs the same however many came before."""
 
     def __init__(
@@ -60,7 +61,7 @@ class Session:
             if not earlier or (run := Run.load(self.kernel, earlier[0].run)).state.pruned:
                 content = {"input": {"host": self._host}, **self._opening()}
                 run = Run.start(self.kernel, GUARD, GUARD, self.actor, content, host=self._host)
-                claim = Request(len(earlier) + 1, "", "", run.id)
+                claim = RequestVersion(len(earlier) + 1, "", "", run.id)
                 run.with_first_commit = partial(queries.claim_requests, claims={self._key: claim})
             # No process advances it, so there is none to fence out but by the sequence of its events.
             run.live = run.claimed = True
@@ -75,7 +76,7 @@ class Session:
         run = self.run
         if run.state.stopped is None or run.state.stopped.facts.get("cause") != "open":
             standing = self.flow.standing()
-            run.record("stopped", {"status": standing.status, "cause": standing.cause}, {"reason": standing.reason})
+            run.record_raw("stopped", {"status": standing.status, "cause": standing.cause}, {"reason": standing.reason})
         return run
 
     def begin(self) -> None:
@@ -85,7 +86,7 @@ class Session:
                 self.open().commit()
         except BaseException as error:
             self.forget()
-            if not isinstance(error, Taken):
+            if not isinstance(error, WriteConflict):
                 raise
 
     async def judge(self, call: dict[str, Any], *parts: dict[str, Any], can_ask: bool = False) -> Verdict:
@@ -108,7 +109,7 @@ class Session:
                 return verdict._replace(reason=self.kernel.secrets.scrub(verdict.reason))
             except BaseException as error:
                 self.forget()
-                if not isinstance(error, Taken):
+                if not isinstance(error, WriteConflict):
                     raise
 
     async def perform(
@@ -139,7 +140,7 @@ class Session:
                 self._close(run, case, verdict)
                 run.commit()
                 return verdict
-            except Taken:
+            except WriteConflict:
                 self.forget()
                 if (intent := run.state.proposal(case.key).intent) and intent.seq <= run.head.seq:
                     raise
@@ -162,7 +163,7 @@ class Session:
         cases, raised = [case for case, _ in ruled], [pair for pair in ruled if pair[1].rung != "auto_approve"]
         if not raised or self.flow.config.watch_only:
             return run, cases, Verdict("passed")
-        if stop := next(filter(None, starmap(turned_down, raised)), None):
+        if stop := next(filter(None, starmap(refusal_of, raised)), None):
             return run, cases, Verdict("rejected", stop.reason)
         if off := run_is_off(run, queries.switches(self.kernel.journal.database), *(case.tool for case in cases)):
             return run, cases, Verdict("rejected", off.reason)
@@ -190,31 +191,31 @@ class Session:
             if earlier.status == "rejected":
                 return bool(earlier.started.facts["session"] != run.id)
             proposal = earlier.proposal(KEY)
-            if proposal.hold is None or proposal.intent is not None or earlier.pruned:
+            if proposal.approval is None or proposal.intent is not None or earlier.pruned:
                 return True
-            late = (proposal.hold.opened.facts["expires"] or "never") <= self.kernel.clock.stamp()
-            return late or bool(still_needed(earlier, groups, proposal.vouched))
+            late = (proposal.approval.opened.facts["expires"] or "never") <= self.kernel.clock.stamp()
+            return late or bool(still_needed(earlier, groups, proposal.approved))
 
         while True:
             asked = await self.flow.petitions.put(
                 self.kernel, self.actor, about, content, again=used_up, session=run.id, rules=rules
             )
-            state, hold = asked.state, asked.state.proposal(KEY).hold
-            if hold and state.open_holds:
+            state, hold = asked.state, asked.state.proposal(KEY).approval
+            if hold and state.open_approvals:
                 return Verdict("held", reason, hold.id)
             if state.status == "rejected" and state.stopped and not used_up(state):
                 return Verdict("rejected", state.stopped.content.get("reason", "A person turned this call down."))
             if hold and state.status == "done" and not used_up(state):
                 # Of two calls that would use one approval, the second finds its sequence number taken.
-                with suppress(Taken):
-                    asked.record("intended", {"proposal": KEY, "tool": call["tool"], "repeatable": False})
+                with suppress(WriteConflict):
+                    asked.record_raw("intended", {"proposal": KEY, "tool": call["tool"], "repeatable": False})
                     asked.commit()
                     return Verdict("passed", approval=hold.id)
 
     def _close(self, run: Run, case: Case, verdict: Verdict) -> None:
         facts = {"proposal": case.key, "tool": case.tool, "outcome": verdict.outcome}
         facts |= {"approval": verdict.approval} if verdict.approval else {}
-        run.record("returned", facts, {"problem": verdict.reason} if verdict.reason else {})
+        run.record_raw("returned", facts, {"problem": verdict.reason} if verdict.reason else {})
 
 
 def _has_just_passed(run: Run, call: dict[str, Any]) -> bool:

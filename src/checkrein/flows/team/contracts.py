@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from checkrein.core.config import TeamConfig
+from checkrein.config import TeamConfig
 from checkrein.core.contracts import Contract
 from checkrein.core.schemas import closed
 

@@ -3,18 +3,19 @@
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
-from checkrein.core import course
-from checkrein.core.config import TeamConfig
+from checkrein.config import TeamConfig
+from checkrein.config.tools import Context
 from checkrein.core.errors import CheckreinError, ConfigError
-from checkrein.core.events import Event, Stop
-from checkrein.core.results import result_of
-from checkrein.core.tools import Context
-from checkrein.flows.loop import children
+from checkrein.core.events import Event
+from checkrein.core.status import Stop
+from checkrein.flows.agent import children
+from checkrein.flows.results import result_of
+from checkrein.flows.team import team_progress
 from checkrein.flows.team.member import Member
 from checkrein.flows.team.repo import Repo
-from checkrein.journal.database import Taken
+from checkrein.journal.database import WriteConflict
 from checkrein.kernel.cases import UNRULED, Case
-from checkrein.kernel.effects import Passing, Returned, act
+from checkrein.kernel.effects import HarnessFault, RawResult, act
 from checkrein.kernel.run import Run
 
 READING_ROOM = "base"
@@ -33,16 +34,18 @@ class Cycle:
     def tiers(self) -> list[str]:
         """The models to try, in order."""
         models = self.config.models
-        return list(course.TIERS[course.complexity(self.run.state) == "complex" or models.light == models.heavy :])
+        return list(
+            team_progress.TIERS[team_progress.complexity(self.run.state) == "complex" or models.light == models.heavy :]
+        )
 
-    async def step(self, key: str, tool: str, do: Callable[[], Awaitable[Returned | Stop]]) -> Event | Stop:
-        async def effect(_: Context) -> Returned | Stop:
+    async def step(self, key: str, tool: str, do: Callable[[], Awaitable[RawResult | Stop]]) -> Event | Stop:
+        async def effect(_: Context) -> RawResult | Stop:
             try:
                 return await do()
-            except (CheckreinError, Taken) as error:
-                raise Passing(error) from None
+            except (CheckreinError, WriteConflict) as error:
+                raise HarnessFault(error) from None
 
-        facts = {"basis": "approval"} if self.run.state.holds else None
+        facts = {"basis": "approval"} if self.run.state.approvals else None
         acted = await act(self.run, Case(key, tool, UNRULED, {}, "", repeatable=True), effect, facts=facts)
         if self.run.live:
             self.run.commit()
@@ -56,14 +59,14 @@ class Cycle:
     async def consult(self, key: str, name: str, tier: str, goal: str) -> Event | Stop:
         """A chair or the planner, who only read."""
 
-        async def do() -> Returned | Stop:
+        async def do() -> RawResult | Stop:
             return await self.employ(key, name, tier, goal, READING_ROOM, self.terms["base"])
 
         return await self.step(key, f"{self.run.state.name}.{name}", do)
 
     async def employ(
         self, key: str, name: str, tier: str, goal: str, worktree: str, base: str, task: str = "", **terms: Any
-    ) -> Returned | Stop:
+    ) -> RawResult | Stop:
         """Start a member's run in a worktree at `base`, or go on with it."""
         member, model, state = self.member(name), getattr(self.config.models, tier), self.run.state
 
@@ -84,7 +87,7 @@ class Cycle:
         if isinstance(told := children.report(ended), Stop):
             return told
         content = {name: value for name, value in told.content.items() if name != "calls"}
-        return Returned(
+        return RawResult(
             told.outcome, told.facts | {"status": ended.status, "model": ended.started.facts["model"]}, content
         )
 

@@ -3,44 +3,44 @@
 from collections.abc import Mapping
 from typing import Any
 
-from checkrein.core import course
+from checkrein.config import Config, TeamConfig
 from checkrein.core.actors import ACTOR_SCHEMA
-from checkrein.core.config import Config, TeamConfig
 from checkrein.core.contracts import require
-from checkrein.core.course import PLAN, TRIAGE
 from checkrein.core.errors import ConfigError, InputError
-from checkrein.core.events import RESUMABLE, Event, Stop
+from checkrein.core.events import Event
 from checkrein.core.ladder import Rung
 from checkrein.core.money import to_nanos, to_usd
-from checkrein.core.policy import Target
 from checkrein.core.prompts import Message
 from checkrein.core.state import State
+from checkrein.core.status import RESUMABLE, Stop
 from checkrein.files.code import Sources
 from checkrein.files.config import blame
-from checkrein.flows.loop.agent import ANY_OBJECT
-from checkrein.flows.manifest import Described, Outline
-from checkrein.flows.team import briefs
+from checkrein.flows.agent.agent import ANY_OBJECT
+from checkrein.flows.manifest import ConfiguredFlow, FlowOutline
+from checkrein.flows.team import prompts, team_progress
 from checkrein.flows.team.contracts import OPINION, RATING, plan_contract
 from checkrein.flows.team.cycle import Cycle, first_of
 from checkrein.flows.team.member import Member
 from checkrein.flows.team.outline import outline_of
 from checkrein.flows.team.repo import clear_away, starting_point
+from checkrein.flows.team.team_progress import PLAN, TRIAGE
 from checkrein.flows.team.work import Work
 from checkrein.gates import frozen
 from checkrein.gates.gate import Gates
-from checkrein.kernel.answers import cancel_children
+from checkrein.kernel.approvals import cancel_children
 from checkrein.kernel.ask import Question, ask, prepare
 from checkrein.kernel.authority import authorise
-from checkrein.kernel.cases import Case, as_asked, rule, turned_down
+from checkrein.kernel.cases import Case, as_asked, refusal_of, rule
 from checkrein.kernel.flow import Editable
-from checkrein.kernel.parts import Kernel
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
-from checkrein.kernel.starts import Asking, admit, admit_text, start
+from checkrein.kernel.starts import StartOptions, admit, admit_text, start
 from checkrein.kernel.threads import together
+from checkrein.policy import Target
 from checkrein.sandbox import readiness
 
 
-class TeamFlow(Described):
+class TeamFlow(ConfiguredFlow):
     kind = "team"
     config: TeamConfig
 
@@ -70,7 +70,7 @@ class TeamFlow(Described):
         return True
 
     async def advance(self, run: Run) -> Stop:
-        if run.shift and not run.state.asked:
+        if run.lease and not run.state.asked:
             await self._get_ready(run.kernel)
         cycle = Cycle(run, self.config, self.members)
         stop = await self._triage(run) or await self._council(cycle) or await self._plan(cycle) or self._approval(run)
@@ -87,26 +87,26 @@ class TeamFlow(Described):
         await clear_away(kernel)
 
     async def _triage(self, run: Run) -> Stop | None:
-        if course.complexity(run.state):
+        if team_progress.complexity(run.state):
             return None
-        config, demand = self.config, [Message("user", briefs.demand(run.state))]
-        instructions = f"{config.instructions}\n\n{briefs.TRIAGE}".strip()
+        config, demand = self.config, [Message("user", prompts.demand(run.state))]
+        instructions = f"{config.instructions}\n\n{prompts.TRIAGE}".strip()
         answered = await ask(run, Question(TRIAGE, config.model, instructions, demand, RATING, config.limits, TRIAGE))
         if isinstance(answered, Stop):
             return answered
         case = self.case(run.state, TRIAGE)
-        return turned_down(case, rule(run, case))
+        return refusal_of(case, rule(run, case))
 
     async def _council(self, cycle: Cycle) -> Stop | None:
         """No chair sees another's opinion."""
         state = cycle.run.state
-        chairs = state.started.content["council"] if course.complexity(state) == "complex" else []
-        goal = briefs.for_a_chair(state)
+        chairs = state.started.content["council"] if team_progress.complexity(state) == "complex" else []
+        goal = prompts.for_a_chair(state)
         sat = await together(cycle.consult(f"council {chair}", f"council.{chair}", "heavy", goal) for chair in chairs)
         return first_of(sat)
 
     async def _plan(self, cycle: Cycle) -> Stop | None:
-        goal = briefs.for_the_planner(cycle.run.state, self.config)
+        goal = prompts.for_the_planner(cycle.run.state, self.config)
         for tier in cycle.tiers:
             drafted = await cycle.consult(f"planning {tier}", self.config.planner, tier, goal)
             if not isinstance(drafted, Event):
@@ -127,12 +127,12 @@ class TeamFlow(Described):
         values = {"demand": started["goal"], "input": started["input"], "actor": state.actor.for_rules()}
         if key == TRIAGE:
             return self._rating_case(values | ({"answer": answer} if (answer := state.answer(TRIAGE)) else {}))
-        values |= {PLAN: course.plan(state), "complexity": course.complexity(state)}
+        values |= {PLAN: team_progress.plan(state), "complexity": team_progress.complexity(state)}
         cap = to_nanos(self.config.limits.usd)
         preview = {
             "demand": started["goal"],
             "complexity": values["complexity"],
-            "minutes": course.minutes(state),
+            "minutes": team_progress.minutes(state),
             "gates": started["verify"],
             "spent_usd": to_usd(state.cost or 0),
             "most_usd": to_usd(cap),
@@ -164,10 +164,10 @@ class TeamFlow(Described):
         plan = require(self.plan, values.get(PLAN), PLAN)
         return self._plan_case(known | {PLAN: plan, "complexity": values.get("complexity", "simple")})
 
-    def outline(self) -> Outline:
+    def outline(self) -> FlowOutline:
         return outline_of(self)
 
-    async def run(self, kernel: Kernel, goal: str, given: object, asking: Asking) -> tuple[Run, bool]:
+    async def run(self, kernel: Kernel, goal: str, given: object, asking: StartOptions) -> tuple[Run, bool]:
         if asking.again:
             raise InputError("each demand is a run of its own, so --again means nothing for a team")
         config, goal = self.config, admit_text(kernel, goal, "the demand")

@@ -5,11 +5,11 @@ from contextlib import asynccontextmanager
 from copy import copy
 from typing import Any, Self
 
-from checkrein.core.config import Config, MemberConfig
+from checkrein.config import Config, MemberConfig
 from checkrein.core.contracts import Contract
-from checkrein.core.events import Stop
+from checkrein.core.status import Stop
 from checkrein.files.code import Sources
-from checkrein.flows.agent import AgentFlow
+from checkrein.flows.agent.loop import AgentFlow
 from checkrein.flows.team.contracts import plan_contract
 from checkrein.flows.team.repo import Repo
 from checkrein.gates import frozen

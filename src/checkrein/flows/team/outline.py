@@ -4,20 +4,20 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
 
 from checkrein.core.contracts import Contract
-from checkrein.core.manifest import shape
-from checkrein.flows.loop.outline import equipment, gate_uses, steps_of
-from checkrein.flows.manifest import Outline, Step, unplaced
+from checkrein.flows.agent.outline import equipment, gate_uses, steps_of
+from checkrein.flows.manifest import ActionOutline, FlowOutline, unplaced
 from checkrein.flows.team.member import Member
 from checkrein.gates.runner import with_needs
+from checkrein.manifest import schema
 
 if TYPE_CHECKING:
     from checkrein.flows.team.flow import TeamFlow
 
 
-def outline_of(flow: "TeamFlow") -> Outline:
+def outline_of(flow: "TeamFlow") -> FlowOutline:
     config, members = flow.config, [member for _, member in sorted(flow.members.items())]
     required = set(with_needs(flow.gates, config.verify))
-    team = shape.Team(
+    team = schema.TeamManifest(
         repo=unplaced(config.repo),
         untrusted_goal=config.untrusted_goal,
         heavy_models=[],
@@ -34,16 +34,16 @@ def outline_of(flow: "TeamFlow") -> Outline:
         for step in steps_of((flow.name, member.name), member.toolbox)
     ]
     rating, plan = flow.targets
-    steps = [Step(rating, None, changes=False), Step(plan, None, always_held=True)]
+    steps = [ActionOutline(rating, None, changes=False), ActionOutline(plan, None, always_held=True)]
     steps += sorted(calls, key=lambda step: step.name)
     judges = sorted({gate.model for gate in (*team.gates, *team.other_gates) if gate.model})
-    return Outline("teams", Contract({}), flow.plan, steps, team=team, other_models=judges, sandboxed=True)
+    return FlowOutline("teams", Contract({}), flow.plan, steps, team=team, other_models=judges, sandboxed=True)
 
 
-def _member(flow: "TeamFlow", member: Member) -> shape.Member:
+def _member(flow: "TeamFlow", member: Member) -> schema.MemberManifest:
     config = member.config
     part: Literal["chair", "planner", "role"] = "planner" if config.role == flow.config.planner else "role"
-    return shape.Member(
+    return schema.MemberManifest(
         name=member.name,
         part="chair" if member.name.startswith(f"{flow.name}.council.") else part,
         instructions=config.instructions.removeprefix(flow.config.instructions).strip(),

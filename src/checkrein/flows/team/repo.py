@@ -15,10 +15,10 @@ from functools import partial
 from pathlib import Path
 
 from checkrein.core.errors import CheckreinError, ConfigError
-from checkrein.core.events import RESUMABLE
+from checkrein.core.status import RESUMABLE
 from checkrein.core.values import to_text
 from checkrein.files.environment import inheritable
-from checkrein.kernel.parts import Kernel
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 from checkrein.kernel.threads import call_blocking
 from checkrein.sandbox import Area

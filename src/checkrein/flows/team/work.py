@@ -5,20 +5,19 @@ from collections import defaultdict
 from functools import partial
 from typing import Any
 
-from checkrein.core import course
-from checkrein.core.course import DELIVERY, WHOLE
-from checkrein.core.events import RESUMABLE, Status, Stop
 from checkrein.core.findings import Evidence
+from checkrein.core.status import RESUMABLE, Status, Stop
 from checkrein.files.globs import Globs
-from checkrein.flows.team import briefs
+from checkrein.flows.team import prompts, team_progress
 from checkrein.flows.team.cycle import Cycle, first_of
+from checkrein.flows.team.team_progress import DELIVERY, WHOLE
 from checkrein.gates import frozen
-from checkrein.gates.gate import Scene
+from checkrein.gates.gate import GateContext
 from checkrein.gates.runner import run_gates
-from checkrein.gates.verdict import sign_offs, spell_failures
+from checkrein.gates.verdict import format_failures, sign_offs
 from checkrein.kernel.authority import authorise
-from checkrein.kernel.cases import for_a_person, rule
-from checkrein.kernel.effects import Returned
+from checkrein.kernel.cases import human_case, rule
+from checkrein.kernel.effects import RawResult
 from checkrein.kernel.threads import together
 
 Commit = str
@@ -28,7 +27,7 @@ Task = dict[str, Any]
 class Work:
     def __init__(self, cycle: Cycle) -> None:
         self.cycle, self.run, self.repo = cycle, cycle.run, cycle.repo
-        planned = (course.plan(self.run.state) or {})["tasks"]
+        planned = (team_progress.plan(self.run.state) or {})["tasks"]
         self.tasks: dict[str, Task] = {task["id"]: task | {"number": n} for n, task in enumerate(planned, 1)}
         self.ends: dict[str, Commit | Stop] = {}
         self._ended = {id: asyncio.Event() for id in self.tasks}
@@ -74,7 +73,7 @@ class Work:
         """What the light model cannot finish goes to the heavy one, which starts from a clean worktree."""
         problem = None
         for tier in self.cycle.tiers:
-            key, goal = course.attempt(task["number"], tier), briefs.for_a_task(self.run.state, task, problem)
+            key, goal = team_progress.attempt(task["number"], tier), prompts.for_a_task(self.run.state, task, problem)
             done = await self._by_role(key, task, tier, goal, base, [base], str(task["number"]))
             if not isinstance(done, Stop) or done.cause != "task":
                 return done
@@ -87,7 +86,7 @@ class Work:
     ) -> Commit | Stop:
         worktree, role = key.replace(" ", "-"), task["role"]
 
-        async def do() -> Returned | Stop:
+        async def do() -> RawResult | Stop:
             verify = self._gates(task)
             ended = await self.cycle.employ(key, role, tier, goal, worktree, base, label, verify=verify, **terms)
             if isinstance(ended, Stop) or ended.outcome != "ok":
@@ -118,9 +117,9 @@ class Work:
         """A conflict goes back to the task's role, and from there to a person."""
         pair = f"{task['number']} into {ours[:12]}"
 
-        async def do() -> Returned:
+        async def do() -> RawResult:
             commit, conflicts = await self.repo.merge(f"merge-{pair.replace(' ', '-')}", ours, theirs, task["title"])
-            return Returned("conflict" if conflicts else "ok", {"made": commit}, {"conflicts": conflicts})
+            return RawResult("conflict" if conflicts else "ok", {"made": commit}, {"conflicts": conflicts})
 
         async with self._merging[pair]:
             if isinstance(merged := await self.cycle.step(f"merge {pair}", "merge", do), Stop):
@@ -131,7 +130,7 @@ class Work:
             if not files:
                 return Commit(base)
             task = self._owner(files, task)
-            goal, label = briefs.for_a_conflict(task, files), f"merge {task['number']}"
+            goal, label = prompts.for_a_conflict(task, files), f"merge {task['number']}"
             mended = await self._by_role(
                 f"conflict {pair}", task, "heavy", goal, base, [ours, theirs], label, conflicts=files
             )
@@ -151,17 +150,17 @@ class Work:
         shown = {"task": task["id"], "files": files, "folder": str(self.repo.area(worktree).root)}
         why = f"{task['role']} could not resolve a conflict. Edit these files in the folder, then approve."
 
-        async def do() -> Returned:
+        async def do() -> RawResult:
             await self.repo.stage(worktree, parents[0], lambda _: True)
             if marked := await self.repo.marked(worktree, files):
-                return Returned("conflict", {}, {"problem": f"Conflict markers are left in: {', '.join(marked)}."})
+                return RawResult("conflict", {}, {"problem": f"Conflict markers are left in: {', '.join(marked)}."})
             made = await self.repo.commit(worktree, parents, f"Merge: {task['title']}", "a person")
-            return Returned("ok", {"made": made}, {})
+            return RawResult("ok", {"made": made}, {})
 
         attempt, problem = 0, ""
         while True:
             attempt += 1
-            case = for_a_person(f"unresolved {pair} {attempt}", "merge conflict", shown, f"{problem} {why}".strip())
+            case = human_case(f"unresolved {pair} {attempt}", "merge conflict", shown, f"{problem} {why}".strip())
             if stop := authorise(self.run, self.cycle.config, case, rule(self.run, case)):
                 return stop
             if isinstance(mended := await self.cycle.step(f"mended {pair} {attempt}", "merge", do), Stop):
@@ -173,19 +172,19 @@ class Work:
     async def _verify(self, commit: Commit) -> Stop | None:
         kernel, terms = self.run.kernel, self.cycle.terms
 
-        async def do() -> Returned | Stop:
+        async def do() -> RawResult | Stop:
             await self.repo.check_out(WHOLE, commit)
             anyone, area = next(iter(self.cycle.members.values())), self.repo.area(WHOLE)
             gates = frozen.thaw(terms["gates"], anyone.gates, kernel, anyone.toolbox.sources)
-            claim = (course.plan(self.run.state) or {})["summary"]
+            claim = (team_progress.plan(self.run.state) or {})["summary"]
             evidence = Evidence(
                 area.root, terms["goal"], terms["input"], claim, diff=await self.repo.diff(WHOLE, terms["base"])
             )
-            scene = Scene(self.run, evidence, self.cycle.config.limits, sandbox=anyone.sandbox_for(area))
+            scene = GateContext(self.run, evidence, self.cycle.config.limits, sandbox=anyone.sandbox_for(area))
             results = await run_gates(gates, self._gates(*self.tasks.values()), scene)
-            if failures := spell_failures(results):
-                return first_of([*scene.halts, sign_offs(results)]) or Returned("failed", {}, {"problem": failures})
-            return Returned("ok", {}, {"value": [result.gate for result in results if result.blocking]})
+            if failures := format_failures(results):
+                return first_of([*scene.halts, sign_offs(results)]) or RawResult("failed", {}, {"problem": failures})
+            return RawResult("ok", {}, {"value": [result.gate for result in results if result.blocking]})
 
         if isinstance(checked := await self.cycle.step(WHOLE, "gates", do), Stop):
             return checked
@@ -193,6 +192,6 @@ class Work:
             return None
         return Stop("unverified", f"Each task passed its gates, and the whole did not. {checked.content['problem']}")
 
-    async def _deliver(self, commit: Commit, branch: str) -> Returned:
+    async def _deliver(self, commit: Commit, branch: str) -> RawResult:
         await self.repo.deliver(commit, branch)
-        return Returned("ok", {"branch": branch, "made": commit}, {})
+        return RawResult("ok", {"branch": branch, "made": commit}, {})

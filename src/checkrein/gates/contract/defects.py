@@ -8,11 +8,11 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-from checkrein.core.config import Defect
+from checkrein.config import Defect
 from checkrein.core.schemas import Schema, resolve
-from checkrein.core.values import quote, spell_path
+from checkrein.core.values import format_path, quote
 from checkrein.files.documents import read_text
-from checkrein.files.front_matter import Data, read_data
+from checkrein.files.front_matter import FileData, read_data
 from checkrein.files.globs import Globs
 from checkrein.gates.contract.places import ABSENT, Place, get, put, values_at
 from checkrein.gates.contract.vocabulary import Vocabulary, folded
@@ -29,7 +29,7 @@ _PAST = {"minimum": -1, "maximum": 1, "exclusiveMinimum": 0, "exclusiveMaximum":
 @dataclass(frozen=True, slots=True)
 class _Sample:
     name: str
-    data: Data
+    data: FileData
 
     @property
     def value(self) -> Any:
@@ -37,7 +37,7 @@ class _Sample:
 
     def spoiled(self, place: Place, new: Any, what: str, complaint: str) -> Defect:
         text = self.data.rewritten([put(self.value, place, new), *self.data.values[1:]])
-        field = spell_path(place) or "it"
+        field = format_path(place) or "it"
         return Defect(name=f"{field} {what}", file=self.name, write=text, expect=f"{field} {complaint}")
 
 

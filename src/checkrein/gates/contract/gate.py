@@ -6,8 +6,8 @@ import re
 from functools import partial
 from pathlib import Path
 
-from checkrein.core.config import Defect
-from checkrein.core.config.contract_gate import ContractGateConfig
+from checkrein.config import Defect
+from checkrein.config.contract_gate import ContractGateConfig
 from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError
 from checkrein.core.findings import GateBroken, Outcome
@@ -17,7 +17,7 @@ from checkrein.files.globs import Globs, digests
 from checkrein.gates.contract.defects import Deriver
 from checkrein.gates.contract.inspection import Inspection
 from checkrein.gates.contract.vocabulary import Vocabulary
-from checkrein.gates.gate import Cost, Gate, Scene
+from checkrein.gates.gate import Gate, GateContext, GateCost
 from checkrein.kernel.progress import progress
 from checkrein.kernel.threads import call_blocking
 
@@ -26,7 +26,7 @@ BATCH = 2000
 
 
 class ContractGate(Gate[ContractGateConfig]):
-    cost = Cost.READING
+    cost = GateCost.READING
 
     def __init__(self, name: str, config: ContractGateConfig, sources: Sources) -> None:
         super().__init__(name, config, sources)
@@ -52,7 +52,7 @@ class ContractGate(Gate[ContractGateConfig]):
         self._vocabularies(self._root)
         return super().readiness()
 
-    async def check(self, scene: Scene) -> Outcome:
+    async def check(self, scene: GateContext) -> Outcome:
         root = scene.root
         if not (names := await call_blocking(partial(self._files, root))):
             raise GateBroken(f"no file matches {', '.join(self.config.files)}")

@@ -4,7 +4,7 @@ import json
 import re
 import tomllib
 
-from checkrein.files.front_matter import Data
+from checkrein.files.front_matter import FileData
 from checkrein.files.yaml import yaml_lines
 from checkrein.gates.contract.places import Place
 
@@ -16,7 +16,7 @@ _TOKEN = re.compile(
 
 
 class Lines:
-    def __init__(self, data: Data, document: int) -> None:
+    def __init__(self, data: FileData, document: int) -> None:
         self._above = data.before.count("\n")
         self._lines = yaml_lines(data.text, document) if data.syntax == "yaml" else _Scanner(data).lines
 
@@ -30,7 +30,7 @@ class Lines:
 class _Scanner:
     """JSON and TOML, whose parsers keep no positions. A JSON value is laid out as an inline one of TOML's."""
 
-    def __init__(self, data: Data) -> None:
+    def __init__(self, data: FileData) -> None:
         self.lines: dict[Place, int] = {}
         self._json = data.syntax == "json"
         self._tokens: list[tuple[str, int]] = []

@@ -7,9 +7,9 @@ from itertools import groupby
 from urllib.parse import unquote, urljoin, urlsplit
 
 from checkrein.core.findings import Finding
-from checkrein.gates.serving import NOT_FOUND_PAGE
 from checkrein.gates.site.browser import View
 from checkrein.gates.site.published import Site
+from checkrein.gates.static_server import NOT_FOUND_PAGE
 
 _NUMBER = re.compile(r"\d{1,3}(?:[,.'\u00a0\u202f ]\d{3})+(?!\d)|\d{1,18}")
 _TYPESET = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"", "\u00ad\u200b")

@@ -6,18 +6,18 @@ from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 
-from checkrein.core.config.site_gate import SiteGateConfig
+from checkrein.config.site_gate import SiteGateConfig
 from checkrein.core.errors import needs_extra
 from checkrein.core.findings import GateBroken, Outcome
 from checkrein.files.chromium import find_chromium
 from checkrein.files.globs import Globs, digests
-from checkrein.gates.gate import Cost, Gate, Scene
-from checkrein.gates.serving import serve
+from checkrein.gates.gate import Gate, GateContext, GateCost
+from checkrein.gates.static_server import serve
 from checkrein.kernel.threads import call_blocking
 
 
 class SiteGate(Gate[SiteGateConfig]):
-    cost = Cost.BROWSER
+    cost = GateCost.BROWSER
 
     def inputs(self) -> list[list[str]]:
         return [globs for globs in ([self.config.folder], self.config.sources, self.config.inputs) if globs]
@@ -35,7 +35,7 @@ class SiteGate(Gate[SiteGateConfig]):
                 version(library)
         return f"site, with {find_chromium()}"
 
-    async def check(self, scene: Scene) -> Outcome:
+    async def check(self, scene: GateContext) -> Outcome:
         with needs_extra("site"):
             from checkrein.gates.site import browser, checks, crawlers, sources
             from checkrein.gates.site.published import Site
@@ -69,7 +69,7 @@ class SiteGate(Gate[SiteGateConfig]):
             screenshots=[_shown(view.screenshot, scene.root) for view in views if view.screenshot],
         )
 
-    def _new_album(self, scene: Scene, folder: Path, files: frozenset[str]) -> Path:
+    def _new_album(self, scene: GateContext, folder: Path, files: frozenset[str]) -> Path:
         """Named after the site's bytes, so that an earlier result never points at pictures of another version."""
         albums = scene.run.kernel.folder / "screenshots" / self.name
         shutil.rmtree(albums, ignore_errors=True)

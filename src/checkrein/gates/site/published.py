@@ -4,10 +4,10 @@ import posixpath
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
-from checkrein.core.config.site_gate import SiteGateConfig
+from checkrein.config.site_gate import SiteGateConfig
 from checkrein.core.findings import Finding, GateBroken
-from checkrein.gates.serving import NOT_FOUND_PAGE, Built
 from checkrein.gates.site.markup import Markup
+from checkrein.gates.static_server import NOT_FOUND_PAGE, Built
 
 
 class Site(Built):

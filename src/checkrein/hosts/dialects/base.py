@@ -13,13 +13,13 @@ _TELLING = re.compile(
 )
 
 
-class Answer(NamedTuple):
+class HookAnswer(NamedTuple):
     stdout: str = ""
     stderr: str = ""
     code: int = 0
 
 
-class Message(NamedTuple):
+class HookMessage(NamedTuple):
     """What a host sent, in the same words for all."""
 
     session: str
@@ -46,28 +46,28 @@ class Dialect:
         event = str(fields.get("hook_event_name"))
         return self.moments.get(event) or ("other" if re.fullmatch(self.unruled, event) else None)
 
-    def read(self, fields: Fields) -> Message:
-        return Message(
+    def read(self, fields: Fields) -> HookMessage:
+        return HookMessage(
             text(fields, "session_id"), text(fields, "cwd"), fields.get("tool_name"), fields.get("tool_input")
         )
 
-    def allow(self) -> Answer:
+    def allow(self) -> HookAnswer:
         """Silence, since a yes would skip the host's own prompt."""
-        return Answer()
+        return HookAnswer()
 
-    def refuse(self, reason: str) -> Answer:
+    def refuse(self, reason: str) -> HookAnswer:
         return self._decide("deny", reason)
 
-    def ask(self, reason: str) -> Answer:
+    def ask(self, reason: str) -> HookAnswer:
         return self._decide("ask", reason)
 
-    def send_back(self, reason: str) -> Answer:
+    def send_back(self, reason: str) -> HookAnswer:
         """Keep the agent working."""
         return say(decision="block", reason=cut(reason))
 
-    def carry_on(self, note: str = "") -> Answer:
+    def carry_on(self, note: str = "") -> HookAnswer:
         """Let a start or a stop through, with a note for the person."""
-        return say(systemMessage=cut(note)) if note else Answer()
+        return say(systemMessage=cut(note)) if note else HookAnswer()
 
     def is_first_stop(self, fields: Fields) -> bool:
         return fields.get("stop_hook_active") is False
@@ -76,7 +76,7 @@ class Dialect:
         fields = skim(payload)
         return self.speaker(fields).moment(fields) == "stop"
 
-    def deny(self, payload: bytes, reason: str) -> Answer:
+    def deny(self, payload: bytes, reason: str) -> HookAnswer:
         """For a fault. With no journal to count attempts in, a stop is sent back only the first time."""
         fields = skim(payload)
         host = self.speaker(fields)
@@ -91,15 +91,15 @@ class Dialect:
                 return host.carry_on(reason)
             case _:
                 # Every host takes this exit for a denial, whatever the event.
-                return Answer("", cut(reason).encode(errors="replace").decode() + "\n", 2)
+                return HookAnswer("", cut(reason).encode(errors="replace").decode() + "\n", 2)
 
-    def _decide(self, decision: str, reason: str) -> Answer:
+    def _decide(self, decision: str, reason: str) -> HookAnswer:
         said = {"hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": cut(reason)}
         return say(hookSpecificOutput=said)
 
 
-def say(**fields: Any) -> Answer:
-    return Answer(json.dumps(fields) + "\n")
+def say(**fields: Any) -> HookAnswer:
+    return HookAnswer(json.dumps(fields) + "\n")
 
 
 def cut(reason: str) -> str:

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from typing import ClassVar
 
-from checkrein.hosts.dialects.base import Answer, Dialect, Fields, Message, Moment, cut, say, text
+from checkrein.hosts.dialects.base import Dialect, Fields, HookAnswer, HookMessage, Moment, cut, say, text
 
 _ASKING = ("beforeShellExecution", "beforeMCPExecution")
 
@@ -23,7 +23,7 @@ class Cursor(Dialect):
         """A tool with no event is taken for a call to come, which errs towards a ruling."""
         return "tool" if "tool_name" in fields and "hook_event_name" not in fields else super().moment(fields)
 
-    def read(self, fields: Fields) -> Message:
+    def read(self, fields: Fields) -> HookMessage:
         event, tool, args = fields.get("hook_event_name"), fields.get("tool_name"), fields.get("tool_input")
         if event == "beforeShellExecution":
             tool, args = "Shell", {"command": fields.get("command")}
@@ -38,21 +38,21 @@ class Cursor(Dialect):
         folder = text(fields, "cwd") or (str(roots[0]) if isinstance(roots, list) and roots else "")
         turn = f"{text(fields, 'generation_id')} {fields.get('loop_count', '')}"
         session = text(fields, "conversation_id") or text(fields, "session_id")
-        return Message(session, folder, tool, args, event in _ASKING, turn)
+        return HookMessage(session, folder, tool, args, event in _ASKING, turn)
 
-    def allow(self) -> Answer:
+    def allow(self) -> HookAnswer:
         """With `failClosed`, Cursor takes silence for a failure."""
         return say(permission="allow")
 
-    def send_back(self, reason: str) -> Answer:
+    def send_back(self, reason: str) -> HookAnswer:
         return say(followup_message=cut(reason))
 
-    def carry_on(self, note: str = "") -> Answer:
+    def carry_on(self, note: str = "") -> HookAnswer:
         """Cursor has no field for a note, but it logs standard error."""
-        return Answer("{}\n", cut(note).encode(errors="replace").decode() + "\n" if note else "")
+        return HookAnswer("{}\n", cut(note).encode(errors="replace").decode() + "\n" if note else "")
 
     def is_first_stop(self, fields: Fields) -> bool:
         return fields.get("loop_count") == 0
 
-    def _decide(self, decision: str, reason: str) -> Answer:
+    def _decide(self, decision: str, reason: str) -> HookAnswer:
         return say(permission=decision, user_message=cut(reason), agent_message=cut(reason))

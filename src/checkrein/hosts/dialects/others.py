@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from checkrein.hosts.dialects.base import Answer, Dialect, Fields, Message, Moment, cut, say
+from checkrein.hosts.dialects.base import Dialect, Fields, HookAnswer, HookMessage, Moment, cut, say
 from checkrein.hosts.dialects.cursor import Cursor
 
 _NOBODY_TO_ASK = ("dontAsk", "bypassPermissions")
@@ -15,7 +15,7 @@ class Claude(Dialect):
         """Cursor loads Claude Code's hooks too, and sends them its own shape."""
         return Cursor() if "cursor_version" in fields or "conversation_id" in fields else self
 
-    def read(self, fields: Fields) -> Message:
+    def read(self, fields: Fields) -> HookMessage:
         return super().read(fields)._replace(can_ask=fields.get("permission_mode") not in _NOBODY_TO_ASK)
 
 
@@ -32,8 +32,8 @@ class Gemini(Dialect):
     moments: ClassVar[dict[str, Moment]] = {"SessionStart": "start", "BeforeTool": "tool", "AfterAgent": "stop"}
     unruled = f"{Dialect.unruled}|BeforeAgent|BeforeModel|BeforeToolSelection"
 
-    def send_back(self, reason: str) -> Answer:
+    def send_back(self, reason: str) -> HookAnswer:
         return self.refuse(reason)
 
-    def _decide(self, decision: str, reason: str) -> Answer:
+    def _decide(self, decision: str, reason: str) -> HookAnswer:
         return say(decision=decision, reason=cut(reason))

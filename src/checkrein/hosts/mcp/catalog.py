@@ -5,7 +5,7 @@ from typing import Any
 
 from checkrein.core.errors import ConfigError
 from checkrein.flows.guard.caller import target_of
-from checkrein.flows.guard.session import Session
+from checkrein.flows.guard.session import GuardSession
 from checkrein.flows.project import Project
 from checkrein.hosts.mcp.pins import Listed, Pins
 from checkrein.tools.mcp import spec_of
@@ -14,7 +14,7 @@ from checkrein.tools.toolbox import Toolbox
 
 
 class Catalog:
-    def __init__(self, project: Project, session: Session, server: str, note: Callable[[str], None]) -> None:
+    def __init__(self, project: Project, session: GuardSession, server: str, note: Callable[[str], None]) -> None:
         self._project, self._server, self._note = project, server, note
         self._toolbox = Toolbox(None, project.kernel.config, project.guard.sources)
         self.pins = Pins(session, server)

@@ -9,13 +9,13 @@ from typing import Any
 from uuid import uuid4
 
 from checkrein.core.values import canonical
-from checkrein.flows.agents import PINS
-from checkrein.flows.guard.session import Session, Verdict
+from checkrein.flows.agent.registry import PINS
+from checkrein.flows.guard.session import GuardSession, Verdict
 from checkrein.journal import queries
-from checkrein.journal.database import Taken
-from checkrein.journal.queries import UPKEEP, Request
-from checkrein.kernel.petitions import KEY
+from checkrein.journal.database import WriteConflict
+from checkrein.journal.queries import ADMIN_FLOW, RequestVersion
 from checkrein.kernel.run import Run
+from checkrein.kernel.standalone_approval import KEY
 from checkrein.kernel.starts import request_key
 
 Listed = dict[str, Any]
@@ -30,9 +30,9 @@ def essence(tool: Listed) -> Listed:
 class Pins:
     """Each version of a server's pins is a run of upkeep, which is signed and is never pruned."""
 
-    def __init__(self, session: Session, server: str) -> None:
+    def __init__(self, session: GuardSession, server: str) -> None:
         self._session, self._kernel, self._server, self._id = session, session.kernel, server, uuid4().hex
-        self._key = request_key(self._kernel, UPKEEP, session.actor, [PINS, server])
+        self._key = request_key(self._kernel, ADMIN_FLOW, session.actor, [PINS, server])
         self._version = 0
         self.tools: dict[str, Listed] = {}
 
@@ -62,11 +62,11 @@ class Pins:
             relay=self._id,
         )
         state = asked.state
-        hold = state.proposal(KEY).hold
+        hold = state.proposal(KEY).approval
         if hold and state.status == "done":
             self._pin({tool["name"]: new}, replacing=True, approval=hold.id)
             return None
-        if hold and state.open_holds:
+        if hold and state.open_approvals:
             return Verdict("held", reason, hold.id)
         return Verdict("rejected", f"{reason} A person has not accepted the change.")
 
@@ -78,14 +78,16 @@ class Pins:
                 self._version = len(versions)
             if not (news := {name: tool for name, tool in tools.items() if replacing or name not in self.tools}):
                 return
-            run = Run.start(self._kernel, PINS, UPKEEP, self._session.actor, {})
-            run.record("connected", {"servers": [self._server], **facts}, {"servers": {}, "tools": self.tools | news})
+            run = Run.start(self._kernel, PINS, ADMIN_FLOW, self._session.actor, {})
+            run.record_raw(
+                "connected", {"servers": [self._server], **facts}, {"servers": {}, "tools": self.tools | news}
+            )
             said = f"Pinned from {self._server}: {', '.join(news)}."
-            run.record("stopped", {"status": "done"}, {"reason": said})
-            claim = Request(self._version + 1, "", "", run.id)
+            run.record_raw("stopped", {"status": "done"}, {"reason": said})
+            claim = RequestVersion(self._version + 1, "", "", run.id)
             run.with_first_commit = partial(queries.claim_requests, claims={self._key: claim})
             # If another guard came first, its pins are read and stand.
-            with suppress(Taken):
+            with suppress(WriteConflict):
                 run.commit()
                 self.tools, self._version = self.tools | news, claim.version
                 return

@@ -8,11 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from checkrein.core.actors import Actor
-from checkrein.core.errors import InputError, hint
+from checkrein.core.errors import NotFound, hint
 from checkrein.files.config import blame
 from checkrein.harness import Harness, project_of
-from checkrein.hosts.mcp import links
-from checkrein.hosts.mcp.relay import Relay
+from checkrein.hosts.mcp import transports
+from checkrein.hosts.mcp.proxy import McpProxy
 from checkrein.tools.mcp import locate, readiness
 
 GRACE_SECONDS = 1
@@ -25,7 +25,7 @@ async def serve(
     """Until the client leaves. If the server ends first, returns why."""
     kernel, loop = project_of(harness).kernel, asyncio.get_running_loop()
     if (config := harness.config.mcp.get(name)) is None:
-        raise InputError(f'there is no server "{name}" in [mcp]; {hint(name, harness.config.mcp)}')
+        raise NotFound(f'there is no server "{name}" in [mcp]; {hint(name, harness.config.mcp)}')
     with blame(f"mcp.{name}"):
         # A program needs nothing of the MCP library, whose import would double the time to start.
         (locate if config.command else readiness)(config, harness.config.root, kernel.secrets)
@@ -44,17 +44,17 @@ async def serve(
         except OSError:
             leave()
 
-    relay = Relay(project_of(harness), name, kernel.identify(actor), write, say)
+    relay = McpProxy(project_of(harness), name, kernel.identify(actor), write, say)
 
     def listen() -> None:
         # A thread reads a file or a terminal as well as a pipe, and a client that is writing never has to wait.
         with suppress(RuntimeError):  # The loop has closed.
             with suppress(OSError), open(0, "rb", closefd=False) as lines:
-                while (line := lines.readline(links.LONGEST_LINE)) and len(line) < links.LONGEST_LINE:
+                while (line := lines.readline(transports.LONGEST_LINE)) and len(line) < transports.LONGEST_LINE:
                     loop.call_soon_threadsafe(relay.from_client, line)
             loop.call_soon_threadsafe(leave)
 
-    link = links.to_program if config.command else links.to_url
+    link = transports.to_program if config.command else transports.to_url
     async with link(config, harness.config.root, kernel.secrets, relay) as relay.to_server:
         os.set_blocking(0, True)
         os.set_blocking(out, True)

@@ -8,7 +8,7 @@ import select
 import sys
 import time
 
-from checkrein.hosts.resident import wire
+from checkrein.hosts.resident import protocol
 
 Reply = tuple[bytes, bytes, int]
 
@@ -26,7 +26,7 @@ def parse(words: list[str]) -> tuple[str, dict[str, str]] | None:
             options[name] = value if equals else next(rest, "")
         elif word != "--json":
             hosts.append(word)
-    return (hosts[0], options) if len(hosts) == 1 and hosts[0] in wire.HOSTS and all(options.values()) else None
+    return (hosts[0], options) if len(hosts) == 1 and hosts[0] in protocol.HOSTS and all(options.values()) else None
 
 
 def hook(host: str, options: dict[str, str]) -> int:
@@ -34,9 +34,11 @@ def hook(host: str, options: dict[str, str]) -> int:
     received = bytearray()
     try:
         started = time.monotonic()
-        _read_input(received, started + wire.INPUT_SECONDS)
+        _read_input(received, started + protocol.INPUT_SECONDS)
         config, who, tenant = locate(options.get("--config")), options.get("--as", ""), options.get("--tenant", "")
-        request = wire.Request(host, who, tenant, os.getcwd(), wire.describe_setting(config), bytes(received))
+        request = protocol.HookRequest(
+            host, who, tenant, os.getcwd(), protocol.describe_setting(config), bytes(received)
+        )
         out, err, code = _ask(config, request, started)
     except BaseException as error:
         cause = str(error) if isinstance(error, Unanswered) else f"{type(error).__name__}: {error}"
@@ -63,28 +65,28 @@ def _read_input(received: bytearray, deadline: float) -> None:
         if not (part := os.read(0, 2**16)):
             return
         received += part
-        if len(received) > wire.MAX_INPUT:
-            raise Unanswered(f"the hook's input is larger than the limit of {wire.MAX_INPUT // 2**20} MB")
-    raise Unanswered(f"the hook's input did not end within {wire.INPUT_SECONDS:g} s")
+        if len(received) > protocol.MAX_INPUT:
+            raise Unanswered(f"the hook's input is larger than the limit of {protocol.MAX_INPUT // 2**20} MB")
+    raise Unanswered(f"the hook's input did not end within {protocol.INPUT_SECONDS:g} s")
 
 
-def _ask(config: str, request: wire.Request, started: float) -> Reply:
-    message, seconds = request.pack(), wire.CALL_SECONDS
-    address, said = next(iter(wire.addresses(config)), None), b""
+def _ask(config: str, request: protocol.HookRequest, started: float) -> Reply:
+    message, seconds = request.pack(), protocol.CALL_SECONDS
+    address, said = next(iter(protocol.addresses(config)), None), b""
     try:
-        if address and (line := wire.connect(address)):
-            said = wire.exchange(line, message, started + seconds)
-        if not said.startswith(wire.TAKEN):
+        if address and (line := protocol.connect(address)):
+            said = protocol.exchange(line, message, started + seconds)
+        if not said.startswith(protocol.TAKEN):
             from checkrein.hosts.dialects import DIALECTS
             from checkrein.hosts.resident import launch
 
             if DIALECTS[request.host].is_stop(request.payload):
-                address, seconds = None, wire.STOP_SECONDS
+                address, seconds = None, protocol.STOP_SECONDS
             if address and os.path.isfile(config) and (line := launch.resident(config, address)):
-                said = wire.exchange(line, message, started + seconds)
-            if not said.startswith(wire.TAKEN):
+                said = protocol.exchange(line, message, started + seconds)
+            if not said.startswith(protocol.TAKEN):
                 address = None
-                said = wire.exchange(launch.alone(config, seconds), message, started + seconds)
+                said = protocol.exchange(launch.alone(config, seconds), message, started + seconds)
     except TimeoutError:
         if address:
             from checkrein.hosts.resident import launch
@@ -92,7 +94,7 @@ def _ask(config: str, request: wire.Request, started: float) -> Reply:
             launch.withdraw(address)
         raise Unanswered(f"there was no answer within {seconds:g} s") from None
     try:
-        return wire.unpack_answer(said[1:])
+        return protocol.unpack_answer(said[1:])
     except ValueError:
         raise Unanswered("its process ended before it had answered; try again, or run checkrein doctor") from None
 
@@ -101,7 +103,7 @@ def _denial(host: str, payload: bytes, reason: str) -> Reply:
     try:
         from checkrein.hosts.dialects import DIALECTS
 
-        return wire.unpack_answer(wire.pack_answer(*DIALECTS[host].deny(payload, reason)))
+        return protocol.unpack_answer(protocol.pack_answer(*DIALECTS[host].deny(payload, reason)))
     except BaseException:
         # Every host takes this exit as a denial.
         return b"", f"{reason}\n".encode(errors="replace"), 2

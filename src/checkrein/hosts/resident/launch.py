@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from checkrein.hosts.resident import wire
+from checkrein.hosts.resident import protocol
 
 _LOCK_SECONDS = 2
 _GRACE_SECONDS = 5
@@ -21,10 +21,10 @@ def resident(config: str, address: str) -> _socket.socket | None:
     folder = os.path.dirname(address)
     with suppress(OSError):
         os.mkdir(folder, 0o700)
-    if not wire.is_private(folder):
+    if not protocol.is_private(folder):
         return None
     with suppress(OSError), _locked(folder):
-        if line := wire.connect(address):
+        if line := protocol.connect(address):
             return line
         with suppress(FileNotFoundError):
             os.unlink(address)
@@ -35,13 +35,13 @@ def resident(config: str, address: str) -> _socket.socket | None:
             inode, since = os.stat(address).st_ino, time.time_ns()
 
             def serve() -> None:
-                signal.setitimer(signal.ITIMER_REAL, wire.CALL_SECONDS + _GRACE_SECONDS)
+                signal.setitimer(signal.ITIMER_REAL, protocol.CALL_SECONDS + _GRACE_SECONDS)
                 from checkrein.hosts.resident.server import serve
 
                 serve(config, listener, address, inode, since)
 
             _detach(serve, listener, config)
-        return wire.connect(address)
+        return protocol.connect(address)
     return None
 
 
@@ -52,8 +52,8 @@ def alone(config: str, seconds: float) -> _socket.socket:
     def answer() -> None:
         signal.setitimer(signal.ITIMER_REAL, seconds + _GRACE_SECONDS)
         with theirs.makefile("rb") as stream:
-            request = wire.Request.read(stream)
-        theirs.sendall(wire.TAKEN)
+            request = protocol.HookRequest.read(stream)
+        theirs.sendall(protocol.TAKEN)
         try:
             from checkrein.hosts.resident.server import answer_once
 
@@ -64,7 +64,7 @@ def alone(config: str, seconds: float) -> _socket.socket:
             # An error of another kind might quote a secret.
             cause = f"{type(error).__name__}: {error}" if isinstance(error, ImportError) else type(error).__name__
             reason = f"Checkrein could not rule on this: {cause}. Run checkrein doctor."
-            theirs.sendall(wire.pack_answer(*DIALECTS[request.host].deny(request.payload, reason)))
+            theirs.sendall(protocol.pack_answer(*DIALECTS[request.host].deny(request.payload, reason)))
 
     with theirs:
         _detach(answer, theirs, config)
@@ -74,11 +74,11 @@ def alone(config: str, seconds: float) -> _socket.socket:
 def stop(config: str) -> list[int]:
     """The ids of the residents that were asked to exit, and have closed their journals."""
     stopped: list[int] = []
-    request = wire.Request(wire.STOP, "", "", "", "", b"").pack()
-    for address in dict.fromkeys(wire.addresses(config)):
-        if line := wire.connect(address):
+    request = protocol.HookRequest(protocol.STOP, "", "", "", "", b"").pack()
+    for address in dict.fromkeys(protocol.addresses(config)):
+        if line := protocol.connect(address):
             try:
-                stopped += map(int, wire.exchange(line, request, time.monotonic() + wire.CALL_SECONDS).split())
+                stopped += map(int, protocol.exchange(line, request, time.monotonic() + protocol.CALL_SECONDS).split())
             except TimeoutError:
                 withdraw(address)
     return stopped

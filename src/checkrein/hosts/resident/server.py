@@ -10,11 +10,11 @@ from pathlib import Path
 
 from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError
-from checkrein.files.users import system_user
+from checkrein.files.current_user import system_user
 from checkrein.hosts.dialects import DIALECTS
 from checkrein.hosts.hook import Hooks
-from checkrein.hosts.resident import launch, wire
-from checkrein.hosts.resident.basis import Basis
+from checkrein.hosts.resident import launch, protocol
+from checkrein.hosts.resident.staleness import Basis
 
 _LOOK_SECONDS = 2
 """How often an idle resident looks whether its project and its socket are still there."""
@@ -22,13 +22,13 @@ _LOOK_SECONDS = 2
 
 def serve(config: str, listener: socket.socket, address: str, inode: int, since: int) -> None:
     basis, hooks, idle = Basis(config, since), Hooks(Path(config)), 0.0
-    own, line = wire.describe_setting(config), None
-    listener.settimeout(pause := min(_LOOK_SECONDS, wire.IDLE_SECONDS))
+    own, line = protocol.describe_setting(config), None
+    listener.settimeout(pause := min(_LOOK_SECONDS, protocol.IDLE_SECONDS))
     gc.freeze()
     with asyncio.Runner() as runner:
         try:
-            while idle < wire.IDLE_SECONDS:
-                signal.setitimer(signal.ITIMER_REAL, pause + wire.CALL_SECONDS)
+            while idle < protocol.IDLE_SECONDS:
+                signal.setitimer(signal.ITIMER_REAL, pause + protocol.CALL_SECONDS)
                 try:
                     line = listener.accept()[0]
                 except TimeoutError:
@@ -38,18 +38,18 @@ def serve(config: str, listener: socket.socket, address: str, inode: int, since:
                     continue
                 idle = 0
                 with suppress(ConnectionError, TimeoutError, ValueError):
-                    line.settimeout(wire.INPUT_SECONDS)
+                    line.settimeout(protocol.INPUT_SECONDS)
                     with line.makefile("rb") as stream:
-                        request = wire.Request.read(stream)
-                    if request.host == wire.STOP:
+                        request = protocol.HookRequest.read(stream)
+                    if request.host == protocol.STOP:
                         line.sendall(b"%d" % os.getpid())
                         return
                     if not basis.holds(request.setting):
                         return
                     if DIALECTS[request.host].is_stop(request.payload):
-                        line.sendall(wire.DECLINED)
+                        line.sendall(protocol.DECLINED)
                     else:
-                        line.sendall(wire.TAKEN)
+                        line.sendall(protocol.TAKEN)
                         answer = runner.get_loop().run_until_complete(_answer(hooks, request))
                         basis.extend(hooks.files)
                         line.sendall(answer)
@@ -63,7 +63,7 @@ def serve(config: str, listener: socket.socket, address: str, inode: int, since:
             runner.run(hooks.close())
 
 
-def answer_once(config: str, line: socket.socket, request: wire.Request) -> None:
+def answer_once(config: str, line: socket.socket, request: protocol.HookRequest) -> None:
     async def answer() -> None:
         hooks, loop = Hooks(Path(config)), asyncio.get_running_loop()
         work = asyncio.create_task(_answer(hooks, request))
@@ -83,9 +83,9 @@ def answer_once(config: str, line: socket.socket, request: wire.Request) -> None
     asyncio.run(answer())
 
 
-async def _answer(hooks: Hooks, request: wire.Request) -> bytes:
+async def _answer(hooks: Hooks, request: protocol.HookRequest) -> bytes:
     try:
         actor = Actor(request.who or system_user(), request.tenant or None)
     except InputError as error:
-        return wire.pack_answer("", f"{error}\n", 2)
-    return wire.pack_answer(*await hooks.answer(request.host, request.payload, cwd=request.cwd, actor=actor))
+        return protocol.pack_answer("", f"{error}\n", 2)
+    return protocol.pack_answer(*await hooks.answer(request.host, request.payload, cwd=request.cwd, actor=actor))

@@ -5,7 +5,7 @@ import threading
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from checkrein.core.config import ModelConfig
+from checkrein.config import ModelConfig
 from checkrein.core.errors import needs_extra
 from checkrein.core.money import Price
 from checkrein.core.prompts import Prompt, Reply
@@ -13,7 +13,7 @@ from checkrein.models.hosted.endpoints import Endpoint, key_variables
 from checkrein.models.hosted.prices import listed_price
 
 if TYPE_CHECKING:
-    from checkrein.models.hosted.connection import Connection
+    from checkrein.models.hosted.connection import ProviderConnection
 
 __all__ = ["HostedModel", "key_variables"]
 
@@ -25,7 +25,7 @@ class HostedModel:
     def __init__(self, name: str, config: ModelConfig, price: Price | None) -> None:
         self._endpoint = Endpoint(name, config)
         self._price = price
-        self._connections: dict[asyncio.AbstractEventLoop, Connection] = {}
+        self._connections: dict[asyncio.AbstractEventLoop, ProviderConnection] = {}
 
     @cached_property
     def price(self) -> Price | None:
@@ -41,18 +41,18 @@ class HostedModel:
         if connection := self._connections.pop(asyncio.get_running_loop(), None):
             await connection.close()
 
-    async def connection(self) -> "Connection":
+    async def connection(self) -> "ProviderConnection":
         """The running loop's own client, since sockets cannot pass between loops."""
         loop = asyncio.get_running_loop()
         return self._connections.get(loop) or await asyncio.to_thread(self._connect, loop)
 
-    def _connect(self, loop: asyncio.AbstractEventLoop) -> "Connection":
+    def _connect(self, loop: asyncio.AbstractEventLoop) -> "ProviderConnection":
         self._endpoint.check()
         with _CONNECTING, needs_extra(self._endpoint.extra):
-            from checkrein.models.hosted.connection import Connection
+            from checkrein.models.hosted.connection import ProviderConnection
 
             for ended in [other for other in list(self._connections) if other.is_closed()]:
                 del self._connections[ended]
             if loop not in self._connections:
-                self._connections[loop] = Connection(self._endpoint)
+                self._connections[loop] = ProviderConnection(self._endpoint)
             return self._connections[loop]

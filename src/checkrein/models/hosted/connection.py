@@ -29,7 +29,7 @@ _DROP_STALE_THINKING = {"type": "adaptive", "block_binding": {"prefix_mismatch_b
 _INEXPRESSIBLE = {"allOf", "not", "if", "patternProperties", "prefixItems", "dependentSchemas", "$dynamicRef"}
 
 
-class Connection:
+class ProviderConnection:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._closing = AsyncExitStack()

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from checkrein.core.config import ModelConfig
+from checkrein.config import ModelConfig
 from checkrein.core.errors import ConfigError
 
 OLLAMA_URL = "http://127.0.0.1:11434/v1"

@@ -6,11 +6,11 @@ import threading
 from pathlib import Path
 from typing import Any, Literal
 
-from checkrein.core.config import ModelConfig
+from checkrein.config import ModelConfig
 from checkrein.core.errors import ConfigError
 from checkrein.core.money import Price, Tokens
 from checkrein.core.prompts import ModelFault, Prompt, Reply
-from checkrein.models.local.server import Server
+from checkrein.models.local.server import ModelProcess
 from checkrein.models.local.weights import locate
 
 DEFAULT_CONTEXT_TOKENS = 8192
@@ -38,7 +38,7 @@ class LocalModel:
         self._root = root
         self._context = config.context_tokens or DEFAULT_CONTEXT_TOKENS
         self._lock = threading.Lock()
-        self._server: Server | None = None
+        self._server: ModelProcess | None = None
 
     async def prepare(self) -> None:
         await self._ready()
@@ -56,18 +56,18 @@ class LocalModel:
     async def close(self) -> None:
         """Nothing belongs to one event loop. The worker lasts as long as this object."""
 
-    async def _ready(self) -> Server:
+    async def _ready(self) -> ModelProcess:
         try:
             with self._lock:
                 if self._server is None or self._server.ended:
-                    self._server = Server(locate(str(self._config.use), self._root), self._context)
+                    self._server = ModelProcess(locate(str(self._config.use), self._root), self._context)
                 server = self._server
             await server.port()
         except (ConfigError, OSError) as error:
             raise ConfigError(f"models.{self._name}: {' '.join(str(error).split())}") from error
         return server
 
-    async def _complete(self, server: Server, prompt: Prompt) -> Reply:
+    async def _complete(self, server: ModelProcess, prompt: Prompt) -> Reply:
         turns = [("system", prompt.instructions)] if prompt.instructions else []
         turns += [(_ROLES[message.role], message.text) for message in prompt.messages]
         if (size := sum(len(text) for _, text in turns)) > self._context * MOST_CHARACTERS_A_TOKEN:
@@ -90,7 +90,7 @@ class LocalModel:
             tokens=Tokens(usage["prompt_tokens"] - cached, usage["completion_tokens"], cache_read=cached),
         )
 
-    async def _as_text(self, server: Server, text: str) -> str:
+    async def _as_text(self, server: ModelProcess, text: str) -> str:
         """Break up whatever the tokenizer would read as a control token, such as the end of a turn."""
         while controls := [
             piece
@@ -101,7 +101,7 @@ class LocalModel:
                 text = text.replace(piece, f"{piece[0]}\N{ZERO WIDTH SPACE}{piece[1:]}")
         return text
 
-    async def _control_only(self, server: Server, text: str) -> set[str]:
+    async def _control_only(self, server: ModelProcess, text: str) -> set[str]:
         """The pieces that appear only when control tokens are read: those, and some of their neighbours."""
         plain = await self._post(server, "/tokenize", {"content": text, "parse_special": False})
         read = await self._post(server, "/tokenize", {"content": text, "with_pieces": True})
@@ -109,7 +109,7 @@ class LocalModel:
         pieces = (token["piece"] for token in read["tokens"] if token["id"] not in ordinary)
         return {piece for piece in pieces if isinstance(piece, str)}
 
-    async def _post(self, server: Server, path: str, request: dict[str, Any]) -> Any:
+    async def _post(self, server: ModelProcess, path: str, request: dict[str, Any]) -> Any:
         answer = await server.post(path, request)
         if (error := answer.get("error")) is None:
             return answer

@@ -19,7 +19,7 @@ from checkrein.files.environment import inheritable
 from checkrein.models.local.weights import Weights
 
 
-class Server:
+class ModelProcess:
     """One life of a worker, which ends when this object does."""
 
     def __init__(self, weights: Weights, context: int) -> None:

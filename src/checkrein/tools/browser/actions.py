@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from playwright.async_api import Locator
 from playwright.async_api import TimeoutError as TimedOut
 
+from checkrein.config.tools import ToolError
 from checkrein.core.errors import hint
-from checkrein.core.tools import ToolError
 from checkrein.tools.browser import folder, scripts
 from checkrein.tools.browser.snapshot import FIELDS, Control, digest
 
@@ -23,14 +23,14 @@ _EXAMPLES = {
 }
 
 
-class Target(NamedTuple):
+class ElementTarget(NamedTuple):
     control: Control
     locator: Locator
     facts: dict[str, Any]
     """From `scripts.INSPECT`."""
 
 
-def check(tool: str, args: dict[str, Any], target: Target, shared: Path | None) -> None:
+def check(tool: str, args: dict[str, Any], target: ElementTarget, shared: Path | None) -> None:
     """Raises ToolError for a call that cannot work, which Playwright would wait on until its timeout."""
     control, _, facts = target
     if facts["disabled"] and tool != "scroll":
@@ -48,7 +48,7 @@ def check(tool: str, args: dict[str, Any], target: Target, shared: Path | None) 
             folder.to_upload(shared, name)
 
 
-def element(tool: str, args: dict[str, Any], target: Target) -> dict[str, Any]:
+def element(tool: str, args: dict[str, Any], target: ElementTarget) -> dict[str, Any]:
     """As rules see it."""
     control, _, facts = target
     key = args.get("key", "") if tool == "press" else "Enter" if args.get("submit") else ""
@@ -63,14 +63,14 @@ def element(tool: str, args: dict[str, Any], target: Target) -> dict[str, Any]:
     return {"role": control.role, "name": control.name, "href": href, "submits": bool(submits)}
 
 
-def mark(tool: str, args: dict[str, Any], target: Target) -> str:
+def mark(tool: str, args: dict[str, Any], target: ElementTarget) -> str:
     """The same for two calls that would do the same, in whichever browser. A new sign-in brings new tokens."""
     values = [one for one in target.facts["values"] if one[0] != "hidden" or not _VOLATILE_NAME.search(one[1])]
     rest = {name: value for name, value in args.items() if name != "ref" and value is not False}
     return digest(target.control.identity, target.control.near, element(tool, args, target), rest, values)
 
 
-async def perform(tool: str, args: dict[str, Any], target: Target, shared: Path | None) -> str:
+async def perform(tool: str, args: dict[str, Any], target: ElementTarget, shared: Path | None) -> str:
     """Says what was done. It never quotes what was typed, which would pass for the page's own words."""
     control, locator, facts = target
     check(tool, args, target, shared)
@@ -108,7 +108,7 @@ def _activates(key: str) -> bool:
     return key.endswith(("Enter", "Space"))
 
 
-def _choices(args: dict[str, Any], target: Target) -> list[str]:
+def _choices(args: dict[str, Any], target: ElementTarget) -> list[str]:
     labels, wanted = target.facts["options"], [args["option"], *args.get("also", ())]
     if labels is None:
         raise ToolError(f"The {target.control} is not a list to select in; click it, then click an option.")

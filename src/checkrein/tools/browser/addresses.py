@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from urllib.parse import quote, urljoin, urlsplit
 
-from checkrein.core.config.browser import origin_of
+from checkrein.config.browser import origin_of
+from checkrein.config.tools import ToolError
 from checkrein.core.secrets import MASK
-from checkrein.core.tools import ToolError
 
 _NEEDLESS_ESCAPE = re.compile(r"%(2[de]|3\d|[46][1-9a-f]|[57][0-9a]|5f|7e)", re.IGNORECASE)
 

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from checkrein.core.config import Config, ToolConfig
-from checkrein.core.config.browser import BrowserConfig
+from checkrein.config import Config, ToolConfig
+from checkrein.config.browser import BrowserConfig
 from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError
 from checkrein.core.schemas import closed

@@ -1,15 +1,15 @@
 """What `doctor` asks of the browser. No site is visited."""
 
-from checkrein.core.config.browser import BrowserConfig
+from checkrein.config.browser import BrowserConfig
 from checkrein.core.errors import ConfigError, needs_extra
 from checkrein.files.chromium import find_chromium
-from checkrein.kernel.parts import Kernel
+from checkrein.kernel.kernel import Kernel
 from checkrein.tools.browser.catalog import check_rules
 
 with needs_extra("browser"):
     from checkrein.tools.browser.chromium import Chromium
     from checkrein.tools.browser.forms import code_maker
-    from checkrein.tools.browser.walls import unreadable_selector
+    from checkrein.tools.browser.login_detection import unreadable_selector
 
 
 async def readiness(config: BrowserConfig, kernel: Kernel) -> str:

@@ -11,12 +11,12 @@ import signal
 from contextlib import suppress
 from typing import Self
 
-from checkrein.core.config.browser import BrowserConfig
+from checkrein.config.browser import BrowserConfig
 from checkrein.core.errors import ConfigError, needs_extra
 from checkrein.files.chromium import NEEDLESS_FEATURES, find_chromium
 from checkrein.files.environment import inheritable
-from checkrein.kernel.parts import Kernel
-from checkrein.tools.browser.saved import Saved
+from checkrein.kernel.kernel import Kernel
+from checkrein.tools.browser.saved_logins import SavedLogins
 
 with needs_extra("browser"):
     from playwright.async_api import (
@@ -29,8 +29,8 @@ with needs_extra("browser"):
         async_playwright,
     )
 
-    from checkrein.tools.browser.fence import Fence
     from checkrein.tools.browser.keyboard import KeyboardLock
+    from checkrein.tools.browser.origin_filter import OriginFilter
 
 PATIENCE = 5
 """Seconds for a browser to hand over its cookies, and again to leave, before it is killed."""
@@ -42,7 +42,7 @@ class Chromium:
     context: BrowserContext
     _session: CDPSession
 
-    def __init__(self, fence: Fence, saved: Saved) -> None:
+    def __init__(self, fence: OriginFilter, saved: SavedLogins) -> None:
         self.saved, self.keyboard = saved, KeyboardLock()
         self._fence = fence
         self._driver: asyncio.Future[Playwright] | None = None
@@ -55,7 +55,9 @@ class Chromium:
     async def open(cls, config: BrowserConfig, kernel: Kernel, tenant: str | None, visible: bool = False) -> Self:
         """With this tenant's saved sign-ins. A `visible` one is for a person."""
         program = find_chromium()
-        self = cls(Fence([*config.origins, *(config.login_origins if visible else ())]), Saved(kernel, tenant))
+        self = cls(
+            OriginFilter([*config.origins, *(config.login_origins if visible else ())]), SavedLogins(kernel, tenant)
+        )
         try:
             await self._start(program, config, kernel, visible)
         except BaseException as error:

@@ -5,8 +5,8 @@ import shutil
 from itertools import count
 from pathlib import Path
 
+from checkrein.config.tools import ToolError
 from checkrein.core.errors import hint
-from checkrein.core.tools import ToolError
 
 MAX_BYTES = 2**30
 

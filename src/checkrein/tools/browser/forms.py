@@ -9,14 +9,14 @@ from contextlib import suppress
 import pyotp
 from playwright.async_api import ElementHandle, Error, Page, Request
 
-from checkrein.core.config.browser import BrowserConfig, Login, LoginStep, origin_of
+from checkrein.config.browser import BrowserConfig, Login, LoginStep, origin_of
 from checkrein.core.errors import ConfigError
 from checkrein.core.secrets import Secrets
 from checkrein.kernel.functions import Function
 from checkrein.kernel.run import Run
 from checkrein.tools.browser.keyboard import KeyboardLock
+from checkrein.tools.browser.login_detection import POLL, LoginSigns, signed_in, survey
 from checkrein.tools.browser.masks import Masks
-from checkrein.tools.browser.walls import POLL, Sight, signed_in, survey
 
 CAPTCHA = "it shows a CAPTCHA"
 _SENT_SECRET = re.compile("pass|pwd|otp|code|pin$", re.IGNORECASE)
@@ -66,7 +66,7 @@ class Forms:
             else:
                 await asyncio.sleep(POLL)
 
-    async def _fill_in(self, login: Login, step: LoginStep, sight: Sight, retry: bool) -> None:
+    async def _fill_in(self, login: Login, step: LoginStep, sight: LoginSigns, retry: bool) -> None:
         try:
             values = step.text | {selector: self._run.kernel.secrets[name] for selector, name in step.fill.items()}
             values |= {selector: await self._code(name, retry) for selector, name in step.totp.items()}
@@ -137,6 +137,6 @@ def code_maker(secrets: Secrets, name: str) -> pyotp.TOTP:
     )
 
 
-def _ready(login: Login, step: LoginStep, sight: Sight) -> bool:
+def _ready(login: Login, step: LoginStep, sight: LoginSigns) -> bool:
     needed = (step.when, *step.text, *step.fill, *step.totp)
     return sight.origin == login.origin and not sight.loading and all(selector in sight.shown for selector in needed)

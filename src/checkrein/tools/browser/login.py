@@ -4,18 +4,18 @@ import inspect
 import shlex
 from typing import TYPE_CHECKING, Any, Self
 
-from checkrein.core.config.browser import BrowserConfig
+from checkrein.config.browser import BrowserConfig
 from checkrein.core.errors import ConfigError, needs_extra
 from checkrein.files.code import Sources
 from checkrein.kernel.functions import Function, load_function
 from checkrein.kernel.run import Run
 
 if TYPE_CHECKING:
+    from checkrein.tools.browser.auto_login import AutoLogin
     from checkrein.tools.browser.chromium import Chromium
-    from checkrein.tools.browser.door import Door
 
 
-class Barred(Exception):
+class LoginRequired(Exception):
     """The page may not be shown to the model. `obstacle` is as `Station` describes it."""
 
     def __init__(self, reason: str, origin: str, **more: Any) -> None:
@@ -38,7 +38,7 @@ class Barred(Exception):
         )
 
 
-class Doorman:
+class LoginPlan:
     def __init__(self, config: BrowserConfig, sources: Sources) -> None:
         self._config = config
         self._handlers: list[Function | None] = []
@@ -49,8 +49,8 @@ class Doorman:
                 raise ConfigError(f"{setting}: {handler.name} is given Playwright's async page; write async def")
             self._handlers.append(handler)
 
-    def at(self, browser: "Chromium", run: Run) -> "Door":
+    def at(self, browser: "Chromium", run: Run) -> "AutoLogin":
         with needs_extra("browser"):
-            from checkrein.tools.browser.door import Door
+            from checkrein.tools.browser.auto_login import AutoLogin
 
-        return Door(self._config, self._handlers, browser, run)
+        return AutoLogin(self._config, self._handlers, browser, run)

@@ -1,7 +1,7 @@
 """Files and a shell in one folder, behind the sandbox's walls."""
 
-from checkrein.tools.workspace.bounds import Bounds
 from checkrein.tools.workspace.catalog import TOOLS, WORKSPACE
-from checkrein.tools.workspace.station import Workspace
+from checkrein.tools.workspace.permissions import Permissions
+from checkrein.tools.workspace.toolset import Workspace
 
-__all__ = ["TOOLS", "WORKSPACE", "Bounds", "Workspace"]
+__all__ = ["TOOLS", "WORKSPACE", "Permissions", "Workspace"]

@@ -3,10 +3,10 @@
 from datetime import timedelta
 from typing import Any
 
-from checkrein.core.config import ToolConfig
+from checkrein.config import ToolConfig
 from checkrein.core.contracts import Contract
 from checkrein.core.schemas import closed
-from checkrein.core.shell import Command, read_line
+from checkrein.shell import Command, read_line
 from checkrein.tools.tool import Tool
 
 WORKSPACE = "workspace"

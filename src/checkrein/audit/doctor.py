@@ -1,0 +1,128 @@
+"""What a loaded project still needs from its machine. Nothing is fetched, and no model is called."""
+
+import shlex
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+from checkrein import sandbox
+from checkrein.config import TeamConfig
+from checkrein.core.errors import CheckreinError, ConfigError
+from checkrein.core.results import Printable
+from checkrein.flows.project import Project
+from checkrein.flows.team.flow import TeamFlow
+from checkrein.flows.team.repo import starting_point
+from checkrein.gates.runner import with_needs
+from checkrein.journal import keys, outbox, queries
+from checkrein.kernel.ask import require_price
+from checkrein.kernel.switch import stopped_by
+from checkrein.kernel.webhook_request import WebhookEndpoint
+from checkrein.models import readiness
+from checkrein.shell import read_line
+from checkrein.tools import mcp
+
+
+@dataclass(kw_only=True)
+class Checkup(Printable):
+    check: str
+    status: Literal["ok", "note", "problem"] = "ok"
+    message: str = ""
+
+
+async def examine(project: Project) -> list[Checkup]:
+    kernel, config = project.kernel, project.kernel.config
+    counts = f"flows: {len(project.flows)}, rules: {len(config.rules)}, allow entries: {len(config.allow)}"
+    found = [Checkup(check="configuration", message=counts)]
+
+    @contextmanager
+    def checking(name: str) -> Iterator[Checkup]:
+        found.append(checkup := Checkup(check=name))
+        try:
+            yield checkup
+        except CheckreinError as error:
+            checkup.status, checkup.message = "problem", kernel.secrets.scrub(str(error))
+
+    with checking("journal") as checkup:
+        with kernel.journal.database.write() as tx:
+            queries.try_writing(tx)
+            switches = queries.switches(tx)
+        checkup.message = f"{kernel.journal.database.name}, signed with key {kernel.journal.keys.signer()[0]}"
+        if (database := kernel.journal.database).shared and kernel.keys is None:
+            advice = f"other machines need the key in {kernel.journal.keys.where}; give it to them in {keys.VARIABLE}"
+            found.append(Checkup(check="signing key", status="note", message=advice))
+        found += (Checkup(check="database", status="note", message=risk) for risk in database.risks())
+        for name, switch in switches.items():
+            if off := stopped_by({name: switch}, [name]):
+                found.append(Checkup(check="switch", status="note", message=off.reason))
+    for name, model in config.models.items():
+        with checking(f"models.{name}") as checkup:
+            checkup.message = await readiness(kernel.models[name], model, config.root)
+            for flow in config.flows.values():
+                asked = [flow.model, flow.models.heavy] if isinstance(flow, TeamConfig) else [flow.model]
+                if any(name in config.model_chain(first) for first in asked):
+                    require_price(kernel, flow.limits, name)
+            if kernel.models[name].price is None:
+                checkup.status, checkup.message = "note", f"{checkup.message}; its price is unknown"
+    for name, gate in project.gates.items():
+        with checking(f"gates.{name}") as checkup:
+            checkup.message = gate.readiness()
+    teams = {name: flow for name, flow in project.flows.items() if isinstance(flow, TeamFlow)}
+    can_run = False
+    if teams or any(agent.toolbox.has_workspace for agent in project.agents.flows.values()):
+        with checking("sandbox") as checkup:
+            checkup.message, can_run = await sandbox.readiness(config.sandbox), True
+            checkup.status = "note" if config.sandbox.run_without_a_sandbox else "ok"
+    if teams:
+        with checking("git") as checkup:
+            if (git := shutil.which("git")) is None:
+                raise ConfigError("a team needs git; install it, or put it on PATH")
+            checkup.message = f"at {git}"
+    for name, team in teams.items():
+        with checking(f"teams.{name}.repo") as checkup:
+            base = (await starting_point(config.root / team.config.repo))["base"]
+            checkup.message = f"work would start from commit {base[:10]}, without what is uncommitted"
+        if can_run:
+            with checking(f"teams.{name}.programs") as checkup:
+                await _look_for_programs(team, checkup)
+    for name, server in config.mcp.items():
+        with checking(f"mcp.{name}") as checkup:
+            checkup.message = mcp.readiness(server, config.root, kernel.secrets)
+    if config.browser:
+        with checking("browser") as checkup:
+            from checkrein.tools.browser.checkup import readiness as browser_readiness
+
+            checkup.message = await browser_readiness(config.browser, kernel)
+    for name, webhook in config.webhooks.items():
+        with checking(f"webhooks.{name}") as checkup:
+            WebhookEndpoint(webhook, kernel.secrets)
+            checkup.message = "no message is unsent"
+            if backlog := outbox.backlog(kernel.journal.database).get(name):
+                checkup.status = "note"
+                checkup.message = f"unsent: {backlog[0]:,}, of which tried: {backlog[1]:,}; serve or worker sends them"
+    for name, secret in config.secrets.items():
+        with checking(f"secrets.{name}") as checkup:
+            checkup.message = kernel.secrets[name] and f"{secret.env} is set"
+    return found
+
+
+async def _look_for_programs(team: TeamFlow, checkup: Checkup) -> None:
+    """The sandbox has a PATH of its own, so a program that is found out here can be missing in there."""
+    config, repo = team.config, (team.project.root / team.config.repo).resolve()
+    lines = [getattr(team.gates[name].config, "run", "") for name in with_needs(team.gates, config.verify)]
+    of_gates = {command.written for line in lines for command in read_line(line).commands[:1]} - {""}
+    wanted = sorted(of_gates.union(*(role.commands for role in config.roles.values())))
+    if not repo.is_dir():
+        raise ConfigError(f"there is no folder {repo}")
+    walls = next(iter(team.members.values())).sandbox_for(sandbox.Area(repo, repo))
+    line = f'for name in {shlex.join(wanted)}; do command -v -- "$name" > /dev/null || echo "$name"; done'
+    if (looked := await walls.run(line, walls.config.time)).code:
+        raise ConfigError(f"no command can be run in the sandbox: {looked.limit or looked.err.strip()}")
+    checkup.message = f"{', '.join(wanted) or 'none is needed, so all'} can be run in the sandbox"
+    if missing := looked.out.splitlines():
+        checkup.status = "problem" if of_gates.intersection(missing) else "note"
+        checkup.message = (
+            f"not found in the sandbox: {', '.join(missing)}; install them in the project's environment, "
+            "or name their folder in sandbox.read"
+        )

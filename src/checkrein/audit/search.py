@@ -1,0 +1,93 @@
+"""Finding runs by some words, with work that does not grow with the journal."""
+
+import heapq
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import groupby, islice
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from checkrein.core.actors import Actor
+from checkrein.core.errors import InputError, StoreError
+from checkrein.journal import queries
+from checkrein.journal.queries import RunFilter
+from checkrein.journal.store import reading
+from checkrein.kernel.kernel import Kernel
+from checkrein.kernel.starts import request_key
+
+LONGEST_SEARCH = 256
+NEWEST = 5000
+"""Text is sought in this many runs. An id, a flow, an actor and a request id are found at any age."""
+LONGEST_TEXT = 8000
+MOST_TENANTS = 1000
+_ID = re.compile("([0-9a-v]{6,20})(-[0-9]+)?")
+"""The start of a run's id, or the id of one of its approvals."""
+
+
+def find(kernel: Kernel, among: RunFilter, search: str, before: str | None) -> Iterator[str]:
+    """The ids of the runs that match, newest first."""
+    if len(search) > LONGEST_SEARCH:
+        raise InputError(f"a search is at most {LONGEST_SEARCH} characters, and this one has {len(search):,}")
+    exact: list[dict[str, str]] = [{field: search} for field in ("name", "requester") if not getattr(among, field)]
+    if match := _ID.fullmatch(search.lower()):
+        exact.append({"prefix": match[1]})
+    database, filters = kernel.journal.database, among._asdict()
+    found = heapq.merge(
+        *(queries.run_ids(database, before=before, newest_first=True, **filters | more) for more in exact),
+        sorted((run for run in _requested(kernel, among, search) if before is None or run < before), reverse=True),
+        _mentioning(kernel, among, search.casefold().split(), before),
+        reverse=True,
+    )
+    return (run for run, _ in groupby(found))
+
+
+def _requested(kernel: Kernel, among: RunFilter, request_id: str) -> Iterator[str]:
+    """Request ids are kept only blinded, each with its flow and its tenant."""
+    database = kernel.journal.database
+    if names := [name for name, flow in kernel.config.flows.items() if getattr(flow, "id_field", None)]:
+        for tenant in [among.tenant] if among.tenant else [None, *islice(queries.tenants(database), MOST_TENANTS)]:
+            for name in names:
+                key = request_key(kernel, name, Actor("search", tenant), request_id)
+                if queries.requests(database, key):
+                    yield from queries.requested(database, among, key)
+
+
+def _mentioning(kernel: Kernel, among: RunFilter, words: list[str], before: str | None) -> Iterator[str]:
+    """The journal's own content is read, and no copy of it, so what was pruned cannot be found."""
+    as_stored = [to_json(word).decode()[1:-1] for word in words]
+    rows = queries.texts(kernel.journal.database, among, before, runs=NEWEST, longest=LONGEST_TEXT)
+    for run, name, actor, *contents in rows:
+        # Most runs are passed over unparsed.
+        raw = f"{to_json([name, actor]).decode()} {contents[0] or ''} {contents[1] or ''}".casefold()
+        if all(word in raw for word in as_stored):
+            # One that cannot be parsed is a match, so that whoever reads it next says that it is damaged.
+            text = " ".join(words)
+            with suppress(StoreError), reading(run):
+                parsed = [from_json(content, allow_partial="trailing-strings") for content in contents if content]
+                said = [content.get(key) for content in parsed for key in ("goal", "input", "reason")]
+                text = " ".join([name, actor, *_values(said)]).casefold()
+            if all(word in text for word in words):
+                yield run
+
+
+def gist(kernel: Kernel, run: str) -> str:
+    """What a run was asked, in a line: its goal, or else the values of its input. Empty once it is pruned."""
+    content = kernel.journal.event(run, 1).content
+    if not isinstance(content, dict):
+        return ""
+    # The input of a petition is only a digest, and of a sign-off's arguments only the files tell a person anything.
+    args = content.get("args")
+    asked = content.get("goal") or (isinstance(args, dict) and args.get("files", args)) or content.get("input")
+    # A bare true or false says nothing without its field's name.
+    values = (one for one in _values(asked) if one not in ("", "True", "False"))
+    return " · ".join(" ".join(value[:LONGEST_SEARCH].split()) for value in islice(values, 8))
+
+
+def _values(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _values(item)
+    elif value is not None:
+        yield str(value)

@@ -1,0 +1,196 @@
+"""Verifying the journal, or exported receipts, and checkpoints that pin what it held."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+from checkrein.core.actors import Actor
+from checkrein.core.errors import InputError, NotAllowed, StoreError
+from checkrein.core.results import Printable
+from checkrein.core.status import Stop
+from checkrein.core.values import canonical
+from checkrein.files.documents import read_documents
+from checkrein.journal import chain
+from checkrein.journal.bootstrap import recorded_key
+from checkrein.journal.chain import BrokenChain, Receipt, Row
+from checkrein.journal.keys import Keys
+from checkrein.journal.queries import ADMIN_FLOW
+from checkrein.journal.store import Listing
+from checkrein.kernel.kernel import Kernel
+from checkrein.kernel.run import Run
+
+CHECKPOINT = b"checkrein checkpoint "
+MOST_FINDINGS = 1000
+_ENVELOPE = {"run": str, "seq": int, "commit": int, "prev": object, "key": object, "signature": object}
+
+Heads = dict[str, list[Any]]
+"""For each run, the number and the hash of its last record."""
+
+
+@dataclass(kw_only=True)
+class Verification(Printable):
+    ok: bool = True
+    runs: int = 0
+    records: int = 0
+    checkpoint: str | None = None
+    """The time of the checkpoint that was compared. Without one, a run that was wholly removed goes unseen."""
+    findings: list[dict[str, Any]] = field(default_factory=list)
+
+    def find(self, run: str | None, message: str) -> None:
+        self.ok = False
+        if len(self.findings) < MOST_FINDINGS:
+            self.findings.append({"run": run, "message": message})
+
+
+class _Audit:
+    def __init__(self, keys: Keys, checkpoint: str | Path | dict[str, Any] | None) -> None:
+        self.keys, self.report = keys, Verification()
+        self.pinned: Heads = {}
+        if checkpoint is not None:
+            given = checkpoint if isinstance(checkpoint, dict) else _read_checkpoint(Path(checkpoint))
+            if _is_signed(given, keys):
+                self.pinned, self.report.checkpoint = dict(given["heads"]), given["at"]
+            else:
+                self.report.find(None, "the checkpoint was changed, or is not signed by a trusted key")
+
+    def check(self, run: str, receipts: Iterable[tuple[Receipt, str]], more: Callable[[], None]) -> list[Any] | None:
+        """Returns the run's head if it holds."""
+        self.report.runs += 1
+        seq, pinned = self.pinned.pop(run, (0, None))
+        try:
+            links = list(receipts)
+            self.report.records += len(links)
+            chain.check_chain(links, self.keys)
+            if seq > len(links):
+                raise BrokenChain(len(links) + 1, "is in the checkpoint, and is missing")
+            if seq and links[seq - 1][1] != pinned:
+                raise BrokenChain(seq, "is not the one in the checkpoint")
+            more()
+        except BrokenChain as broken:
+            self.report.find(run, str(broken))
+            return None
+        return [len(links), links[-1][1]]
+
+    def finish(self) -> Verification:
+        for run in self.pinned:
+            self.report.find(run, "the run is in the checkpoint, and is missing")
+        return self.report
+
+
+def verify(
+    kernel: Kernel,
+    actor: Actor | None,
+    checkpoint: str | Path | dict[str, Any] | None,
+    heads: Heads | None = None,
+) -> Verification:
+    """Check the whole store in one pass. The head of each run goes into `heads`, if given."""
+    if actor is not None and actor.tenant is not None:
+        raise NotAllowed("the journal is verified as a whole, so an actor with a tenant cannot do it")
+    journal = kernel.journal
+    audit = _Audit(journal.keys, checkpoint)
+    for run, rows, listed in journal.all_runs():
+        if not rows:
+            audit.pinned.pop(run, None)
+            audit.report.find(run, "the run is listed, and all its records are missing")
+        elif (head := audit.check(run, chain.receipts(rows), partial(_check_rows, rows, listed))) and heads is not None:
+            heads[run] = head
+    return audit.finish()
+
+
+def _check_rows(rows: list[Row], listed: Listing | None) -> None:
+    chain.check_content(rows)
+    if listed is None:
+        raise BrokenChain(1, "starts a run that was removed from the list of runs")
+    if not isinstance(listed.seq, int) or listed.seq > len(rows):
+        raise BrokenChain(len(rows) + 1, "is missing")
+    last = next((row for row in reversed(rows) if row.kind in ("stopped", "resumed")), None)
+    status = json.loads(last.facts).get("status", "running") if last else "running"
+    if listed.status != status:
+        raise BrokenChain(len(rows), f"leaves the run {status}, but it is listed as {listed.status}")
+    started = json.loads(rows[0].facts)
+    for column in ("name", "flow", "actor", "tenant"):
+        if getattr(listed, column) != started[column]:
+            raise BrokenChain(1, f"starts a run that is listed under another {column}")
+
+
+def make_checkpoint(kernel: Kernel, actor: Actor | None) -> dict[str, Any]:
+    heads: Heads = {}
+    if not (report := verify(kernel, actor, None, heads)).ok:
+        first = report.findings[0]
+        raise StoreError(f"no checkpoint was made, as run {first['run']} does not verify: {first['message']}")
+    key, private = kernel.journal.keys.signer()
+    body = {"checkpoint": 1, "at": kernel.clock.stamp(), "runs": len(heads), "heads": heads, "key": key}
+    return body | {"signature": private.sign(CHECKPOINT + canonical(body).encode()).hex()}
+
+
+def rotate(kernel: Kernel, actor: Actor) -> Run:
+    if actor.tenant is not None:
+        raise NotAllowed("the key signs for every tenant, so an actor with a tenant cannot rotate it")
+    keys = kernel.journal.keys
+    if kernel.keys is None:
+        old, new = keys.signer()[0], keys.rotate()
+    else:
+        # Other machines hold the same keys, and must know the new one before anything is signed with it.
+        if (new := keys.signers()[-1]) == (old := recorded_key(kernel.journal.database)):
+            raise InputError(
+                f"{keys.where} holds no newer key; add one after the present one, for every process, then rotate"
+            )
+    run = Run.start(kernel, "keys", ADMIN_FLOW, actor, {})
+    run.record_raw("rotated", {"old_key": old, "new_key": new})
+    said = f"The key {new} signs from now on; {old} only verifies."
+    if kernel.keys is not None:
+        said = f"The key {new} signs in each process that starts from now on; keep the public half of {old}."
+    run.stop(Stop("done", said))
+    keys.chosen = new
+    return run
+
+
+def _read_checkpoint(path: Path) -> dict[str, Any]:
+    # It grows with the journal, so the size limit of other documents does not suit it.
+    try:
+        given = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: it cannot be read: {error.strerror}") from None
+    except (ValueError, RecursionError):
+        given = None
+    if not isinstance(given, dict) or "heads" not in given:
+        raise InputError(f"{path}: it is not a checkpoint; make one with checkrein audit checkpoint > FILE")
+    return given
+
+
+def _is_signed(checkpoint: dict[str, Any], keys: Keys) -> bool:
+    body = {name: value for name, value in checkpoint.items() if name != "signature"}
+    try:
+        return keys.verifies(body["key"], bytes.fromhex(checkpoint["signature"]), CHECKPOINT + canonical(body).encode())
+    except (KeyError, TypeError, ValueError):
+        return False
+
+
+def verify_receipts(receipts: str | Path, key: Path, checkpoint: Path | None) -> Verification:
+    """What an outsider can check, with no store and no configuration."""
+    try:
+        audit = _Audit(Keys(key), checkpoint)
+    except StoreError as error:
+        raise InputError(str(error)) from None
+    previous = ""
+    for run, group in groupby(_read_receipts(receipts), itemgetter("run")):
+        if run <= previous:
+            audit.report.find(run, "the run is out of order; receipts are sorted by run, then by seq")
+        audit.check(run, ((receipt, chain.hash_of(receipt)) for receipt in group), lambda: None)
+        previous = run
+    return audit.finish()
+
+
+def _read_receipts(source: str | Path) -> Iterator[Receipt]:
+    for document in read_documents(source):
+        receipt = document.require()
+        if not isinstance(receipt, dict) or not all(
+            name in receipt and isinstance(receipt[name], kind) for name, kind in _ENVELOPE.items()
+        ):
+            raise InputError(f"{document.where}: it is not a receipt; export them with checkrein receipts --json")
+        yield receipt

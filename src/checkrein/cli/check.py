@@ -1,0 +1,103 @@
+"""`check`: run the gates."""
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from checkrein.cli.context import CommandContext, exit_of
+from checkrein.cli.screen import OutputError
+from checkrein.core.errors import InputError
+
+if TYPE_CHECKING:
+    from checkrein.core.findings import CheckReport
+
+
+async def check(
+    session: CommandContext,
+    gates: Annotated[list[str] | None, typer.Argument(metavar="[GATE]...", help="By default all of them.")] = None,
+    prove: Annotated[bool, typer.Option("--prove", help="Put each gate's defects in a copy, and see it fail.")] = False,
+    again: Annotated[bool, typer.Option("--again", help="Run gates whose inputs are unchanged too.")] = False,
+    keep_going: Annotated[
+        bool, typer.Option("--keep-going", help="Start expensive gates after a failure too.")
+    ] = False,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report as JUnit XML too.")] = None,
+    sarif: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report as SARIF too.")] = None,
+    github: Annotated[
+        bool | None, typer.Option("--github/--no-github", help="Print annotations; by default in GitHub Actions.")
+    ] = None,
+) -> int:
+    """Run the gates."""
+    from checkrein.kernel.progress import LISTENER
+
+    screen = session.screen
+    LISTENER.set(screen.progress)
+    if prove and (junit or sarif):
+        raise InputError("--prove writes no JUnit XML or SARIF; use --json")
+    if prove:
+        from checkrein.cli.prove import show_proofs
+
+        return await show_proofs(session, gates or [])
+    for path in filter(None, (junit, sarif)):
+        _require_writable(path)
+    report = await session.harness.check(*gates or (), actor=session.actor, again=again, keep_going=keep_going)
+    if github is None:
+        github = os.environ.get("GITHUB_ACTIONS", "").lower() == "true"
+    try:
+        _show(session, report, github)
+    finally:
+        if junit or sarif:
+            _save(session, report, junit, sarif)
+    return exit_of(report.status)
+
+
+def _show(session: CommandContext, report: "CheckReport", github: bool) -> None:
+    from checkrein.cli.check_text import annotations, terminal_lines
+
+    screen = session.screen
+    for command in annotations(report, partial(_in_repository, session.harness.config.root)) if github else ():
+        if screen.as_json:
+            screen.error(command)
+        else:
+            screen.raw(f"{command}\n")
+    if not screen.as_json:
+        for text, style in terminal_lines(report):
+            # GitHub obeys its older form of command anywhere in a line.
+            screen.line(text.replace("##[", "##\\[") if github else text, style)
+        return
+    for result in report.gates:
+        screen.json(result.to_json() | {"run": report.run, "not_covered": report.not_covered})
+    if report.status != "done" and not any(result.blocks for result in report.gates):
+        screen.error(report.reason)
+
+
+def _save(session: CommandContext, report: "CheckReport", junit: Path | None, sarif: Path | None) -> None:
+    from checkrein.cli import check_files
+
+    config = session.config.name if session.config and session.config.is_file() else "checkrein.toml"
+    path_of = partial(_in_repository, session.harness.config.root)
+    for path, write in (
+        (junit, check_files.junit),
+        (sarif, partial(check_files.sarif, path_of=path_of, config=config)),
+    ):
+        try:
+            if path:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(write(report), encoding="utf-8")
+        except OSError as error:
+            raise OutputError(f"{path} cannot be written: {error.strerror}") from None
+
+
+def _require_writable(path: Path) -> None:
+    """Asked before the gates run, which may take long."""
+    nearest = next(place for place in (path, *path.absolute().parents) if os.path.exists(place))
+    if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
+        raise InputError(f"{path} cannot be written; name a file in a folder that you may write to")
+
+
+def _in_repository(root: Path, file: str) -> str:
+    """Code hosts want paths from the top of the repository, and the project may lie below it."""
+    top = next((folder for folder in (root, *root.parents) if os.path.exists(folder / ".git")), root)
+    return os.path.relpath(root / file, top)

@@ -1,0 +1,171 @@
+"""What every command shares: the common options, the project, and the exit code."""
+
+import inspect
+import sys
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+from checkrein.cli.screen import OutputError, Screen
+from checkrein.core.actors import Actor
+from checkrein.core.errors import CheckreinError, InputError, StoreError
+from checkrein.files.current_user import system_user
+
+if TYPE_CHECKING:
+    from checkrein.flows.project import Project
+    from checkrein.harness import Harness
+
+GO, NO, BAD, UNFINISHED = 0, 1, 2, 3
+INTERRUPTED = 130
+_EXITS = dict.fromkeys(("done", "suggested", "undone"), GO)
+_EXITS |= dict.fromkeys(("waiting", "needs_info", "running", "interrupted"), UNFINISHED)
+
+Command = Callable[..., Awaitable[int | None]]
+C = TypeVar("C", bound=Command)
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.")]
+NoWait = Annotated[bool, typer.Option("--no-wait", help="Only record the start, and leave the run to a worker.")]
+Deps = Annotated[
+    str | None, typer.Option(metavar="FILE.py:NAME", help="A function that returns the deps for the runs done here.")
+]
+RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
+
+
+def exit_of(status: str) -> int:
+    return _EXITS.get(status, NO)
+
+
+def worst(exits: Iterable[int]) -> int:
+    return min(exits, key=(BAD, NO, UNFINISHED, GO).index, default=GO)
+
+
+class CommandContext:
+    def __init__(
+        self,
+        config: Annotated[
+            Path | None,
+            typer.Option(metavar="PATH", help="The configuration; by default the nearest checkrein.toml."),
+        ] = None,
+        as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+        who: Annotated[
+            str | None, typer.Option("--as", metavar="WHO", help="Who acts; by default the system's user.")
+        ] = None,
+        tenant: Annotated[
+            str | None, typer.Option(metavar="NAME", help="See and touch only this tenant's runs.")
+        ] = None,
+    ) -> None:
+        self.config, self._who, self._tenant = config, who, tenant
+        self.screen = Screen(as_json, config)
+        self.resumable: str | None = None
+        """The run that Ctrl-C would interrupt."""
+
+    @cached_property
+    def harness(self) -> "Harness":
+        from checkrein.harness import Harness
+
+        return Harness.load(self.config)
+
+    @property
+    def project(self) -> "Project":
+        from checkrein.harness import project_of
+
+        return project_of(self.harness)
+
+    @cached_property
+    def actor(self) -> Actor:
+        return Actor(system_user() if self._who is None else self._who, self._tenant)
+
+    @property
+    def identity(self) -> list[str]:
+        """The options that make another command act as this one does."""
+        who = [] if self._who is None else ["--as", self.actor.id]
+        return who + (["--tenant", self.actor.tenant] if self.actor.tenant else [])
+
+    async def deps(self, name: str | None) -> Any:
+        """The function is called once, and may be async."""
+        if name is None:
+            return None
+        project = self.project
+        try:
+            made = project.sources.function(name)()
+            return await made if inspect.isawaitable(made) else made
+        except Exception as error:
+            said = error if isinstance(error, CheckreinError) else f"{name} failed: {type(error).__name__}: {error}"
+            raise InputError(project.kernel.secrets.scrub(f"--deps: {said}")) from None
+
+    def report(self, error: CheckreinError) -> int:
+        # A reader that has had enough, as `head` has, needs no message.
+        if not isinstance(error.__cause__, BrokenPipeError):
+            self.screen.error(str(error))
+        return NO if isinstance(error, StoreError | OutputError) else BAD
+
+    def report_damage(self, runs: Iterable[str]) -> int:
+        """For the runs that a list has left out."""
+        for run in (damaged := sorted(set(runs))):
+            self.screen.error(f"run {run} is damaged, and is left out; run checkrein audit verify")
+        return NO if damaged else GO
+
+    @contextmanager
+    def blaming(self, file: object, applies: bool) -> Iterator[None]:
+        """Name the file that a bad input came from."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{file}: {error}") if applies else error from None
+
+    async def perform(self, command: Command, arguments: dict[str, Any]) -> int:
+        try:
+            return await command(self, **arguments) or GO
+        except CheckreinError as error:
+            return self.report(error)
+        finally:
+            if "harness" in vars(self):
+                await self.harness.close()
+
+
+def without(*options: str) -> Callable[[C], C]:
+    """Leave out those of the Session's options that would mean nothing to a command."""
+
+    def mark(command: C) -> C:
+        vars(command)["without"] = options
+        return command
+
+    return mark
+
+
+def register(app: typer.Typer, *commands: Command) -> None:
+    """Add async commands that take a Session first. The Session's own options follow theirs."""
+    for command in commands:
+        app.command(command.__name__.rstrip("_"), help=command.__doc__)(_entry(command))
+
+
+def _entry(command: Command) -> Callable[..., None]:
+    own = list(inspect.signature(command).parameters.values())[1:]
+    unwanted = vars(command).get("without", ())
+    common = {name: one for name, one in inspect.signature(CommandContext).parameters.items() if name not in unwanted}
+
+    def entry(**arguments: Any) -> None:
+        import asyncio
+        from contextlib import redirect_stdout
+
+        session = CommandContext(**{name: arguments.pop(name) for name in common})
+        try:
+            # Whatever the user's own code prints must not get among the results.
+            with redirect_stdout(sys.stderr):
+                code = asyncio.run(session.perform(command, arguments))
+        except KeyboardInterrupt:
+            screen = session.screen
+            if session.resumable:
+                screen.error(f"\nInterrupted. To go on: {screen.command(f'resume {session.resumable}')}")
+            else:
+                screen.error("Interrupted. checkrein runs --status interrupted lists what can be resumed.")
+            code = INTERRUPTED
+        raise typer.Exit(code)
+
+    parameters = [*own, *common.values()]
+    entry.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    entry.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return entry

@@ -1,0 +1,146 @@
+"""What people do to runs: answer, resume, signal, cancel, sign in and switch."""
+
+from collections.abc import Awaitable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from checkrein.cli.cards import show_approval, show_result
+from checkrein.cli.context import GO, NO, CommandContext, Reason, RunId, exit_of
+from checkrein.cli.team_cards import published
+from checkrein.core.errors import ConfigError
+
+if TYPE_CHECKING:
+    from checkrein.core.results import Result
+
+ApprovalId = Annotated[str, typer.Argument(metavar="ID", help="An approval's id.")]
+Resume = Annotated[bool, typer.Option("--resume", help="Go on with the run here, and exit as it does.")]
+Target = Annotated[str | None, typer.Argument(metavar="[NAME]", help="A flow, a tool or a model.")]
+Everything = Annotated[bool, typer.Option("--all", help="Everything at once.")]
+
+
+async def resume(
+    session: CommandContext,
+    run: RunId,
+    message: Annotated[str | None, typer.Option(metavar="TEXT", help="Go on with a finished agent's run.")] = None,
+) -> int:
+    """Go on with a run that was approved, interrupted or stopped."""
+    from checkrein.cli.interactive import attend
+
+    return await attend(session, session.harness.resume(run, actor=session.actor, message=message))
+
+
+async def signal(
+    session: CommandContext,
+    run: RunId,
+    event: Annotated[str, typer.Argument(metavar="EVENT", help="The event's name.")],
+    data: Annotated[Path | None, typer.Option(metavar="FILE", help="JSON or YAML; - for standard input.")] = None,
+    key: Annotated[str | None, typer.Option(metavar="TEXT", help="Sent again with this key, it counts once.")] = None,
+    resume: Resume = False,
+) -> int:
+    """Send an outside event to a run."""
+    from checkrein.files.documents import read_document
+
+    given = None if data is None else read_document(data)
+    sending = session.harness.signal(run, event, actor=session.actor, data=given, key=key, resume=resume)
+    return await _answered(session, sending, resume)
+
+
+async def cancel(session: CommandContext, run: RunId, reason: Reason = "") -> int:
+    """End an unfinished run."""
+    result = await session.harness.cancel(run, actor=session.actor, reason=reason)
+    show_result(session.screen, published(session.screen, session.harness, result.to_json()))
+    return exit_of(result.status)
+
+
+async def approvals(session: CommandContext) -> int:
+    """List what waits for a person, oldest first."""
+    damaged: list[str] = []
+    waiting = await session.harness.approvals(actor=session.actor, on_damaged=damaged.append)
+    for approval in waiting:
+        show_approval(session.screen, session.harness, approval)
+    if not waiting and not damaged and not session.screen.as_json:
+        session.screen.line("Nothing waits for a person.")
+    return session.report_damage(damaged)
+
+
+async def approve(
+    session: CommandContext,
+    approval: ApprovalId,
+    edit: Annotated[Path | None, typer.Option(metavar="FILE", help="The whole new request, arguments or plan.")] = None,
+    reason: Reason = "",
+    happened: Annotated[bool, typer.Option("--happened", help="An effect of unknown outcome did take place.")] = False,
+    resume: Resume = False,
+) -> int:
+    """Say yes to what waits."""
+    from checkrein.files.documents import read_edit
+
+    edited = None if edit is None else read_edit(edit)
+    answering = session.harness.approve(
+        approval, actor=session.actor, edit=edited, reason=reason, happened=happened, resume=resume
+    )
+    return await _answered(session, answering, resume)
+
+
+async def reject(session: CommandContext, approval: ApprovalId, reason: Reason = "", resume: Resume = False) -> int:
+    """Say no to what waits."""
+    answering = session.harness.reject(approval, actor=session.actor, reason=reason, resume=resume)
+    return await _answered(session, answering, resume)
+
+
+async def _answered(session: CommandContext, answering: Awaitable["Result"], resumed: bool) -> int:
+    from checkrein.cli.interactive import attend
+
+    if resumed:
+        return await attend(session, answering)
+    result = await answering
+    show_result(session.screen, published(session.screen, session.harness, result.to_json()))
+    return NO if result.status == "expired" else GO
+
+
+async def login(
+    session: CommandContext,
+    origin: Annotated[str, typer.Argument(metavar="ORIGIN", help="One of the browser's origins, or a page on it.")],
+) -> int:
+    """Sign in to a site in a visible window, for the runs that follow."""
+    from checkrein.kernel.progress import LISTENER
+
+    LISTENER.set(session.screen.progress)
+    result = await session.harness.login(origin, actor=session.actor)
+    _recorded(session, result.to_json())
+    return exit_of(result.status)
+
+
+async def off(session: CommandContext, name: Target = None, all: Everything = False, reason: Reason = "") -> None:
+    """Stop a flow, a tool or a model before its next call."""
+    try:
+        harness = session.harness
+    except ConfigError as error:
+        # Processes that loaded the file before it broke are still running, and must be stoppable.
+        from checkrein.config import Config
+        from checkrein.core.values import to_text
+        from checkrein.files.config import find_config
+        from checkrein.harness import Harness
+        from checkrein.journal.tables import ALL
+        from checkrein.kernel.switch import flip
+
+        if not (file := find_config(session.config)).is_file() or name == "" or (name is None) != all:
+            raise
+        session.screen.error(f"{error}\nThe switch works all the same, but the name cannot be checked.")
+        session.harness = harness = Harness(Config(root=file.absolute().parent))
+        run = flip(session.project.kernel, to_text(name or ALL), "off", session.actor, to_text(reason))
+        return _recorded(session, (await harness.show(run.id)))
+    return _recorded(session, (await harness.off(name, actor=session.actor, all=all, reason=reason)).to_json())
+
+
+async def on(session: CommandContext, name: Target = None, all: Everything = False, reason: Reason = "") -> None:
+    """Lift a switch."""
+    _recorded(session, (await session.harness.on(name, actor=session.actor, all=all, reason=reason)).to_json())
+
+
+def _recorded(session: CommandContext, result: dict[str, object]) -> None:
+    if session.screen.as_json:
+        session.screen.json(result)
+    else:
+        session.screen.line(f"{result['reason']} Recorded as run {result['run']}.")

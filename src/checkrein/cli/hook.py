@@ -1,0 +1,68 @@
+"""The hooks of outside coding agents. A plain `hook HOST` is answered before any of this is imported."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from checkrein.cli.context import CommandContext
+from checkrein.core.errors import ConfigError, InputError, NotFound, hint
+from checkrein.hosts.resident import client
+from checkrein.hosts.resident.protocol import HOSTS
+
+
+async def hook(
+    session: CommandContext,
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="[install] HOST", help=f"One of: {', '.join(HOSTS)}.")
+    ] = None,
+    remove: Annotated[bool, typer.Option("--remove", help="With install: take the hooks out again.")] = False,
+    stop: Annotated[bool, typer.Option("--stop", help="End this project's resident process.")] = False,
+) -> None:
+    """Answer a coding agent's hook, or install it in the agent's settings."""
+    config = Path(client.locate(None if session.config is None else str(session.config)))
+    match words or [], remove, stop:
+        case [], False, True:
+            _stop(session, config)
+        case ["install", host], _, False if host in HOSTS:
+            _install(session, host, config, remove)
+        case (["install", host] | [host], _, False) if host not in (*HOSTS, "install"):
+            raise NotFound(f'there is no host "{host}"; {hint(host, HOSTS)}')
+        case _:
+            raise InputError(
+                "write hook HOST, hook install HOST [--remove] or hook --stop, and give each option a value; "
+                f"the hosts are {', '.join(HOSTS)}"
+            )
+
+
+def _stop(session: CommandContext, config: Path) -> None:
+    from checkrein.hosts.resident import launch
+
+    stopped = launch.stop(str(config))
+    if session.screen.as_json:
+        session.screen.json({"stopped": stopped})
+    else:
+        session.screen.line("Stopped the resident process." if stopped else "No resident process was running.")
+
+
+def _install(session: CommandContext, host: str, config: Path, remove: bool) -> None:
+    from checkrein.hosts import install
+
+    settings = install.SETTINGS[host]
+    file = config.parent / settings.file
+    if remove:
+        changed = install.remove(host, config)
+        said = f"Took the hooks out of {file}." if changed else f"There are no hooks of Checkrein's in {file}."
+    else:
+        if not config.is_file():
+            raise ConfigError(f"there is no {config}; run checkrein init guard, or pass --config PATH")
+        # With a broken configuration, the hooks would deny every call.
+        session.harness  # noqa: B018
+        changed = install.install(host, config, session.identity)
+        said = f"Put the hooks in {file}." if changed else f"The hooks are already in {file}."
+        said += " They hold this machine's paths, so keep the file out of git. Start a new session of the agent."
+        said = f"{said} {settings.advice}".strip()
+    if session.screen.as_json:
+        session.screen.json({"host": host, "file": str(file), "installed": not remove, "changed": changed})
+    else:
+        session.screen.line(said)

@@ -1,0 +1,19 @@
+"""The guard in front of an MCP server."""
+
+from typing import Annotated
+
+import typer
+
+from checkrein.cli.context import GO, NO, CommandContext
+
+
+async def mcp(
+    session: CommandContext, name: Annotated[str, typer.Argument(metavar="NAME", help="A server in [mcp].")]
+) -> int:
+    """Serve an MCP server's tools on standard input and output, behind the rules."""
+    from checkrein.hosts.mcp.stdio import serve
+
+    screen = session.screen
+    if why := await serve(session.harness, name, session.actor, screen.fileno, screen.error):
+        screen.error(why)
+    return NO if why else GO

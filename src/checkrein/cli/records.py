@@ -1,0 +1,137 @@
+"""Reading the journal."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+import typer
+
+from checkrein.cli.cards import show_result
+from checkrein.cli.context import CommandContext, RunId
+from checkrein.cli.screen import dollars
+from checkrein.cli.team_cards import published, show_logbook
+
+SCREENFUL = 50
+_ENVELOPE = {"run", "seq", "at", "kind", "digest", "prev", "commit", "key", "signature", "salt", "content"}
+_PLUMBING = {"config", "proposal", "step", "deadline", "call"}
+
+
+async def runs(
+    session: CommandContext,
+    name: Annotated[str | None, typer.Option(metavar="FLOW", help="Only this flow's.")] = None,
+    status: Annotated[
+        str | None, typer.Option("--status", metavar="STATUS", help="Only those with this status.")
+    ] = None,
+    last: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help=f"Only the newest N; by default {SCREENFUL}, or all with --json."),
+    ] = None,
+) -> int:
+    """List runs, oldest first."""
+    screen = session.screen
+    most = last or (None if screen.as_json else SCREENFUL)
+    damaged: list[str] = []
+    found = await session.harness.runs(
+        actor=session.actor, name=name, status=status, last=most, on_damaged=damaged.append
+    )
+    if screen.as_json:
+        for result in found:
+            screen.json(result)
+        return session.report_damage(damaged)
+    rows = [(r.run, r.started[:19], r.name, r.actor, r.status, dollars(r.cost_usd), r.reason[:80]) for r in found]
+    screen.table(("run", "started (UTC)", "flow", "actor", "status", "cost", "reason"), rows, "There are no such runs.")
+    if last is None and len(found) == SCREENFUL:
+        screen.error(f"These are the newest {SCREENFUL}; --last N shows more.")
+    return session.report_damage(damaged)
+
+
+async def show(
+    session: CommandContext,
+    run: RunId,
+    script: Annotated[bool, typer.Option("--script", help="Print it as lines for the scripted model.")] = False,
+) -> None:
+    """Open a run's audit record."""
+    if script:
+        for line in await session.harness.script(run, actor=session.actor):
+            session.screen.json(line)
+        return
+    screen, record = session.screen, await session.harness.show(run, actor=session.actor)
+    show_result(screen, published(screen, session.harness, record))
+    if screen.as_json:
+        return
+    if in_words := "log" in record:
+        show_logbook(screen, record)
+    for event in () if in_words else record["events"]:
+        screen.line(f"{event['seq']:>3} {event['at']} {event['kind']:<9}{_facts(event)}")
+        for key, value in (event["content"] or {}).items():
+            if key == "image":
+                screen.detail(key, "a PNG, which --json gives in base64")
+            elif key != "opaque":
+                screen.detail(key, value)
+    screen.line()
+    if record["verified"]:
+        screen.line(f"Signatures hold. Configuration {record['config_digest'][:16]}.", "ok")
+    else:
+        screen.line(f"This record cannot be trusted: {record['problem']}.", "problem")
+
+
+def _facts(receipt: dict[str, Any]) -> str:
+    shown = {key: value for key, value in receipt.items() if key not in _ENVELOPE | _PLUMBING and value}
+    if tokens := shown.get("tokens"):
+        shown["tokens"] = [f"{count} {bucket}" for bucket, count in tokens.items() if count]
+    return "; ".join(f"{key} {', '.join(map(str, v)) if isinstance(v, list) else v}" for key, v in shown.items())
+
+
+async def costs(
+    session: CommandContext,
+    by: Annotated[
+        str, typer.Option(metavar="GROUPS", help="With commas: project, day, flow, tenant, model, cycle, task, role.")
+    ] = "flow,model",
+    since: Annotated[
+        datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="DAY", help="From this UTC day on.")
+    ] = None,
+) -> None:
+    """Sum up model calls, tokens and money."""
+    screen, groups = session.screen, by.replace(",", " ").lower().split()
+    # A task's number means something only in its own cycle.
+    groups = list(dict.fromkeys(one for group in groups for one in (["cycle"] * (group == "task") + [group])))
+    found = await session.harness.costs(actor=session.actor, by=groups, since=since)
+    if screen.as_json:
+        for cost in found:
+            screen.json(cost)
+        return
+    if groups and len(found) > 1:
+        found += await session.harness.costs(actor=session.actor, by=(), since=since)
+    project = session.harness.config.root.resolve().name
+    rows = [
+        [
+            *(project if group == "project" else getattr(cost, group) for group in groups),
+            cost.calls,
+            *cost.tokens,
+            dollars(cost.cost_usd) + (" and some unknown" if cost.unpriced_calls and cost.cost_usd else ""),
+        ]
+        for cost in found
+    ]
+    if groups and len(rows) > 1:
+        rows[-1][: len(groups)] = ["total", *[""] * (len(groups) - 1)]
+    screen.table(
+        (*groups, "calls", "input", "output", "cache read", "cache write", "cost"),
+        rows,
+        "No model was called.",
+    )
+
+
+async def receipts(
+    session: CommandContext,
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Only this run's.")] = None,
+) -> None:
+    """Print the signed facts, which hold no content."""
+    from checkrein.audit import records
+
+    # Streamed, since an export is as long as the journal.
+    for receipt in records.receipts(session.project.kernel, session.actor, run):
+        if session.screen.as_json:
+            session.screen.json(receipt)
+        else:
+            session.screen.line(
+                f"{receipt['run']} {receipt['seq']:>3} {receipt['at']} {receipt['kind']:<9}{_facts(receipt)}"
+            )

@@ -1,0 +1,27 @@
+"""`run`: give an agent a goal, or a team a demand."""
+
+from typing import Annotated
+
+import typer
+
+from checkrein.cli.context import CommandContext, NoWait
+
+
+async def run(
+    session: CommandContext,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="An agent or a team in the configuration.")],
+    goal: Annotated[str, typer.Argument(metavar="GOAL", help="What it should do.")],
+    input: Annotated[str | None, typer.Option(metavar="FILE", help="Facts from the host, as JSON or YAML.")] = None,
+    again: Annotated[bool, typer.Option("--again", help="Start afresh for an input whose id has been seen.")] = False,
+    no_wait: NoWait = False,
+) -> int:
+    """Give an agent a goal, or a team a demand."""
+    from checkrein.cli.interactive import attend
+    from checkrein.files.documents import read_document
+    from checkrein.harness import leave_to_workers
+
+    given = None if input is None else read_document(input)
+    if no_wait:
+        leave_to_workers(session.harness)
+    work = session.harness.run(name, goal, actor=session.actor, input=given, again=again, wait=not no_wait)
+    return await attend(session, work)

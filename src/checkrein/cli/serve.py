@@ -1,0 +1,101 @@
+"""The console, and the tokens that open it."""
+
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+
+from checkrein.cli.context import CommandContext, Deps, without
+from checkrein.core.errors import needs_extra
+
+PORT = 8765
+URL = f"http://127.0.0.1:{PORT}"
+_EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+Name = Annotated[str, typer.Argument(metavar="NAME", help="Whose token it is. The record and [groups] use this name.")]
+
+
+@without("tenant")
+async def serve(
+    session: CommandContext,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any that is free.")] = PORT,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Another host name to answer to, such as a proxy's.")
+    ] = None,
+    deps: Deps = None,
+) -> None:
+    """Serve the console and the API, and go on with runs that are due."""
+    from checkrein.console import LOOPBACK, console_app
+    from checkrein.kernel.tokens import lacks_first_admin
+
+    with needs_extra("console"):
+        from checkrein.console.server import ConsoleServer, listen
+
+    harness, actor, screen = session.harness, session.actor, session.screen
+    reached = _EVERY_ADDRESS.get(host, host)
+    app = console_app(harness, deps=await session.deps(deps), hosts=[*LOOPBACK, reached, *(allow_host or ())])
+    with listen(host, port) as listener:
+        url = f"http://{f'[{reached}]' if ':' in reached else reached}:{listener.getsockname()[1]}"
+        link = None
+        if lacks_first_admin(session.project.kernel, actor.id):
+            await harness.token_add(actor.id, "admin", actor=actor)
+            link = await harness.token_link(actor.id, url, actor=actor)
+        if screen.as_json:
+            screen.json({"url": url, "sign_in": link})
+        else:
+            screen.line(f"The console is at {url}", "bold")
+            if link:
+                screen.line(f"Sign in as {actor.id}, once and within an hour: {link}")
+            another = f"token link {actor.id if link else 'NAME'}" + f" --url {url}" * (url != URL)
+            screen.line(f"For a new sign-in link: {screen.command(another)}", "dim")
+        if host not in LOOPBACK:
+            screen.error(f"Other machines can reach {host}, in plain HTTP. Put a proxy with TLS in front of it.")
+        await ConsoleServer(app).serve([listener])
+
+
+async def add(
+    session: CommandContext,
+    name: Name,
+    role: Annotated[str, typer.Option("--role", metavar="ROLE", help="viewer, requester, approver or admin.")],
+) -> None:
+    """Make a token and print it, this once. With --tenant, it sees only that tenant's runs."""
+    actor = session.actor
+    token = await session.harness.token_add(name, role, tenant=actor.tenant, actor=replace(actor, tenant=None))
+    if session.screen.as_json:
+        return session.screen.json(token)
+    session.screen.raw(f"{token.secret}\n")
+    return session.screen.error(f"That is the token of {name}, as {role}. It is not stored, and cannot be shown again.")
+
+
+async def list_(session: CommandContext) -> None:
+    """List the tokens that work."""
+    found = await session.harness.token_list(actor=session.actor)
+    if session.screen.as_json:
+        for token in found:
+            session.screen.json(token)
+        return
+    rows = [(token.name, token.role, token.tenant, token.added[:19], token.added_by) for token in found]
+    empty = "There is no token; checkrein token add NAME --role ROLE makes one."
+    session.screen.table(("name", "role", "tenant", "added (UTC)", "by"), rows, empty)
+
+
+async def revoke(session: CommandContext, name: Name) -> None:
+    """End a token and its sessions, at once and in every process."""
+    result = await session.harness.token_revoke(name, actor=session.actor)
+    if session.screen.as_json:
+        session.screen.json(result)
+    else:
+        session.screen.line(result.reason)
+
+
+async def link(
+    session: CommandContext,
+    name: Name,
+    url: Annotated[str, typer.Option("--url", metavar="URL", help="Where the console is.")] = URL,
+) -> None:
+    """Print a link that signs a browser in, once and within an hour."""
+    address = await session.harness.token_link(name, url, actor=session.actor)
+    if session.screen.as_json:
+        session.screen.json({"sign_in": address})
+    else:
+        session.screen.line(address)

@@ -1,0 +1,108 @@
+"""The settings of the browser, and of the sign-ins that code makes in it."""
+
+import re
+from datetime import timedelta
+from typing import Annotated, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, model_validator
+
+from checkrein.config.fields import Code, Count, Duration, Section, Text, listed
+
+_USUAL_PORTS = {"http": 80, "https": 443}
+
+
+def origin_of(url: str) -> str | None:
+    """As a browser spells it: in lower case, and without the usual port. None for what is not a web address."""
+    try:
+        parts = urlsplit(url.strip())
+        host, port = (parts.hostname or "").encode("idna").decode(), parts.port
+    except ValueError:
+        return None
+    if parts.scheme not in _USUAL_PORTS or not host or set(parts.netloc) & set("\\*,; "):
+        return None
+    host = f"[{host}]" if ":" in host else host
+    return f"{parts.scheme}://{host}" + ("" if port in (None, _USUAL_PORTS[parts.scheme]) else f":{port}")
+
+
+def _origin(value: str) -> str:
+    if (origin := origin_of(value)) is None or "@" in value:
+        raise ValueError('must be an origin with no wildcard, such as "https://shop.example"')
+    # Chromium reads these hosts as patterns, which would let more through than was written.
+    if not re.fullmatch(r"https?://([\w-]+(\.[\w-]+)*\.?|\[[\da-f:.]+\])(:[1-9]\d*)?", origin):
+        raise ValueError('must name one host, such as "https://shop.example"')
+    if value.strip().partition("://")[2].partition("/")[2] or set(value) & set("?#"):
+        raise ValueError(f'the fence holds for whole origins; write "{origin}"')
+    return origin
+
+
+Origin = Annotated[str, AfterValidator(_origin)]
+
+
+class LoginStep(Section):
+    when: Text
+    """A CSS selector that shows only on this page of the sign-in."""
+    text: dict[str, str] = {}
+    """For each field's selector, what is no secret and so is not masked, such as the user name `admin`."""
+    fill: dict[str, str] = {}
+    """For each field's selector, the name of a secret."""
+    totp: dict[str, str] = {}
+    """As `fill`, for a one-time code. The secret is a base32 seed or an `otpauth://totp` address."""
+    submit: Text | None = None
+    """What to click. Without it, Enter is pressed in the last field."""
+
+
+class Login(LoginStep):
+    """`when` is the wall, and its own fields are the first step."""
+
+    origin: Origin
+    """Where the form is. It must be in `origins`."""
+    success: Text
+    """A CSS selector that is visible on every signed-in page and on no other."""
+    steps: list[LoginStep] = []
+    """Further pages of the form. Each is filled in if it appears, and is a wall too."""
+    handler: Code | None = None
+    """`async def sign_in(page)` is given Playwright's page, in place of `fill`."""
+    attempts: Annotated[Count, Field(le=5)] = 2
+    """Tries in a row before a person is asked."""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if self.handler and (self.text or self.fill or self.totp or self.submit or self.steps):
+            raise ValueError("give a handler or a form, not both")
+        if not all(step.text or step.fill or step.totp or step.submit for step in self.steps):
+            raise ValueError("a step has nothing to do; give it fill, totp or submit")
+        return self
+
+    @property
+    def by_code(self) -> bool:
+        """Otherwise only a person can sign in."""
+        return bool(self.handler or self.text or self.secrets or self.submit)
+
+    @property
+    def secrets(self) -> list[str]:
+        return [name for step in (self, *self.steps) for name in (*step.fill.values(), *step.totp.values())]
+
+
+class BrowserConfig(Section):
+    origins: Annotated[list[Origin], listed, Field(min_length=1)]
+    """All that the browser can reach."""
+    logins: list[Login] = []
+    """How code signs in. `when` is the wall, and the form there is the first step."""
+    login_origins: Annotated[list[Origin], listed] = []
+    """What a person's window can reach besides, such as a CAPTCHA's provider."""
+    sandbox: bool = False
+    """Chromium's own, which root and most containers cannot use."""
+    folder: Text | None = None
+    """Uploads come from here and downloads go here. Without it there are neither."""
+    page_chars: Annotated[int, Field(strict=True, ge=500)] = 8000
+    """How much of a page the model is sent at once."""
+    timeout: Duration = timedelta(seconds=15)
+    """For a page to load, for a control to become ready, and for each step of a sign-in."""
+
+    @model_validator(mode="after")
+    def _inside_the_fence(self) -> Self:
+        for login in self.logins:
+            if login.origin not in self.origins:
+                raise ValueError(f"a login is for {login.origin}, which is not in origins; add it there")
+        return self

@@ -1,0 +1,108 @@
+"""The settings of each kind of flow."""
+
+from datetime import timedelta
+from typing import Annotated, Literal
+
+from pydantic import (
+    Field,
+)
+
+from checkrein.config.fields import (
+    Code,
+    ContractSource,
+    Duration,
+    Lifetime,
+    Names,
+    RateSetting,
+    RungName,
+    Section,
+    Text,
+    Usd,
+)
+
+
+class Caps(Section):
+    usd: Usd | None = None
+    """For one run."""
+    usd_per_day: Usd | None = None
+    """For all runs of this flow, by UTC day."""
+    usd_per_month: Usd | None = None
+    """For all runs of this flow, by UTC month."""
+
+
+class Limits(Caps):
+    rate: RateSetting | None = None
+    """How many runs one person may start in a sliding window, such as `10/1m` or `200/1d`."""
+
+
+class Promises(Section):
+    """What the team tells its customers. One that the configuration contradicts fails the load."""
+
+    decides: Literal["nothing"] | None = None
+    """Nothing takes effect without a person."""
+    never_sends: Names = []
+    """Fields of the input that never reach a model."""
+
+
+class ApprovalConfig(Section):
+    approvers: Names = []
+    """Groups of which one member each must approve whatever this flow holds for a person."""
+    approval_for: Lifetime = timedelta(days=7)
+    """How long an approval stays open, or `never` for no expiry."""
+
+
+class Governed(ApprovalConfig):
+    purpose: Text | None = None
+    """What the manifest says that it is for; by default the instructions."""
+    promises: Promises = Field(default_factory=Promises)
+    """One that the configuration contradicts fails the load."""
+    enabled_by: Text | None = None
+    """An environment variable. The flow is off while that is unset, empty, `0`, `false`, `no` or `off`."""
+    limits: Limits = Field(default_factory=Limits)
+    """A run that meets one stops as `limit`."""
+
+
+class Waiting(Section):
+    """A flow whose runs can wait for outside events."""
+
+    senders: Names = []
+    """Groups whose members may send events to anyone's run of it over HTTP, without being approvers."""
+
+
+class FlowConfig(Governed):
+    model: str
+    """A name from `[models]`."""
+    instructions: Text
+    """What the model is told."""
+
+
+class DecisionConfig(Waiting, FlowConfig):
+    input: ContractSource
+    """The request's contract."""
+    answer: ContractSource | None = None
+    """The answer's contract. By default `risk`, `confidence`, `recommended_action` and `reason`."""
+    id_field: str | None = None
+    """The request's own id. There is then one run for each tenant and id."""
+    floor: RungName | None = None
+    """The starting rung: `auto_approve`, or `human_review` where `act` is set."""
+    act: Code | None = None
+    """Runs once the request is approved."""
+
+
+class CapabilityConfig(FlowConfig):
+    input: ContractSource
+    """The input's contract."""
+    subject: Text
+    """The input field that the grant is bound to."""
+    sends: Annotated[Names, Field(min_length=1)]
+    """The only fields that reach the model. `owner.name` is one field of an object, or of each in a list."""
+    answer: ContractSource
+    """The contract of a suggestion, and of a person's edit of it."""
+    apply: Code | None = None
+    """`apply(input, answer)` runs on acceptance. What it returns is kept for `undo`."""
+    undo: Code | None = None
+    """`undo(input, kept)` reverses `apply`."""
+    grant_for: Duration = timedelta(minutes=2)
+    """How long a suggestion can be accepted."""
+    undo_for: Duration = timedelta(days=7)
+    """How long an accepted suggestion can be undone."""

@@ -1,0 +1,30 @@
+"""The settings of the guard around outside agents."""
+
+from datetime import timedelta
+
+from pydantic import Field
+
+from checkrein.config.fields import Count, Duration, Names
+from checkrein.config.flows import ApprovalConfig, Caps
+
+
+class GuardLimits(Caps):
+    """Money is for the judges among the gates."""
+
+    verify_attempts: Count = 3
+    """How often the gates are run at one stop, before it is let through as `unverified`."""
+
+
+class GuardConfig(ApprovalConfig):
+    verify: Names = []
+    """The gates that run when the agent wants to stop."""
+    protect: Names = []
+    """Files that the agent may not change without a person."""
+    tools: Names = []
+    """The host's other tools, and guarded functions, that rules name. A glob also serves."""
+    watch_only: bool = False
+    """Record what the rules say, and block nothing."""
+    approval_wait: Duration = timedelta(seconds=45)
+    """How long a held call to an MCP server or a guarded function waits, before it returns the approval's id."""
+    limits: GuardLimits = Field(default_factory=GuardLimits)
+    """Money is for the judges among the gates."""

@@ -1,0 +1,244 @@
+"""The file as a whole, and the tables that all flows share."""
+
+from collections import Counter
+from datetime import timedelta
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    model_validator,
+)
+from pydantic.json_schema import SkipJsonSchema
+
+from checkrein.config.agents import AgentConfig, McpConfig, ToolConfig
+from checkrein.config.browser import BrowserConfig
+from checkrein.config.command_gate import CommandGateConfig
+from checkrein.config.contract_gate import ContractGateConfig
+from checkrein.config.fields import (
+    Code,
+    Count,
+    Duration,
+    Lifetime,
+    Name,
+    Names,
+    RungName,
+    Section,
+    Text,
+    Usd,
+)
+from checkrein.config.flows import CapabilityConfig, DecisionConfig, FlowConfig
+from checkrein.config.gates import CheckConfig, HumanGateConfig, JudgeGateConfig, PythonGateConfig, QuotesGateConfig
+from checkrein.config.guard import GuardConfig
+from checkrein.config.lighthouse_gate import LighthouseGateConfig
+from checkrein.config.sandbox import SandboxConfig
+from checkrein.config.site_gate import SiteGateConfig
+from checkrein.config.teams import TeamConfig
+from checkrein.config.temporal import TemporalConfig
+from checkrein.config.webhooks import WebhookConfig
+from checkrein.core.errors import hint
+
+AnyGate = Annotated[
+    ContractGateConfig
+    | CommandGateConfig
+    | PythonGateConfig
+    | QuotesGateConfig
+    | JudgeGateConfig
+    | HumanGateConfig
+    | SiteGateConfig
+    | LighthouseGateConfig,
+    Field(discriminator="kind"),
+]
+
+
+class PriceConfig(Section):
+    """USD for a million tokens."""
+
+    input: Usd
+    """For tokens of the prompt that are not cached."""
+    output: Usd
+    """For tokens of the answer, thinking included."""
+    cache_read: Usd | None = None
+    """Left out, it equals `input`."""
+    cache_write: Usd | None = None
+    """Left out, it equals `input`."""
+
+
+class ModelConfig(Section):
+    use: Code
+    """Any pydantic-ai model name, `local:REPO_OR_FILE` or `scripted:FILE`."""
+    base_url: Text | None = None
+    """Another endpoint than the provider's own. It is sent no key unless `api_key_env` is set."""
+    api_key_env: Text | None = None
+    """The environment variable that holds the key, in place of the provider's usual one."""
+    max_output_tokens: Count = 1024
+    """The longest answer. Each call reserves the price of this many tokens."""
+    context_tokens: Count | None = None
+    """The size of the model's window. Left out, 128,000, or 8,192 for `local:`."""
+    native_tools: bool | None = None
+    """False gives a model its tools through a schema of actions. That is the default only for `local:`."""
+    vision: bool = False
+    """Whether it takes images. The browser offers screenshots only to a model that does."""
+    price: PriceConfig | None = None
+    """Needed under a money cap when the model is not in the genai-prices list."""
+    timeout: Duration = timedelta(minutes=2)
+    """The longest wait for one attempt."""
+    retries: Annotated[int, Field(strict=True, ge=0, le=10)] = 2
+    """Further attempts after a timeout, a rate limit or an outage."""
+    fallback: str | None = None
+    """The model to ask when this one stays down or is switched off."""
+
+
+class Budget(Section):
+    usd_per_day: Usd | None = None
+    """For the whole project, by UTC day."""
+    usd_per_month: Usd | None = None
+    """For the whole project, by UTC month."""
+    usd_per_tenant_day: Usd | None = None
+    """For each tenant, by UTC day."""
+    usd_per_tenant_month: Usd | None = None
+    """For each tenant, by UTC month."""
+
+
+class Secret(Section):
+    env: Text
+    """The environment variable that holds it."""
+
+
+class Audit(Section):
+    retention: Lifetime = None
+    """How long `audit prune` and the worker leave the content of a finished run."""
+
+
+class Allow(Section):
+    """Where it matches, the starting rung is `auto_approve`. Rules still apply."""
+
+    id: Text
+    """Its name in records. No two rules or allow entries share one."""
+    on: Annotated[Names, Field(min_length=1)]
+    """A flow or a tool. A list or a glob also serves. Letter case counts."""
+    when: Text
+    """A condition in CEL."""
+
+
+class Rule(Allow):
+    """Where it fires, the ruling is at least `then`."""
+
+    then: RungName
+    """The least rung where it fires."""
+    reason: str = ""
+    """What people and models are told."""
+    approvers: Names = []
+    """Groups of which one member each must approve."""
+
+
+class Config(Section):
+    root: Annotated[Path, AfterValidator(Path.absolute)] = Field(default_factory=Path.cwd, exclude=True)
+    """The folder that paths are relative to, and that holds `.checkrein/`."""
+    file: Annotated[Path | None, SkipJsonSchema()] = Field(default=None, exclude=True)
+    """Where it was read from."""
+    models: dict[Name, ModelConfig] = {}
+    """The models that flows and judges name."""
+    budget: Budget = Field(default_factory=Budget)
+    """Caps on money, over all flows."""
+    groups: dict[Name, Names] = {}
+    """For each group of approvers or senders, the names of its members."""
+    secrets: dict[Name, Secret] = {}
+    """Values that are kept from models, the journal and logs."""
+    audit: Audit = Field(default_factory=Audit)
+    """What the journal keeps."""
+    webhooks: dict[Name, WebhookConfig] = {}
+    """Whom to tell when something waits or ends."""
+    temporal: TemporalConfig = Field(default_factory=TemporalConfig)
+    """The server that hands runs to workers on many machines."""
+    decisions: dict[Name, DecisionConfig] = {}
+    """Flows that rule on a request."""
+    capabilities: dict[Name, CapabilityConfig] = {}
+    """Flows that make a suggestion to one person."""
+    agents: dict[Name, AgentConfig] = {}
+    """Flows that call tools until a goal is met."""
+    teams: dict[Name, TeamConfig] = {}
+    """Flows that take a demand on a repository to a tested branch."""
+    guard: GuardConfig = Field(default_factory=GuardConfig)
+    """The guard around outside agents."""
+    tools: dict[str, ToolConfig] = {}
+    """The options of `@tool`, for any tool. The name can be a glob, and what is set overrides the decorator."""
+    mcp: dict[Name, McpConfig] = {}
+    """MCP servers, for agents and for the guard."""
+    browser: BrowserConfig | None = None
+    """The Chromium that agents get as the tool `browser`."""
+    sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
+    """Where the workspace's commands run."""
+    gates: dict[Name, AnyGate] = {}
+    """Checks of work. Each kind adds settings to these."""
+    check: CheckConfig = Field(default_factory=CheckConfig)
+    """For `checkrein check`."""
+    rules: list[Rule] = []
+    """Where a rule fires, the ruling is at least `then`."""
+    allow: list[Allow] = []
+    """Where an entry matches, the starting rung is `auto_approve`. Rules still apply."""
+
+    @property
+    def flows(self) -> dict[str, FlowConfig | TeamConfig]:
+        return {**self.decisions, **self.capabilities, **self.agents, **self.teams}
+
+    def model_chain(self, name: str) -> list[str]:
+        """A model and its fallbacks, in the order in which they are tried."""
+        chain = [name]
+        while (fallback := self.models[chain[-1]].fallback) is not None:
+            if fallback in chain:
+                raise ValueError(f"models.{name}.fallback: the fallbacks lead back to {fallback}")
+            _declared(f"models.{chain[-1]}.fallback", "model", [fallback], self.models)
+            chain.append(fallback)
+        return chain
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        for name, count in Counter([*self.decisions, *self.capabilities, *self.agents, *self.teams]).items():
+            if count > 1:
+                raise ValueError(f'two flows are named "{name}"; flows share one namespace')
+        for name in self.models:
+            self.model_chain(name)
+        for name, flow in self.flows.items():
+            _declared(f'flow "{name}"', "model", [flow.model], self.models)
+            _declared(f'flow "{name}"', "group", [*flow.approvers, *getattr(flow, "senders", ())], self.groups)
+        for rule in self.rules:
+            _declared(f'rule "{rule.id}"', "group", rule.approvers, self.groups)
+        for name, agent in self.agents.items():
+            _declared(f'flow "{name}"', "gate", agent.verify, self.gates)
+        for name, team in self.teams.items():
+            _declared(f'flow "{name}"', "model", [team.models.heavy], self.models)
+            _declared(f'flow "{name}"', "gate", team.verify, self.gates)
+        _declared("guard", "gate", self.guard.verify, self.gates)
+        _declared("guard", "group", self.guard.approvers, self.groups)
+        for name, server in self.mcp.items():
+            _declared(f"mcp.{name}", "secret", [*server.env.values(), *server.headers.values()], self.secrets)
+        for login in self.browser.logins if self.browser else ():
+            _declared(f"the login for {login.origin}", "secret", login.secrets, self.secrets)
+        _declared("temporal", "secret", [self.temporal.api_key] if self.temporal.api_key else [], self.secrets)
+        for name, webhook in self.webhooks.items():
+            _declared(f"webhooks.{name}", "secret", webhook.secrets, self.secrets)
+            for unknown in sorted(set(webhook.flows) - set(self.flows)):
+                raise ValueError(f'webhooks.{name}.flows: there is no flow "{unknown}"; {hint(unknown, self.flows)}')
+        self._check_gates()
+        return self
+
+    def _check_gates(self) -> None:
+        for name, gate in self.gates.items():
+            _declared(f'gate "{name}"', "gate", gate.needs, self.gates)
+            if isinstance(gate, JudgeGateConfig):
+                _declared(f'gate "{name}"', "model", [gate.model], self.models)
+            if isinstance(gate, HumanGateConfig):
+                _declared(f'gate "{name}"', "group", gate.approvers, self.groups)
+        try:
+            TopologicalSorter({name: gate.needs for name, gate in self.gates.items()}).prepare()
+        except CycleError as cycle:
+            raise ValueError(f"these gates need each other in a circle: {', '.join(cycle.args[1])}") from None
+
+
+def _declared(where: str, what: str, names: list[str], known: dict[str, Any]) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f'{where} names the {what} "{name}", which is not in [{what}s]; {hint(name, known)}')

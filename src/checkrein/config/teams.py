@@ -1,0 +1,134 @@
+"""The settings of a team, and the agents that they come to."""
+
+from decimal import Decimal
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from checkrein.config.agents import AgentConfig, AgentLimits
+from checkrein.config.fields import Code, Count, Name, Names, Section, Text, Usd, listed
+from checkrein.config.flows import Governed, Waiting
+from checkrein.core.errors import hint
+
+READING = ("read_file", "search_files")
+CHAIRS = {
+    "security": "You answer for security: what the change exposes, which input it trusts, and what it could leak.",
+    "feasibility": "You answer for feasibility: whether this code can take the change, and what is unclear in it.",
+    "impact": "You answer for impact: who relies on what would change, what could break, and how it is taken back.",
+    "cost": "You answer for cost: the work now, the upkeep later, and whether a smaller change would do.",
+}
+_OF_THE_WHOLE = ("usd", "usd_per_day", "usd_per_month", "rate", "tasks", "at_once")
+
+
+class TeamLimits(AgentLimits):
+    """Money is for the whole team. Steps, calls, tokens, time and attempts are for each chair's or role's run."""
+
+    usd: Usd = Decimal(5)
+    """For one demand. The approver of a plan is told this, so it always has a value."""
+    steps: Count = 30
+    """Turns of the model, in each run of a chair or a role."""
+    tasks: Annotated[Count, Field(le=100)] = 12
+    """The most that a plan can have."""
+    at_once: Count = 4
+    """How many tasks are worked on side by side."""
+
+
+class TeamModels(Section):
+    light: str
+    """Rates each demand, and does the simple ones."""
+    heavy: str
+    """Does complex demands, and tasks that the light model could not finish."""
+
+
+class RoleConfig(Section):
+    instructions: Text
+    """What the role is told."""
+    tools: Annotated[list[Code], listed] = []
+    """As an agent's, but for `agent:NAME`."""
+    writes: Names = []
+    """Globs for the files that it may change. A role with none is given no task."""
+    commands: Names = []
+    """The programs that its shell lines may name."""
+
+
+class MemberConfig(AgentConfig):
+    """A chair or a role, as the agent that it is."""
+
+    role: str
+    writes: Names = []
+    commands: Names = []
+
+
+class TeamConfig(Waiting, Governed):
+    repo: Text = "."
+    """A git repository, or a folder in one. `writes` and the gates' commands and globs are relative to it."""
+    instructions: str = ""
+    """What every chair and role is told about the project."""
+    models: TeamModels
+    """The two may be the same."""
+    council: Annotated[list[Name], listed] = list(CHAIRS)
+    """The chairs that give an opinion on a complex demand. A role can be one. With `[]` no council sits."""
+    chairs: dict[Name, Text] = {}
+    """What a chair of your own answers for, as in `{ legal = "Licences." }`. Name it in `council` too."""
+    planner: str
+    """The role that plans. It can only read."""
+    roles: dict[Name, RoleConfig]
+    """Who plans and works."""
+    verify: Annotated[Names, Field(min_length=1)]
+    """The gates that close every task, and then the whole. One at least must block."""
+    untrusted_goal: bool = False
+    """Whether the demand is a stranger's text."""
+    limits: TeamLimits = Field(default_factory=TeamLimits)
+    """Money is for the whole team. Steps, calls, tokens, time and attempts are for each chair's or role's run."""
+
+    @property
+    def model(self) -> str:
+        """The one that is asked first."""
+        return self.models.light
+
+    @property
+    def workers(self) -> list[str]:
+        return [name for name, role in self.roles.items() if role.writes]
+
+    def members(self, team: str) -> dict[str, MemberConfig]:
+        """By the names that rules, the switch and the record know them by."""
+        briefs = {name: role.instructions for name, role in self.roles.items()} | CHAIRS | self.chairs
+        chairs = {name: RoleConfig(instructions=briefs[name], tools=list(READING)) for name in self.council}
+        own = {name: value for name, value in self.limits if name not in _OF_THE_WHOLE and value is not None}
+        return {
+            f"{prefix}.{name}": MemberConfig(
+                **dict(role) | {"instructions": f"{self.instructions}\n\n{role.instructions}"},
+                role=name,
+                model=self.models.heavy,
+                approvers=self.approvers,
+                approval_for=self.approval_for,
+                limits=AgentLimits(**own),
+            )
+            for prefix, roles in ((f"{team}.council", chairs), (team, self.roles))
+            for name, role in roles.items()
+        }
+
+    @model_validator(mode="after")
+    def _staffed(self) -> Self:
+        if (planner := self.roles.get(self.planner)) is None:
+            raise ValueError(f'the planner "{self.planner}" is not in roles; {hint(self.planner, self.roles)}')
+        if planner.writes or planner.commands or any(tool not in READING for tool in planner.tools):
+            raise ValueError(
+                f"{self.planner} plans before anybody has approved, so it can only read; "
+                f"give it no writes, no commands, and no tools but {' and '.join(READING)}"
+            )
+        if not self.workers:
+            raise ValueError('no role can change anything; give one writes = ["src/**"] and tools = ["workspace"]')
+        for name, role in self.roles.items():
+            if name in ("triage", "plan", "council"):
+                raise ValueError(f'"{name}" is a stage of every team; give the role another name')
+            if any(str(tool).startswith("agent:") for tool in role.tools):
+                raise ValueError(f"the role {name} hands work to an agent, which only a plan can do in a team")
+        for name in self.council:
+            if name not in (known := [*CHAIRS, *self.chairs, *self.roles]):
+                raise ValueError(f'the chair "{name}" has no brief; write one under chairs, or {hint(name, known)}')
+        if unseated := [name for name in self.chairs if name not in self.council]:
+            raise ValueError(f'the chair "{unseated[0]}" would never be heard; add it to council')
+        if len(set(self.council)) < len(self.council):
+            raise ValueError("a chair is in the council twice")
+        return self

@@ -1,0 +1,50 @@
+"""The Temporal server that hands runs to workers."""
+
+from datetime import timedelta
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from checkrein.config.fields import Count, Duration, Section, Text
+
+
+class Tls(Section):
+    """Files in PEM form. With none of them, the system's authorities are trusted."""
+
+    ca: Text | None = None
+    """A PEM file of the authorities to trust, in place of the system's."""
+    certificate: Text | None = None
+    """A PEM file with the client's own, for a server that asks for one."""
+    key: Text | None = None
+    """A PEM file with that certificate's key."""
+    server_name: Text | None = None
+    """The name in the server's certificate."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.certificate is None) != (self.key is None):
+            raise ValueError("needs both certificate and key, or neither")
+        return self
+
+
+class TemporalConfig(Section):
+    address: Text | None = None
+    """`host:port`. The variable `CHECKREIN_TEMPORAL` takes its place."""
+    namespace: Text = "default"
+    """It must exist."""
+    task_queue: Text | None = None
+    """Left out, a name made from the journal. A copy of a journal has the same, so give a copy another."""
+    tls: bool | Tls | None = None
+    """Left out, it is on where there is an API key."""
+    api_key: str | None = None
+    """The name of a secret."""
+    heartbeat: Duration = Field(default=timedelta(seconds=30))
+    """How long a worker may be silent before its runs go to another; at least `1s`."""
+    at_once: Count = 32
+    """Runs that a worker advances side by side. It takes as many again that are bound to its machine."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.heartbeat < timedelta(seconds=1):
+            raise ValueError("heartbeat must be at least 1s")
+        return self

@@ -1,0 +1,70 @@
+"""How a function of the user's says what it is, and what it can ask for."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar, overload
+
+from pydantic import ValidationError
+
+from checkrein.config import ToolConfig
+from checkrein.core.actors import Actor
+from checkrein.core.errors import ConfigError, hint
+from checkrein.core.ladder import Rung
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """Given to any function of yours that declares a parameter of this type."""
+
+    actor: Actor
+    deps: Any
+    """The host's own objects, as passed to the verb that moves the run."""
+    secrets: Mapping[str, str]
+    """The values of those in `[secrets]`, by name."""
+    idempotency_key: str
+    """The same for every try of one effect."""
+    run: str
+    """The run's id."""
+
+
+class ToolError(Exception):
+    """A tool's own report that it failed, which goes to the model as it is."""
+
+
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(
+    *,
+    read_only: bool = False,
+    floor: Rung | None = None,
+    idempotent: bool = False,
+    untrusted: bool = False,
+    undo: str | Callable[..., Any] | None = None,
+    timeout: str | float | timedelta | None = None,
+) -> Callable[[F], F]: ...
+def tool(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]:
+    """Say how a function may be run. It stays an ordinary function."""
+    if type(options.get("timeout")) in (int, float):
+        options["timeout"] = timedelta(seconds=options["timeout"])
+    try:
+        given = ToolConfig(**options)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        name = str(error["loc"][0])
+        advice = error["msg"] if name in ToolConfig.model_fields else hint(name, ToolConfig.model_fields)
+        raise ConfigError(f"@tool({name}=...): {advice.removeprefix('Value error, ')}") from None
+
+    def mark(function: F) -> F:
+        # A bound method takes no attributes, and reads those of its function.
+        getattr(function, "__func__", function).__checkrein__ = given  # type: ignore[union-attr]
+        return function
+
+    return mark if function is None else mark(function)
+
+
+def options_of(function: Callable[..., Any]) -> ToolConfig:
+    return getattr(function, "__checkrein__", None) or ToolConfig()

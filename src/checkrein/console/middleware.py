@@ -1,0 +1,95 @@
+"""What every request passes before it reaches a route, and what every response carries."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from fastapi import HTTPException, Request
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from checkrein.console.access import bearer
+from checkrein.console.errors import explain
+from checkrein.core.errors import ConfigError
+from checkrein.core.values import MAX_BYTES
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def host_names(hosts: Sequence[str]) -> frozenset[str]:
+    """Ports are left out: a foreign page can choose its port, but cannot choose our name."""
+    names = set()
+    for host in [hosts] if isinstance(hosts, str) else hosts:
+        if not (name := _name(f"[{host}]" if host.count(":") > 1 and "[" not in host else host)):
+            raise ConfigError(f'"{host}" is not a host name; write it like "console.example.com"')
+        names.add(name)
+    return frozenset(names)
+
+
+def _name(authority: str) -> str | None:
+    with suppress(ValueError):
+        parts = urlsplit(f"//{authority}")
+        if parts.netloc == authority and "@" not in authority and parts.port != 0:
+            return parts.hostname
+    return None
+
+
+class SecurityMiddleware:
+    def __init__(self, app: ASGIApp, hosts: frozenset[str]) -> None:
+        self._app, self._hosts = RequestBodyLimitMiddleware(app, MAX_BYTES), hosts
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        begun = False
+
+        async def marked(message: Message) -> None:
+            nonlocal begun
+            if message["type"] == "http.response.start":
+                begun, headers = True, MutableHeaders(scope=message)
+                if "etag" in headers:
+                    headers.setdefault("Cache-Control", "no-cache")
+                for name, value in HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        try:
+            self._admit(scope["method"], Headers(scope=scope))
+            await self._app(scope, receive, marked)
+        except Exception as error:
+            # Not raised again, since the server would log it without the scrub.
+            response = await explain(Request(scope), error)
+            if not begun:
+                await response(scope, receive, marked)
+        return None
+
+    def _admit(self, method: str, headers: Headers) -> None:
+        if "*" not in self._hosts and _name(headers.get("host", "")) not in self._hosts:
+            said = "This console does not answer to that host name. Add it with --allow-host, or to hosts=."
+            raise HTTPException(421, said)
+        if method not in ("GET", "HEAD", "OPTIONS") and _from_another_site(headers):
+            raise HTTPException(403, "The request came from another site, so nothing was done.")
+        # Starlette counts a body as it comes, but would refuse a declared length in plain text.
+        if (length := headers.get("content-length", "")).isdecimal() and float(length) > MAX_BYTES:
+            raise HTTPException(413)
+
+
+def _from_another_site(headers: Headers) -> bool:
+    """A browser sends one of these two headers with every POST, and never adds a token by itself."""
+    if bearer(headers.get("authorization", "")):
+        return False
+    if (site := headers.get("sec-fetch-site")) is not None:
+        return site not in ("same-origin", "none")
+    origin = headers.get("origin")
+    return origin is not None and origin.partition("://")[2].lower() != headers.get("host", "").lower()

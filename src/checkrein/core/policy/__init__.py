@@ -1,6 +1,0 @@
-"""Rules in CEL, checked against the contracts at load, and the ruling that they give."""
-
-from checkrein.core.policy.engine import Policy
-from checkrein.core.policy.ruling import Fired, Ruling, Target
-
-__all__ = ["Fired", "Policy", "Ruling", "Target"]

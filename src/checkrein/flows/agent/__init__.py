@@ -1,0 +1,1 @@
+"""The parts of the agent loop, which itself is `flows/agent/loop.py`."""

@@ -1,0 +1,91 @@
+"""A child is a run of its own, inside its parent's limits and under its rules."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from checkrein.config.tools import ToolError
+from checkrein.core.contracts import format_problems
+from checkrein.core.money import to_usd
+from checkrein.core.state import State
+from checkrein.core.status import RESUMABLE, Stop
+from checkrein.flows.agent import limits
+from checkrein.flows.agent.agent import Agent
+from checkrein.flows.agent.transcript import Transcript
+from checkrein.flows.results import result_of
+from checkrein.journal import db_locks, queries
+from checkrein.journal.database import Transaction, WriteConflict
+from checkrein.kernel.advance import advance, turn
+from checkrein.kernel.effects import RawResult
+from checkrein.kernel.run import Run, child_id
+
+DEEPEST = 5
+Opening = Callable[[], Awaitable[tuple[dict[str, Any], dict[str, Any]]]]
+"""Gives a child's first facts and content."""
+
+
+async def hand_over(run: Run, parent: Agent, child: Agent, key: str, goal: str) -> RawResult | Stop:
+    """An agent as another's tool."""
+
+    async def opening() -> tuple[dict[str, Any], dict[str, Any]]:
+        talk, given = Transcript.of(run.state), run.state.started.content["input"]
+        if len(run.state.lineage) >= DEEPEST:
+            raise ToolError(f"agents can hand a goal on only {DEEPEST} deep")
+        if child.input and (problems := child.input.check(given)[1]):
+            raise ToolError(f"this run's input does not suit {child.name}: {format_problems(problems)}")
+        facts: dict[str, Any] = {"within": limits.remaining(run, parent.config, talk)}
+        facts |= {"untrusted": True} if talk.untrusted or child.config.untrusted_goal else {}
+        return facts, child.opening(goal, given)
+
+    return report(await carry(run, child, key, opening))
+
+
+async def carry(run: Run, child: Agent, key: str, opening: Opening) -> State:
+    """Start the child, or go on with it, until it ends or has to wait."""
+    kernel, run_id = run.kernel, child_id(run.kernel, run.id, key)
+    if kernel.journal.rows(run_id):
+        async with turn(kernel, run_id) as below:
+            below.parent = run
+            await advance(below, child, run.deps)
+            return below.state
+    facts, content = await opening()
+    facts |= {"parent": run.id, "lineage": [*run.state.lineage, [run.id, run.state.name]]}
+    facts |= {"shift": run.lease.began} if run.lease else {}
+    below = Run.start(kernel, child.name, child.kind, run.state.actor, content, run_id=run_id, **facts)
+    below.parent = run
+    below.with_first_commit = lambda tx: _require_not_cancelled(tx, run)
+    with kernel.journal.locks.take(run_id):
+        await advance(below, child, run.deps)
+    return below.state
+
+
+def report(state: State) -> RawResult | Stop:
+    """What a child's run means for its parent. While it waits, so does the parent."""
+    result = result_of(state)
+    if result.status in (*RESUMABLE - {"limit"}, "interrupted"):
+        reason = f"{state.name}: {result.reason}"
+        stop = Stop("waiting", reason, waits_for=result.approvals, waits_below=state.waits)
+        return stop._replace(status="off") if result.status == "off" else stop
+    if result.status == "rejected":
+        # A person stopped it over an unknown outcome, and a parent that went on could have the effect repeated.
+        return Stop("rejected", f"{state.name}: {result.reason}")
+    done = Transcript.of(state)
+    used = {
+        "steps": done.used.steps,
+        "tool_calls": done.used.tool_calls,
+        "counted_tokens": done.used.tokens,
+        "tokens": state.tokens._asdict(),
+        "cost_usd": None if state.cost is None else to_usd(state.cost),
+    }
+    facts = {"child": state.run, "used": used} | ({"untrusted": True} if done.untrusted else {})
+    if result.status == "done":
+        return RawResult("ok", facts, {"value": result.output, "calls": done.calls})
+    return RawResult(
+        "failed", facts, {"problem": f"{state.name} ended as {result.status}. {result.reason}", "calls": done.calls}
+    )
+
+
+def _require_not_cancelled(tx: Transaction, parent: Run) -> None:
+    """A cancel cannot reach a child that is not on record yet."""
+    db_locks.run(tx, parent.id)
+    if queries.status(tx, parent.id) == "cancelled":
+        raise WriteConflict

@@ -1,0 +1,146 @@
+"""What of the transcript is sent. It only grows at its end, but for rare, large folds, so caches keep its prefix."""
+
+from checkrein.config import AgentConfig
+from checkrein.core.events import Event
+from checkrein.core.prompts import Message
+from checkrein.core.status import Stop
+from checkrein.core.values import dumps
+from checkrein.flows.agent import tool_results
+from checkrein.flows.agent.resources import AgentResources
+from checkrein.flows.agent.transcript import Transcript, Turn
+from checkrein.kernel.retries import follow_ups
+from checkrein.kernel.run import Run
+from checkrein.models import context_tokens
+
+BYTES_A_TOKEN = 3
+"""On the low side for prose and code, so that a window is seldom fuller than it is taken to be."""
+AFTER_A_FOLD = 0.4
+"""The share of the room that is still in use after a fold."""
+TRAIL = 8
+"""Turns that only browsed, and are this far behind the last page, are left out this many at a time."""
+
+
+class Window:
+    """Results before `folded` are replaced by a mark, and turns before `dropped` are left out."""
+
+    def __init__(self, talk: Transcript, sizes: tool_results.Sizes, folded: int, dropped: int) -> None:
+        self.talk, self.sizes, self.folded, self.dropped = talk, sizes, folded, dropped
+        self.page = talk.page
+        self._page_turn = int(talk.page.key.partition(".")[0]) - 1 if talk.page else 0
+        self._trail = max(self._page_turn // TRAIL - 1, 0) * TRAIL
+        self.messages: list[Message] = []
+        self.size = 0
+        self._turns = self._told = 0
+        started = talk.state.started.content
+        facts = f"\n\nFacts from the application:\n{dumps(started['input'])}" if started["input"] else ""
+        self._add([Message("user", started["goal"] + facts)])
+        if dropped:
+            self._add([Message("user", f"[Your first {dropped} turns are left out, to make room.]")])
+        if self._trail > dropped:
+            self._add([Message("user", "[Old browser steps are left out. What you wrote beside a call is kept.]")])
+
+    def follow(self) -> "Window":
+        turns = self.talk.turns
+        while True:
+            told = turns[self._turns - 1].told if self._turns else self.talk.early
+            if len(told) > self._told:
+                self._add(self._of_told(told[self._told :]))
+                self._told = len(told)
+            if self._turns == len(turns):
+                return self
+            if self._turns >= self.dropped:
+                self._add(self.of_turn(self._turns, self._turns < self.folded))
+            self._turns, self._told = self._turns + 1, 0
+
+    def _add(self, messages: list[Message]) -> None:
+        self.messages += messages
+        for message in messages:
+            self.size += message.size
+
+    def _of_told(self, told: list[Event]) -> list[Message]:
+        """A person's messages are part of the goal, and always stay."""
+        stays = self._turns > max(self.dropped, self._trail)
+        return [Message("user", e.content["text"]) for e in told if stays or e.facts["about"] == "message"]
+
+    def of_turn(self, index: int, folded: bool) -> list[Message]:
+        """Only the last page is sent whole, and with it what the model has paged through since."""
+        messages, turn = self._made(index, folded), self.talk.turns[index]
+        if self.page is None or index > self._page_turn:
+            return messages
+        stale = [item is not self.page and tool_results.is_page(self.talk, item) for item in turn.items]
+        first = len(messages) - len(stale)
+        if index < self._trail and stale and all(stale) and not any(message.text for message in messages[:first]):
+            return []
+        marks = self._made(index, True)[first:] if any(stale) else messages[first:]
+        return messages[:first] + [a if old else b for old, a, b in zip(stale, marks, messages[first:], strict=True)]
+
+    def _made(self, index: int, folded: bool) -> list[Message]:
+        """Made once, so that a fold costs little, and a provider's adapter can keep its translation."""
+        made: dict[int, list[Message]] = self.talk.state.derived.setdefault((Message, folded), {})
+        if index not in made:
+            turn = self.talk.turns[index]
+            made[index] = _folded(turn, self._made(index, False)) if folded else self._make(turn)
+        return made[index]
+
+    def _make(self, turn: Turn) -> list[Message]:
+        """A call and its result are made together, so they stay or go together."""
+        messages, content = list(follow_ups(turn.attempts, {})), turn.answered.content
+        if turn.answered.facts["outcome"] == "ok":
+            said = content.get("value", content.get("text", ""))
+            calls = tuple(item.call for item in turn.items)
+            text = said if isinstance(said, str) else dumps(said)
+            messages.append(Message("model", text, calls, opaque=content.get("opaque")))
+        return messages + [tool_results.told_of(self.talk, item, self.sizes) for item in turn.items]
+
+
+def _folded(turn: Turn, whole: list[Message]) -> list[Message]:
+    first = len(whole) - len(turn.items)
+    marks = [Message("tool", tool_results.folded(item), answers=item.call) for item in turn.items]
+    return whole[:first] + [a if a.size < b.size else b for a, b in zip(marks, whole[first:], strict=True)]
+
+
+def fit(run: Run, config: AgentConfig, kit: AgentResources, talk: Transcript) -> Window | Stop:
+    """The messages to send. A fold goes on record, so that a resumed run sends what a live one would."""
+    window = run.state.derived.get(Window)
+    if window is None or window.talk is not talk or window.page is not talk.page:
+        facts = talk.folded.facts if talk.folded else {"results": 0, "turns": 0}
+        browser = run.kernel.config.browser
+        sizes = tool_results.Sizes(config.result_chars, browser.page_chars if browser else config.result_chars)
+        window = run.state.derived[Window] = Window(talk, sizes, facts["results"], facts["turns"])
+    assert isinstance(window, Window)
+    models = run.kernel.config.models
+    tokens = min(context_tokens(models[name]) - models[name].max_output_tokens for name in kit.models)
+    room = tokens * BYTES_A_TOKEN - kit.size
+    if window.follow().size <= room:
+        return window
+    smaller = _fold(window, room * AFTER_A_FOLD)
+    if smaller.size > room and talk.turns and len(talk.turns[-1].items) > 1:
+        # Results that do not fit together can still be opened one at a time.
+        smaller = Window(talk, window.sizes, len(talk.turns), smaller.dropped).follow()
+    if smaller.size > room:
+        reason = f"context_tokens of {config.model} leaves too little room for the goal, the tools and the last turn."
+        return Stop("limit", reason, cause="context")
+    run.record_raw("folded", {"results": smaller.folded, "turns": smaller.dropped})
+    run.state.derived[Window] = smaller
+    return smaller
+
+
+def _fold(window: Window, target: float) -> Window:
+    """Fold the oldest results, then leave out the oldest turns. The last turn is left as it is."""
+    turns, size, folded, dropped = window.talk.turns, window.size, window.folded, window.dropped
+
+    def size_of(index: int, is_folded: bool) -> int:
+        return sum(message.size for message in window.of_turn(index, is_folded))
+
+    # Marks may take up half of what stays, and whole results the other half.
+    marks = sum(size_of(index, True) for index in range(dropped, folded))
+    while size > target and folded < len(turns) - 1:
+        marks += (mark := size_of(folded, True))
+        size -= size_of(folded, False) - mark
+        folded += 1
+        while marks > target / 2 and size > target:
+            marks -= (gone := size_of(dropped, True))
+            size, dropped = size - gone, dropped + 1
+    while size > target and dropped < min(folded, len(turns) - 1):
+        size, dropped = size - size_of(dropped, True), dropped + 1
+    return Window(window.talk, window.sizes, folded, dropped).follow()

@@ -1,0 +1,76 @@
+"""Steps, tool calls, tokens and time, each checked before the spending. Money is the kernel's."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from checkrein.config import AgentConfig
+from checkrein.core.clock import format_duration
+from checkrein.core.status import Stop
+from checkrein.flows.agent.transcript import ProposedCall, Transcript
+from checkrein.kernel.ask import FRAMING_TOKENS
+from checkrein.kernel.run import Run
+
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+def _limit(run: Run, config: AgentConfig, name: str) -> tuple[Any, str]:
+    """The tighter of the agent's own limit and what its parent had left, with the words for it."""
+    own, left = getattr(config.limits, name), run.state.started.facts.get("within", {}).get(name)
+    left = left * _MILLISECOND if name == "time" and left is not None else left
+    if left is not None and (own is None or left < own):
+        return left, f"What the parent run had left of limits.{name}"
+    return own, f"limits.{name} of {run.state.name}"
+
+
+def time_left(run: Run, config: AgentConfig, talk: Transcript) -> timedelta | None:
+    most, _ = _limit(run, config, "time")
+    return None if most is None else most - talk.time_used(run.kernel.clock.stamp() if run.claimed else None)
+
+
+def out_of_time(run: Run, config: AgentConfig, talk: Transcript) -> Stop | None:
+    if (left := time_left(run, config, talk)) is None or left > _MILLISECOND:
+        return None
+    most, setting = _limit(run, config, "time")
+    return Stop("limit", f"{setting} is {format_duration(most)}, and that has passed.", cause="time")
+
+
+def before_step(run: Run, config: AgentConfig, talk: Transcript) -> Stop | None:
+    most, setting = _limit(run, config, "steps")
+    if talk.used.steps >= most:
+        return Stop("limit", f"{setting} is {most}, and that many were taken.", cause="steps")
+    return out_of_time(run, config, talk)
+
+
+def on_tokens(run: Run, config: AgentConfig, talk: Transcript) -> Callable[[int], Stop | None] | None:
+    """The check for each attempt, since one step can take several: after a pause, say."""
+    most, setting = _limit(run, config, "tokens")
+    if most is None:
+        return None
+    project = run.kernel.config
+    output = max(project.models[name].max_output_tokens for name in project.model_chain(config.model))
+
+    def check(size: int) -> Stop | None:
+        used, worst = talk.follow().used.tokens, size + FRAMING_TOKENS + output
+        reason = f"{setting} is {most}: {used} are used, and the next call could take {worst}."
+        return Stop("limit", reason, cause="tokens") if used + worst > most else None
+
+    return check
+
+
+def before_call(run: Run, config: AgentConfig, talk: Transcript, item: ProposedCall) -> Stop | None:
+    most, setting = _limit(run, config, "tool_calls")
+    if most is not None and item.number > most:
+        return Stop("limit", f"{setting} is {most}, and that many were made.", cause="tool_calls")
+    return out_of_time(run, config, talk)
+
+
+def remaining(run: Run, config: AgentConfig, talk: Transcript) -> dict[str, int]:
+    """What a child may use."""
+    left = {
+        name: max(most - getattr(talk.used, name), 0)
+        for name in ("steps", "tool_calls", "tokens")
+        if (most := _limit(run, config, name)[0]) is not None
+    }
+    time = time_left(run, config, talk)
+    return left if time is None else left | {"time": max(time // _MILLISECOND, 0)}

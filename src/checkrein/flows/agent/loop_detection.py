@@ -1,0 +1,54 @@
+"""Loop detection. A turn is stale when it has the same calls and the same results as a recent one."""
+
+import json
+from collections import deque
+from dataclasses import dataclass, field
+
+from checkrein.core.status import Stop
+from checkrein.core.values import loads
+from checkrein.flows.agent.transcript import ProposedCall, Transcript
+from checkrein.kernel.run import Run
+
+WINDOW = 12
+WARNING = (
+    "You have made the same calls with the same results three times. Do something different, or give your "
+    "answer. If you repeat them again, the run ends."
+)
+
+
+@dataclass
+class _Recent:
+    first_turn: int
+    seen: int
+    turns: deque[int] = field(default_factory=lambda: deque(maxlen=WINDOW))
+    stale: int = 0
+    """How many turns in a row brought nothing new."""
+    looping: bool = False
+
+
+def watch(run: Run, talk: Transcript) -> Stop | None:
+    """Warn the model once. After that, a loop ends the run."""
+    recent = run.state.derived.get(_Recent)
+    if recent is None or recent.first_turn != talk.used.first_turn:
+        recent = run.state.derived[_Recent] = _Recent(talk.used.first_turn, talk.used.first_turn)
+    for turn in talk.turns[recent.seen :]:
+        mark = hash(frozenset(map(_signature, turn.items)))
+        repeats = recent.turns.count(mark) if turn.items else 0
+        recent.stale = recent.stale + 1 if repeats else 0
+        recent.looping = repeats >= 2 and recent.stale >= 2
+        recent.turns.append(mark)
+    recent.seen = len(talk.turns)
+    if not recent.looping or talk.turns[-1].told:
+        return None
+    if talk.used.warned:
+        tools = ", ".join(dict.fromkeys(item.call.tool for item in talk.turns[-1].items))
+        return Stop("stuck", f"The model kept calling {tools} with the same results, even after a warning.")
+    run.record_raw("told", {"about": "loop"}, {"text": WARNING})
+    return None
+
+
+def _signature(item: ProposedCall) -> tuple[str, str, str]:
+    assert item.end is not None
+    result = item.end.content.get("value", item.end.content.get("problem"))
+    args = loads(item.call.args) if item.view is None else item.proposed
+    return item.call.tool, json.dumps(args, sort_keys=True), result if isinstance(result, str) else repr(result)

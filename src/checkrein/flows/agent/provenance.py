@@ -1,0 +1,65 @@
+"""Where a call's values come from: whether each occurs in something that no stranger wrote."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from checkrein.flows.agent.transcript import Transcript
+
+_GOES_ON = re.compile(r"[\w@]|[-.+'/]\w")
+_WENT_BEFORE = re.compile(r"(?:[\w@]|\w[-.+'])\Z")
+
+
+def trusted_args(args: dict[str, Any], lineage: Sequence[Transcript]) -> dict[str, bool]:
+    """For each argument, whether all the text and numbers in it occur in a trusted source."""
+    sources = [source for talk in lineage for source in _sources(talk)]
+    return {
+        name: all(
+            any(_occurs(leaf, text) and not _occurs(leaf, echo) for text, echo in sources) for leaf in _leaves(value)
+        )
+        for name, value in args.items()
+    }
+
+
+def _sources(talk: Transcript) -> Iterator[tuple[str, str]]:
+    """Each trusted text, beside what the model put in to get it: a tool that echoes a value does not vouch for it."""
+    started, known = talk.state.started, talk.state.derived.setdefault(_sources, {})
+    yield _flat(started.content["input"]), ""
+    if not started.facts.get("untrusted") and "parent" not in started.facts:
+        told = (*talk.early, *(event for turn in talk.turns for event in turn.told))
+        yield _flat([started.content["goal"], *(e.content["text"] for e in told if e.facts["about"] == "message")]), ""
+    for item in talk.items.values():
+        facts = item.end.facts if item.end else {}
+        # A child's answer is a model's words, whatever it read.
+        if item.end and item.view and facts["outcome"] == "ok" and not facts.get("untrusted") and "used" not in facts:
+            if item.key not in known:
+                known[item.key] = _flat(item.end.content.get("value")), _flat(item.proposed)
+            yield known[item.key]
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        # A key that could not be a field's name is data, such as an address.
+        yield from _leaves([*(key for key in value if not key.isidentifier()), *value.values()])
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _leaves(inner)
+    elif isinstance(value, str):
+        if value.strip():
+            yield value.strip().lower()
+    elif type(value) in (int, float):
+        yield str(int(value) if value == int(value) else value)
+
+
+def _flat(value: Any) -> str:
+    return "\0".join(_leaves(value))
+
+
+def _occurs(leaf: str, text: str) -> bool:
+    """As a whole: `ana@example.com` does not occur in `diana@example.com`, nor in `ana@example.com.au`."""
+    at = text.find(leaf)
+    while at >= 0:
+        if not _WENT_BEFORE.search(text[max(at - 2, 0) : at]) and not _GOES_ON.match(text, at + len(leaf)):
+            return True
+        at = text.find(leaf, at + 1)
+    return False

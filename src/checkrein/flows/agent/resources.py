@@ -1,0 +1,45 @@
+"""What stays the same in each of a run's prompts, worked out once."""
+
+from checkrein.config import AgentConfig
+from checkrein.core.contracts import Contract
+from checkrein.core.prompts import ToolSchema
+from checkrein.core.values import dumps
+from checkrein.flows.agent.tool_results import PAGING_TOOL
+from checkrein.flows.agent.transcript import ProposedCall
+from checkrein.kernel.kernel import Kernel
+from checkrein.models.actions import described_size, uses_actions
+from checkrein.tools.tool import Tool
+from checkrein.tools.toolset import StatefulToolset
+
+_FRAMING = 120
+"""Bytes that a provider puts around each tool."""
+
+
+class AgentResources:
+    def __init__(
+        self,
+        kernel: Kernel,
+        config: AgentConfig,
+        answer: Contract | None,
+        tools: dict[str, Tool],
+        stations: dict[str, StatefulToolset],
+    ) -> None:
+        scrub = kernel.secrets.scrub
+        self.tools, self.instructions = tools, config.instructions
+        self.stations = stations
+        """Empty in a process that only records an answer."""
+        self.models = kernel.config.model_chain(config.model)
+        offered = [ToolSchema(name, scrub(t.description), scrub(t.contract.schema)) for name, t in tools.items()]
+        # It is offered from the start, since a tool that came later would spoil the provider's cache.
+        self.schemas = [*offered, PAGING_TOOL] if offered else []
+        described = sum(len(dumps([t.name, t.description, t.schema]).encode()) + _FRAMING for t in self.schemas)
+        if offered and any(uses_actions(kernel.config.models[name]) for name in self.models):
+            described = max(described, described_size(self.schemas, scrub(answer.schema) if answer else None))
+        self.size = len(config.instructions.encode()) + described + (2 * len(answer.text.encode()) if answer else 0)
+
+    def station_of(self, item: ProposedCall) -> str | None:
+        return tool.station if (tool := self.tools.get(item.call.tool)) else None
+
+    def reads_only(self, item: ProposedCall) -> bool:
+        """Whether it can run beside others, which a station's call never does."""
+        return (tool := self.tools.get(item.call.tool)) is not None and tool.options.read_only and not tool.station

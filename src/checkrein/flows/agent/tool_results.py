@@ -1,0 +1,86 @@
+"""What the model is told about each call. A result is capped, and the model can page through the rest."""
+
+from typing import NamedTuple
+
+from checkrein.core.contracts import Contract
+from checkrein.core.prompts import Message, ToolSchema
+from checkrein.core.values import dumps, loads
+from checkrein.flows.agent.transcript import ProposedCall, Transcript
+from checkrein.tools.toolbox import READ_MORE
+
+PAGING = Contract(
+    {
+        "type": "object",
+        "properties": {"result": {"type": "string"}, "offset": {"type": "integer", "minimum": 0}},
+        "required": ["result", "offset"],
+        "additionalProperties": False,
+    }
+)
+PAGING_TOOL = ToolSchema(
+    READ_MORE, "Read on in a result that was cut or folded away. Its mark says how.", PAGING.schema
+)
+
+
+class Sizes(NamedTuple):
+    """How many characters the model is sent at once."""
+
+    result: int
+    page: int
+
+
+def told_of(talk: Transcript, item: ProposedCall, sizes: Sizes) -> Message:
+    assert item.end is not None
+    most, note = sizes.page if is_page(talk, item) else sizes.result, ""
+    if (source := _source(talk, item)) is not item:
+        return Message("tool", _part(source, int(loads(item.call.args)["offset"]), most), answers=item.call)
+    if (proposal := talk.state.proposals.get(item.key)) and proposal.edit:
+        note = f"A person changed the arguments to {dumps(proposal.edit['args'])[:most]}; do not ask for yours again.\n"
+    return Message("tool", note + _part(item, 0, most), answers=item.call, image=item.end.content.get("image"))
+
+
+def is_page(talk: Transcript, item: ProposedCall) -> bool:
+    """Whether it brought a web page, or more of one."""
+    end = _source(talk, item).end
+    return end is not None and "page" in end.facts
+
+
+def _source(talk: Transcript, item: ProposedCall) -> ProposedCall:
+    paged = item.end is not None and item.end.facts["outcome"] == "page"
+    return talk.items[loads(item.call.args)["result"]] if paged else item
+
+
+def folded(item: ProposedCall) -> str:
+    assert item.end is not None
+    key = loads(item.call.args)["result"] if item.end.facts["outcome"] == "page" else item.key
+    # A page's first line says what was done and where that led.
+    head = _whole(item).partition("\n")[0][:160] + " " if "page" in item.end.facts else ""
+    return f'{head}[Folded away. {READ_MORE}(result="{key}", offset=0) shows it.]'
+
+
+def _part(item: ProposedCall, offset: int, most: int) -> str:
+    whole = _whole(item)
+    end = offset + most
+    if end >= len(whole):
+        return whole[offset:] or f"[There is nothing more: it has {len(whole)} characters.]"
+    if item.end and "page" in item.end.facts:
+        # A control must not be parted from its reference.
+        end = whole.rfind("\n", offset + most // 2, end) + 1 or whole.rfind(" ", end - 50, end) + 1 or end
+    mark = f'[Cut at {end} of {len(whole)} characters. {READ_MORE}(result="{item.key}", offset={end}) goes on.]'
+    return f"{whole[offset:end]}\n{mark}"
+
+
+def _whole(item: ProposedCall) -> str:
+    assert item.end is not None
+    content = item.end.content
+    match item.end.facts["outcome"]:
+        case "ok" if "value" in content:
+            value = content["value"]
+            return (value or '""') if isinstance(value, str) else dumps(value)
+        case "ok":
+            return f"The call took effect, but {content['problem']}"
+        case "confirmed":
+            return "A person confirmed that this call took effect. Its result was lost."
+        case "rejected" | "needs_info" | "dropped":
+            return f"Error: this call was not run. {content['problem']}"
+        case _:
+            return f"Error: {content['problem']}"

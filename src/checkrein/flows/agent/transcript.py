@@ -1,0 +1,219 @@
+"""An agent's run as turns and calls. It follows the run's events, reading each of them once."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from checkrein.core.events import Answered, Event
+from checkrein.core.prompts import ToolCall
+from checkrein.core.state import State
+from checkrein.core.values import loads
+
+STEP = "step"
+COUNTED = ("ok", "invalid", "cut_off")
+"""The outcomes that make an answer a step."""
+_STATUSES = {"ok": "done", "confirmed": "done", "timeout": "unknown", "rejected": "rejected", "needs_info": "rejected"}
+CALL_STATUSES = ("pending", "waiting", "done", "failed", "rejected", "unknown")
+
+
+@dataclass(slots=True, eq=False)
+class ProposedCall:
+    """One call that the model proposed."""
+
+    key: str
+    call: ToolCall
+    number: int
+    """Its place among the calls that count towards the limit."""
+    view: dict[str, Any] | None = None
+    """Its entry in `run.calls`, once it has passed its contract and been ruled on."""
+    proposed: Any = None
+    """The arguments that were ruled on, before any edit."""
+    seen: dict[str, Any] | None = None
+    """What its station found that it would touch."""
+    end: Event | None = None
+    """The `acted` or `returned` event that closed it."""
+
+    def same_as(self, tool: str, args: Any, seen: dict[str, Any] | None) -> bool:
+        """A reference means something only on its own page, so a station's mark counts before the arguments."""
+        if seen and self.seen and "mark" in seen:
+            return self.call.tool == tool and self.seen.get("mark") == seen["mark"]
+        return (self.call.tool, self.proposed) == (tool, args)
+
+
+@dataclass(slots=True, eq=False)
+class Turn:
+    """One answer of the model, and all that followed before the next."""
+
+    attempts: list[Answered]
+    items: list[ProposedCall]
+    told: list[Event] = field(default_factory=list)
+
+    @property
+    def answered(self) -> Event:
+        return self.attempts[-1]
+
+    @property
+    def open(self) -> list[ProposedCall]:
+        return [item for item in self.items if item.end is None]
+
+
+@dataclass(slots=True)
+class Usage:
+    """What has been used since the goal, or since the person's last message."""
+
+    steps: int = 0
+    tool_calls: int = 0
+    tokens: int = 0
+    time: timedelta = timedelta()
+    verify_attempts: int = 0
+    warned: bool = False
+    first_turn: int = 0
+
+
+class Transcript:
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.turns: list[Turn] = []
+        self.items: dict[str, ProposedCall] = {}
+        self.calls: list[dict[str, Any]] = []
+        self.early: list[Event] = []
+        """What the model was told before its first turn."""
+        self.untrusted = bool(state.started.facts.get("untrusted"))
+        self.used = Usage()
+        self.refused: list[ProposedCall] = []
+        """Calls that a person rejected or edited, since their last message."""
+        self.timed_out: list[ProposedCall] = []
+        self.servers: dict[str, list[dict[str, Any]]] = {}
+        self.folded: Event | None = None
+        self.page: ProposedCall | None = None
+        """The last call that brought a page."""
+        self.places: dict[str, Any] = {}
+        """Where each station last stood."""
+        self.obstacle: Event | None = None
+        self.failures = 0
+        self.seen = 0
+        self._since: str | None = state.started.at
+
+    @classmethod
+    def of(cls, state: State, until: int | None = None) -> "Transcript":
+        """Up to date, or as it stood after the event numbered `until`."""
+        known = state.derived.get(cls)
+        if known is None or (until is not None and known.seen > until):
+            known = state.derived[cls] = cls(state)
+        assert isinstance(known, cls)
+        return known.follow(until)
+
+    def follow(self, until: int | None = None) -> "Transcript":
+        for event in self.state.events[self.seen : until]:
+            self._take(event)
+            self.seen += 1
+        return self
+
+    @property
+    def step(self) -> str:
+        """Names the next question. After a failure it is a new one, so that the model is asked afresh."""
+        return f"{STEP} {len(self.turns) + 1}" + (f".{self.failures}" if self.failures else "")
+
+    @property
+    def claim(self) -> Event | None:
+        """The model's last answer, if it says that the work is done and has not been answered."""
+        turn = self.turns[-1] if self.turns else None
+        return turn.answered if turn and not turn.told and "value" in turn.answered.content else None
+
+    def time_used(self, now: str | None) -> timedelta:
+        """`now` is None where this process has not taken the run up yet."""
+        return self.used.time + self._span(now or self._last_worked())
+
+    def _last_worked(self) -> str:
+        """An event can come, or a wait's time pass, long after the run's process has died."""
+        events = (self.state.events[index] for index in reversed(range(self.seen)))
+        return next(event.at for event in events if event.kind not in ("signalled", "elapsed"))
+
+    def _span(self, end: str) -> timedelta:
+        return datetime.fromisoformat(end) - datetime.fromisoformat(self._since) if self._since else timedelta()
+
+    def _take(self, event: Event) -> None:
+        facts = event.facts
+        match event.kind:
+            case "answered":
+                self._answered(event)
+            case "ruled" if (item := self.items.get(facts["proposal"])) and item.view is None:
+                item.proposed = event.content.get("args") or loads(item.call.args)
+                item.seen = event.content.get("seen")
+                item.view = {"tool": item.call.tool, "args": item.proposed, "status": "pending"}
+                self.calls.append(item.view)
+            case "held" | "parked" if (item := self.items.get(facts["proposal"])) and item.view:
+                item.view["status"] = "waiting"
+            case "approved" | "rejected" if item := self.items.get(self.state.approvals[facts["approval"]].proposal):
+                if item.view and "edit" in event.content:
+                    item.view["args"] = event.content["edit"]["args"]
+                if item.view and event.kind == "approved" and not facts["needs"]:
+                    item.view["status"] = "pending"
+                if event.kind == "rejected" or "edit" in event.content:
+                    self.refused.append(item)
+            case "acted" | "returned" if item := self.items.get(facts["proposal"]):
+                self._closed(item, event)
+            case "told":
+                self._told(event)
+            case "connected":
+                self.servers = self.servers | event.content["servers"]
+            case "folded":
+                self.folded = event
+            case "stopped":
+                self.used.time += self._span(event.at)
+                self.failures += facts["status"] in ("off", "failed", "refused")
+                self._since = None
+            case "resumed":
+                # After a crash, the work is taken to have ended with the last record.
+                self.used.time += self._span(self._last_worked())
+                self._since = event.at
+
+    def _answered(self, event: Event) -> None:
+        asked = self.state.asked[event.facts["call"]].facts
+        if event.facts["tokens"]:
+            self.used.tokens += sum(event.facts["tokens"].values())
+        elif event.facts["outcome"] not in ("unavailable", "denied", "failed"):
+            # The model may have done the work, and nobody said how much.
+            self.used.tokens += asked.get("reserved_tokens", 0)
+        step = asked["step"]
+        if step.startswith(STEP) and event.facts["outcome"] in COUNTED:
+            number, before = len(self.turns) + 1, self.used.tool_calls
+            items = [
+                ProposedCall(f"{number}.{index}", ToolCall(*call), before + index)
+                for index, call in enumerate(event.content.get("calls", ()), 1)
+            ]
+            self.turns.append(Turn(self.state.answers[step], items))
+            self.items.update((item.key, item) for item in items)
+            self.used.steps += 1
+            self.used.tool_calls += len(items)
+
+    def _closed(self, item: ProposedCall, event: Event) -> None:
+        item.end, facts = event, event.facts
+        if item.view:
+            item.view["status"] = _STATUSES.get(facts["outcome"], "failed")
+        if facts.get("page"):
+            self.page = item
+        if "place" in event.content:
+            self.places[facts["station"]] = event.content["place"]
+        if "obstacle" in event.content:
+            self.obstacle = event
+        if facts["outcome"] == "timeout":
+            self.timed_out.append(item)
+        self.untrusted = self.untrusted or bool(facts.get("untrusted"))
+        if used := facts.get("used"):
+            self.calls += event.content.get("calls", ())
+            self.used.steps += used["steps"]
+            self.used.tool_calls += used["tool_calls"]
+            self.used.tokens += used["counted_tokens"]
+            for later in self.turns[-1].open:
+                later.number += used["tool_calls"]
+
+    def _told(self, event: Event) -> None:
+        (self.turns[-1].told if self.turns else self.early).append(event)
+        match event.facts["about"]:
+            case "message":
+                self.used, self.refused, self.obstacle = Usage(first_turn=len(self.turns)), [], None
+            case "loop":
+                self.used.warned = True
+            case "findings":
+                self.used.verify_attempts += 1

@@ -1,1 +1,0 @@
-"""The parts of the agent loop, which itself is `flows/agent.py`."""

@@ -1,0 +1,141 @@
+"""Builds the result of each kind of run from its events alone, so that it needs no configuration."""
+
+from typing import Any
+
+from checkrein.core.actors import Actor
+from checkrein.core.money import Tokens, to_usd
+from checkrein.core.results import AgentResult, Approval, Decision, Result, Suggestion, TeamResult
+from checkrein.core.state import ApprovalState, State
+from checkrein.core.status import Stop
+from checkrein.flows.agent.transcript import COUNTED, STEP, Transcript
+from checkrein.flows.team import team_progress
+
+DECISION = "decision"
+"""The key of a decision's one question and one proposal."""
+
+
+def result_of(state: State, *, alive: bool = False, repeat: bool = False) -> Result:
+    """`alive` says whether some process is advancing the run."""
+    status, stopped = state.status, state.stopped.content if state.stopped else {}
+    reason = stopped.get("reason", "Its content was pruned.")
+    if state.queued:
+        reason = "It waits for a worker to take it up."
+    elif status == "running":
+        status = "running" if alive else "interrupted"
+        reason = "Another process is advancing it." if alive else "Its process stopped; checkrein resume goes on."
+    started = state.started.facts
+    common: dict[str, Any] = {
+        "run": state.run,
+        "name": state.name,
+        "status": status,
+        "reason": reason,
+        "cause": state.stopped.facts.get("cause") if state.stopped else None,
+        "output": stopped.get("output"),
+        "approvals": [
+            *(hold.id for hold in state.open_approvals),
+            *(state.stopped.facts.get("waits_for", ()) if state.stopped else ()),
+        ],
+        "waits": state.waits,
+        "cost_usd": None if state.cost is None else to_usd(state.cost),
+        "tokens": state.tokens,
+        "actor": started["actor"],
+        "tenant": started["tenant"],
+        "started": state.started.at,
+        "repeat": repeat,
+    }
+    if started["flow"] == "agent":
+        return _agent(state, common)
+    if started["flow"] == "team":
+        return _team(state, common)
+    if started["flow"] == "capability":
+        return Suggestion(**common, expires=state.keep_until if status in ("suggested", "done") else None)
+    return _decision(state, common) if started["flow"] == "decision" else Result(**common)
+
+
+def refusal(state: State | None, stop: Stop, actor: Actor) -> Suggestion:
+    """The answer to an accept or an undo that changed nothing. It shows nothing of the run but its id."""
+    return Suggestion(
+        run=state.run if state else "",
+        name=state.name if state else "",
+        status=stop.status,
+        reason=stop.reason,
+        cause=stop.cause,
+        output=None,
+        approvals=[],
+        cost_usd="0",
+        tokens=Tokens(),
+        actor=actor.id,
+        tenant=actor.tenant,
+        started=state.started.at if state else "",
+    )
+
+
+def _agent(state: State, common: dict[str, Any]) -> AgentResult:
+    talk = None if state.pruned else Transcript.of(state)
+    causes = (event.facts.get("cause") for event in reversed(state.events) if event.kind == "stopped")
+    verdict = next((cause for cause in causes if cause in ("verified", "unchecked")), None)
+    return AgentResult(
+        **common,
+        verified=state.status == "done" and verdict == "verified",
+        steps=sum(
+            key.startswith(STEP) and tries[-1].facts["outcome"] in COUNTED for key, tries in state.answers.items()
+        ),
+        history=[dict(call) for call in talk.calls] if talk else [],
+        parent=state.started.facts.get("parent"),
+    )
+
+
+def _team(state: State, common: dict[str, Any]) -> TeamResult:
+    delivered = team_progress.outcome(state, team_progress.DELIVERY)
+    return TeamResult(
+        **common,
+        verified=state.status == "done",
+        steps=sum(event.facts["used"]["steps"] for event in state.events if "used" in event.facts),
+        history=[],
+        parent=None,
+        complexity=team_progress.complexity(state),
+        minutes=team_progress.minutes(state),
+        tasks=team_progress.tasks(state),
+        branch=delivered.facts.get("branch") if delivered else None,
+    )
+
+
+def _decision(state: State, common: dict[str, Any]) -> Decision:
+    proposal = state.proposal(DECISION)
+    ruled = proposal.rulings[-1].facts if proposal.rulings else {}
+    recommended, decision = ruled.get("recommended"), ruled.get("rung")
+    if proposal.approval is not None and not proposal.approval.unknown_outcome and decision != "reject":
+        # Once a person has it, it is theirs, even if an edit or new rules would have let it through.
+        decision = "human_review"
+    return Decision(
+        **common | {"output": state.answer(DECISION)},
+        recommended=recommended,
+        decision=decision,
+        overridden=recommended is not None and recommended != decision,
+        rules=ruled.get("rules", []),
+        effect=proposal.result.content.get("value") if proposal.result else None,
+        amends=state.started.facts.get("amends"),
+    )
+
+
+def approval_of(state: State, hold: ApprovalState) -> Approval:
+    proposal, opened = state.proposal(hold.proposal), hold.opened
+    ruled = proposal.rulings[-1].facts
+    return Approval(
+        id=hold.id,
+        run=state.run,
+        name=state.name,
+        tool=opened.facts["tool"],
+        args=next(iter(proposal.edit.values()), opened.content["args"]),
+        rules=ruled["rules"],
+        reason=opened.content["reason"],
+        recommended=ruled.get("recommended"),
+        needs=hold.needs,
+        unknown_outcome=hold.unknown_outcome,
+        requester=state.started.facts["actor"],
+        tenant=state.started.facts["tenant"],
+        opened=opened.at,
+        expires=opened.facts["expires"],
+        preview=opened.content.get("preview", {}),
+        screenshot=opened.content.get("image"),
+    )

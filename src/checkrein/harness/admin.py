@@ -1,0 +1,99 @@
+"""The operator's verbs: evidence, retention, trying the policy, tokens and the doctor."""
+
+import asyncio
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from checkrein.audit import audit_records, doctor, journal_copy, policy_testing, records, verification
+from checkrein.audit.doctor import Checkup
+from checkrein.core.actors import Actor
+from checkrein.core.clock import parse_duration
+from checkrein.core.errors import InputError
+from checkrein.core.results import Result
+from checkrein.harness.base import HarnessBase
+from checkrein.kernel import tokens
+from checkrein.kernel.threads import blocking
+
+
+class AdminMethods(HarnessBase):
+    async def audit_verify(
+        self, *, checkpoint: str | Path | dict[str, Any] | None = None, actor: Actor | None = None
+    ) -> verification.Verification:
+        """Check every record against its signature, and the whole against a checkpoint."""
+        return await asyncio.to_thread(verification.verify, self._kernel, actor, checkpoint)
+
+    async def audit_checkpoint(self, *, actor: Actor | None = None) -> dict[str, Any]:
+        """A signed statement of what the journal holds now, to be kept somewhere else."""
+        return await asyncio.to_thread(verification.make_checkpoint, self._kernel, actor)
+
+    async def audit_key(self) -> str:
+        """The public keys, in PEM form, with which anyone can check receipts."""
+        return self._kernel.journal.keys.export()
+
+    async def audit_key_rotate(self, *, actor: Actor) -> Result:
+        """Sign with a new key from now on, in every process. Earlier records and open grants still hold."""
+        return records.result(self._kernel, verification.rotate(self._kernel, self._kernel.identify(actor)).state)
+
+    async def audit_copy(self, file: str | Path | None = None, *, actor: Actor) -> verification.Verification:
+        """Copy a SQLite journal into the empty PostgreSQL database in `CHECKREIN_DB`, and verify the copy."""
+        return await asyncio.to_thread(journal_copy.copy, self._kernel, actor, None if file is None else Path(file))
+
+    async def audit_export(self, out: str | Path, run: str | None = None, *, actor: Actor | None = None) -> list[Path]:
+        """Write each audit record, or one, as a JSON file in the folder `out`."""
+        await self._sweep()
+        return await asyncio.to_thread(lambda: list(audit_records.export(self._kernel, actor, Path(out), run)))
+
+    async def audit_prune(
+        self, *, actor: Actor, older_than: str | timedelta | None = None, deps: Any = None
+    ) -> list[str]:
+        """Drop the content of finished runs that are past the retention period. Returns their ids."""
+        try:
+            period = None if older_than is None else parse_duration(older_than)
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        await self._sweep()
+        return await asyncio.to_thread(audit_records.prune, self._kernel, self._kernel.identify(actor), period)
+
+    async def policy_test(self, *files: str | Path) -> policy_testing.PolicyTest:
+        """Run example cases, by default those in `policy-cases.yaml`."""
+        return policy_testing.test_policy(self._project, files)
+
+    async def policy_replay(self, *, actor: Actor | None = None) -> policy_testing.Replay:
+        """What today's rules would change over recorded history. No model is called."""
+        return await asyncio.to_thread(policy_testing.replay, self._project, actor)
+
+    async def token_add(self, name: str, role: str, *, actor: Actor, tenant: str | None = None) -> tokens.Token:
+        """A token for the console and the API. Its `secret` is returned this once."""
+        return tokens.add(self._kernel, name, role, tenant, self._kernel.identify(actor))
+
+    async def token_list(self, *, actor: Actor | None = None) -> list[tokens.Token]:
+        """The tokens that work, without their secrets."""
+        return tokens.listed(self._kernel, actor)
+
+    async def token_revoke(self, name: str, *, actor: Actor) -> Result:
+        """End a token and its sessions, at once and in every process."""
+        return records.result(self._kernel, tokens.revoke(self._kernel, name, self._kernel.identify(actor)).state)
+
+    async def token_link(self, name: str, url: str, *, actor: Actor) -> str:
+        """An address that signs a browser in to the console at `url`, once and within an hour."""
+        return f"{url.rstrip('/')}/sign-in?code={tokens.link(self._kernel, name, self._kernel.identify(actor))}"
+
+    async def doctor(self) -> list[Checkup]:
+        """Check the journal, the keys and the outside programs that the configuration needs."""
+        return await doctor.examine(self._project) + await self._dispatch.examine()
+
+    audit_verify_sync = blocking(audit_verify)
+    audit_checkpoint_sync = blocking(audit_checkpoint)
+    audit_key_sync = blocking(audit_key)
+    audit_key_rotate_sync = blocking(audit_key_rotate)
+    audit_copy_sync = blocking(audit_copy)
+    audit_export_sync = blocking(audit_export)
+    audit_prune_sync = blocking(audit_prune)
+    policy_test_sync = blocking(policy_test)
+    policy_replay_sync = blocking(policy_replay)
+    token_add_sync = blocking(token_add)
+    token_list_sync = blocking(token_list)
+    token_revoke_sync = blocking(token_revoke)
+    token_link_sync = blocking(token_link)
+    doctor_sync = blocking(doctor)

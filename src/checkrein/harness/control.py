@@ -1,0 +1,161 @@
+"""The verbs for a run that has begun: answering it, going on, ending it, taking it back and switching it off."""
+
+import asyncio
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from checkrein.audit import records
+from checkrein.core.actors import Actor
+from checkrein.core.errors import InputError, NotFound, hint
+from checkrein.core.results import Result
+from checkrein.core.status import RESUMABLE
+from checkrein.core.values import to_text
+from checkrein.flows.agent.loop import AgentFlow
+from checkrein.flows.results import refusal
+from checkrein.harness.base import SWEPT_AT_ONCE, HarnessBase
+from checkrein.journal.tables import ALL
+from checkrein.kernel import approvals, signals, sweep, switch, user_actions
+from checkrein.kernel.run import Run
+from checkrein.kernel.starts import StartOptions
+from checkrein.kernel.threads import blocking
+
+
+class ControlMethods(HarnessBase):
+    async def approve(
+        self,
+        approval: str,
+        *,
+        actor: Actor,
+        edit: object = None,
+        reason: str = "",
+        happened: bool = False,
+        version: int | None = None,
+        resume: bool = False,
+        deps: Any = None,
+    ) -> Result:
+        """Record a yes. Nothing takes effect here unless `resume` is set.
+
+        `edit` replaces the approval's `args`. `happened` says that an effect of unknown outcome did
+        take place; without it, approving such an effect runs it again. With the `version` that the person saw,
+        it refuses if someone has edited the `args` since.
+        """
+        edited = self._admit(edit)
+        actor = self._kernel.identify(actor)
+        give = partial(
+            approvals.approve, actor=actor, edit=edited, reason=to_text(reason), happened=happened, version=version
+        )
+        return await self._answer(approval, actor, give, resume, deps)
+
+    async def reject(
+        self, approval: str, *, actor: Actor, reason: str = "", resume: bool = False, deps: Any = None
+    ) -> Result:
+        """Record a no."""
+        actor = self._kernel.identify(actor)
+        give = partial(approvals.reject, actor=actor, reason=to_text(reason))
+        return await self._answer(approval, actor, give, resume, deps)
+
+    async def signal(
+        self,
+        run: str,
+        event: str,
+        *,
+        actor: Actor,
+        data: object = None,
+        key: str | None = None,
+        resume: bool = False,
+        deps: Any = None,
+    ) -> Result:
+        """Send an outside event to a run, which keeps it until a wait uses it. The same `key` counts once.
+
+        No model is called and nothing takes effect here unless `resume` is set.
+        """
+        actor = self._kernel.identify(actor)
+        sent, repeat = await signals.send(self._kernel, self._project.flow_of, run, event, data, actor, key)
+        return replace(await self._go_on(sent, actor, resume, deps), repeat=repeat)
+
+    async def resume(self, run: str, *, actor: Actor, message: str | None = None, deps: Any = None) -> Result:
+        """Go on with a run that was approved, interrupted, or stopped by the switch or a limit.
+
+        With `message`, go on with an agent's run that has finished.
+        """
+        if message is not None:
+            state = Run.load(self._kernel, run, actor := self._kernel.identify(actor)).state
+            if not isinstance(flow := self._project.flow_of(state), AgentFlow):
+                raise InputError(f"run {state.run} is not an agent's, so it cannot be sent a message")
+            asking = StartOptions(actor, deps, here=self._dispatch.here)
+            return await self._started(await flow.follow_up(state.run, message, asking), False, deps, True)
+        return records.result(self._kernel, await self._dispatch.resume(run, self._kernel.identify(actor), deps))
+
+    async def cancel(self, run: str, *, actor: Actor, reason: str = "", deps: Any = None) -> Result:
+        """End an unfinished run and close its approvals, or drop a suggestion."""
+        cancelled = approvals.cancel(self._kernel, run, self._kernel.identify(actor), to_text(reason))
+        await self._dispatch.changed(cancelled.state)
+        sweep.drop_content(self._kernel, SWEPT_AT_ONCE)
+        return records.result(self._kernel, cancelled.state)
+
+    async def undo(self, run: str, *, actor: Actor, deps: Any = None) -> Result:
+        """Reverse a run's effects. It works while the flow is off."""
+        actor = self._kernel.identify(actor)
+        outcome = await user_actions.undo(self._kernel, self._project.flow_of, run, actor, deps)
+        if isinstance(outcome, user_actions.Refusal):
+            return refusal(*outcome, actor)
+        result = records.result(self._kernel, outcome)
+        return result if result.status in ("undone", "waiting") else replace(result, status="failed", output=None)
+
+    async def login(self, origin: str, *, actor: Actor) -> Result:
+        """Open a window in which a person signs in. The runs of the actor's tenant reuse that sign-in."""
+        from checkrein.tools.browser.manual_login import sign_in
+
+        return records.result(self._kernel, (await sign_in(self._kernel, origin, self._kernel.identify(actor))).state)
+
+    async def off(
+        self, name: str | None = None, *, actor: Actor, all: bool = False, reason: str = "", deps: Any = None
+    ) -> Result:
+        """Stop a flow, a tool or a model before its next call, in every process."""
+        return self._flip(name, all, "off", actor, reason)
+
+    async def on(
+        self, name: str | None = None, *, actor: Actor, all: bool = False, reason: str = "", deps: Any = None
+    ) -> Result:
+        """Lift one switch, or with `all` every one."""
+        return self._flip(name, all, "on", actor, reason)
+
+    async def worker(self, *, deps: Any = None, stop: asyncio.Event | None = None) -> None:
+        """Go on with runs that are due, expire approvals, apply the retention period and send webhooks.
+
+        Once `stop` is set it takes no more runs, and returns when those under way have ended or have to wait.
+        Cancelling it interrupts them.
+        """
+        await self._dispatch.work(deps, stop)
+
+    async def _answer(self, approval: str, actor: Actor, give: approvals.Give, resume: bool, deps: Any) -> Result:
+        run = await approvals.answer(self._kernel, self._project.flow_of, approval, actor, give)
+        return await self._go_on(run, actor, resume, deps)
+
+    async def _go_on(self, run: Run, actor: Actor, resume: bool, deps: Any) -> Result:
+        if resume and (run.state.status in RESUMABLE or run.state.lineage):
+            return await self.resume(run.id, actor=actor, deps=deps)
+        await self._dispatch.changed(run.state)
+        return records.result(self._kernel, run.state)
+
+    def _flip(self, name: str | None, all: bool, to: str, actor: Actor, reason: str) -> Result:
+        if (name is None) != all:
+            raise InputError(f"name one flow, tool or model to switch {to}, or else pass --all")
+        if name is not None and name not in (known := self._project.switchable()):
+            served = self._project.agents.served_like(self._kernel, name)
+            if name not in served:
+                raise NotFound(f'there is no flow, tool or model named "{name}"; {hint(name, served or known)}')
+        run = switch.flip(self._kernel, name or ALL, to, self._kernel.identify(actor), to_text(reason))
+        return records.result(self._kernel, run.state)
+
+    approve_sync = blocking(approve)
+    reject_sync = blocking(reject)
+    signal_sync = blocking(signal)
+    resume_sync = blocking(resume)
+    cancel_sync = blocking(cancel)
+    undo_sync = blocking(undo)
+    login_sync = blocking(login)
+    off_sync = blocking(off)
+    on_sync = blocking(on)
+    worker_sync = blocking(worker)

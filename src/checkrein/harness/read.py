@@ -1,0 +1,109 @@
+"""The verbs that read the journal."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import date
+from typing import Any
+
+from checkrein.audit import audit_records, caps, records, report, scripts
+from checkrein.audit.approvals import detail
+from checkrein.audit.caps import Cap
+from checkrein.audit.report import Report
+from checkrein.core.actors import Actor
+from checkrein.core.results import Approval, ApprovalDetail, Result
+from checkrein.harness.base import HarnessBase
+from checkrein.journal.queries import RunFilter
+from checkrein.kernel.threads import blocking
+
+
+class ReadMethods(HarnessBase):
+    async def result(self, run: str, *, actor: Actor | None = None, wait: bool = False) -> Result:
+        """A run as it stands. With `wait`, once it is no longer `running`."""
+        state = self._kernel.journal.fold(next(records.rows_of(self._kernel, actor, run)))
+        return records.result(self._kernel, await self._dispatch.follow(state) if wait else state)
+
+    async def runs(
+        self,
+        *,
+        actor: Actor | None = None,
+        name: str | None = None,
+        status: str | None = None,
+        requester: str | None = None,
+        tenant: str | None = None,
+        parent: str | None = None,
+        top_level: bool = False,
+        search: str | None = None,
+        last: int | None = None,
+        before: str | None = None,
+        on_damaged: records.OnDamaged = None,
+    ) -> list[Result]:
+        """Oldest first. A page is the `last` few `before` the oldest run of the one before.
+
+        `search` is an id, a flow, an actor or a request's id, or words in a recent run's goal, input or reason.
+        A run that cannot be read raises StoreError, unless `on_damaged` is there to be given its id.
+        """
+        await self._sweep()
+        among = RunFilter(tenant, name, status, requester, parent, top_level)
+        return await asyncio.to_thread(records.runs, self._kernel, actor, among, search, last, before, on_damaged)
+
+    async def approvals(
+        self,
+        *,
+        actor: Actor | None = None,
+        first: int | None = None,
+        after: str | None = None,
+        on_damaged: records.OnDamaged = None,
+    ) -> list[Approval]:
+        """What waits for a person, oldest first. A page is the `first` few `after` the last id of the one before.
+
+        A run that cannot be read raises StoreError, unless `on_damaged` is there to be given its id.
+        """
+        await self._sweep()
+        return await asyncio.to_thread(records.approvals, self._kernel, actor, first, after, on_damaged)
+
+    async def approval(self, approval: str, *, actor: Actor | None = None) -> ApprovalDetail:
+        """One that waits, with the schema of an edit. For one that is closed, NotAllowed says who answered it."""
+        return detail(self._kernel, self._project.flow_of, approval, actor)
+
+    async def show(self, run: str, *, actor: Actor | None = None) -> dict[str, Any]:
+        """A run's audit record: its result, and every event with its content."""
+        await self._sweep()
+        return await asyncio.to_thread(
+            lambda: audit_records.record(self._kernel, *records.rows_of(self._kernel, actor, run))
+        )
+
+    async def script(self, run: str, *, actor: Actor | None = None) -> list[dict[str, Any]]:
+        """What the models said in a run, as lines for the scripted model."""
+        return scripts.script(self._kernel, actor, run)
+
+    async def receipts(self, run: str | None = None, *, actor: Actor | None = None) -> list[dict[str, Any]]:
+        """The signed facts of one run or of all, with no content."""
+        return await asyncio.to_thread(lambda: list(records.receipts(self._kernel, actor, run)))
+
+    async def costs(
+        self, *, actor: Actor | None = None, by: Sequence[str] = ("flow", "model"), since: date | None = None
+    ) -> list[records.Cost]:
+        """Spend, grouped by any of `project`, `day`, `flow`, `tenant`, `model`, `cycle`, `task` and `role`."""
+        await self._sweep()
+        groups, day = [by] if isinstance(by, str) else by, str(since)[:10] if since else None
+        return await asyncio.to_thread(records.costs, self._kernel, actor, groups, day)
+
+    async def caps(self, *, actor: Actor | None = None) -> list[Cap]:
+        """What is spent and reserved against each daily and monthly cap. A tenant sees only its own."""
+        await self._sweep()
+        return await asyncio.to_thread(caps.caps, self._kernel, actor)
+
+    async def report(self, *, actor: Actor | None = None) -> Report:
+        """What each rule and gate has blocked, how often the model was overridden, and what never fires."""
+        return await asyncio.to_thread(report.report, self._kernel, actor)
+
+    result_sync = blocking(result)
+    runs_sync = blocking(runs)
+    approvals_sync = blocking(approvals)
+    approval_sync = blocking(approval)
+    show_sync = blocking(show)
+    script_sync = blocking(script)
+    receipts_sync = blocking(receipts)
+    costs_sync = blocking(costs)
+    caps_sync = blocking(caps)
+    report_sync = blocking(report)

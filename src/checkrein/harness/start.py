@@ -1,0 +1,161 @@
+"""The verbs that start a flow, and those that say what it would do."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from checkrein.audit import records
+from checkrein.core.actors import Actor
+from checkrein.core.errors import NotFound, hint
+from checkrein.core.findings import CheckReport, ProofReport
+from checkrein.core.results import AgentResult, Availability, Decision, Suggestion
+from checkrein.core.state import State
+from checkrein.flows.agent.loop import AgentFlow
+from checkrein.flows.capability import CapabilityFlow
+from checkrein.flows.decision import DecisionFlow
+from checkrein.flows.manifest import ConfiguredFlow, describe
+from checkrein.flows.results import refusal
+from checkrein.flows.team.flow import TeamFlow
+from checkrein.harness.base import SWEPT_AT_ONCE, HarnessBase
+from checkrein.kernel import grants, sweep, user_actions
+from checkrein.kernel.availability import why_unavailable
+from checkrein.kernel.starts import StartOptions
+from checkrein.kernel.threads import blocking
+
+
+class StartMethods(HarnessBase):
+    async def decide(
+        self,
+        name: str,
+        request: object,
+        *,
+        actor: Actor,
+        deps: Any = None,
+        again: bool = False,
+        key: str | None = None,
+        wait: bool = True,
+    ) -> Decision:
+        """Rule on a request. With `again`, one whose id has been seen is ruled on afresh.
+
+        A start with a `key` that this actor has used gives the same run. Without `wait` it returns at once.
+        """
+        flow = self._project.flow(name, DecisionFlow, "decision")
+        asking = StartOptions(self._kernel.identify(actor), deps, again, key, here=wait and self._dispatch.here)
+        result = await self._started(*await flow.decide(self._kernel, request, asking), deps, wait)
+        assert isinstance(result, Decision)
+        return result
+
+    async def suggest(
+        self, name: str, input: object, *, actor: Actor, deps: Any = None, key: str | None = None
+    ) -> Suggestion:
+        """Ask a capability for a suggestion. It comes with the grant that `accept` needs."""
+        flow = self._project.flow(name, CapabilityFlow, "capability")
+        run, repeat = await flow.suggest(self._kernel, input, StartOptions(self._kernel.identify(actor), deps, key=key))
+        sweep.drop_content(self._kernel, SWEPT_AT_ONCE)
+        result = replace(self._suggestion(run.state), repeat=repeat)
+        return replace(result, grant=grants.sign(self._kernel, run.state)) if result.status == "suggested" else result
+
+    async def accept(
+        self,
+        grant: str,
+        *,
+        actor: Actor,
+        edit: object = None,
+        subject: object = None,
+        name: str | None = None,
+        deps: Any = None,
+    ) -> Suggestion:
+        """Use a grant, with the suggestion as it is or with `edit` in its place.
+
+        Pass the `subject` and the capability's `name` that your route is about, and a grant for
+        anything else is refused. A refusal is a result whose `cause` says why.
+        """
+        edited = self._admit(edit)
+        actor = self._kernel.identify(actor)
+        outcome = await user_actions.accept(
+            self._kernel, self._project.flow_of, grant, actor, deps, edit=edited, name=name, subject=subject
+        )
+        sweep.drop_content(self._kernel, SWEPT_AT_ONCE)
+        return refusal(*outcome, actor) if isinstance(outcome, user_actions.Refusal) else self._suggestion(outcome)
+
+    async def run(
+        self,
+        name: str,
+        goal: str,
+        *,
+        actor: Actor,
+        input: object = None,
+        deps: Any = None,
+        again: bool = False,
+        key: str | None = None,
+        wait: bool = True,
+    ) -> AgentResult:
+        """Give an agent a goal, or a team a demand. `input` holds facts from the host, which rules can trust."""
+        flow = self._project.flows.get(name)
+        if not isinstance(flow, AgentFlow | TeamFlow):
+            known = [*self.config.agents, *self.config.teams]
+            raise NotFound(f'there is no agent or team named "{name}"; {hint(name, known)}')
+        asking = StartOptions(self._kernel.identify(actor), deps, again, key, here=wait and self._dispatch.here)
+        result = await self._started(*await flow.run(self._kernel, goal, input, asking), deps, wait)
+        assert isinstance(result, AgentResult)
+        return result
+
+    async def check(
+        self,
+        *gates: str,
+        actor: Actor,
+        deps: Any = None,
+        again: bool = False,
+        keep_going: bool = False,
+        key: str | None = None,
+    ) -> CheckReport:
+        """Run these gates and those that they need, or all of them."""
+        asking = StartOptions(self._kernel.identify(actor), deps, again, key)
+        return await self._project.checks.check(self._kernel, gates, asking, keep_going=keep_going)
+
+    async def prove(self, *gates: str, actor: Actor, deps: Any = None) -> ProofReport:
+        """See these gates, or all of them, refuse each of their defects in a copy of the project."""
+        return await self._project.checks.prove(self._kernel, gates, StartOptions(self._kernel.identify(actor), deps))
+
+    def guard(
+        self, function: Callable[..., Any], *, actor: Actor, deps: Any = None, session: str | None = None
+    ) -> Callable[..., Any]:
+        """The same function behind its contract, the rules and the journal, for another framework to call.
+
+        A call that is refused, held or fails returns text for the model. Functions that are guarded for one actor
+        and one `session` share a run, and rules see their calls in `run.calls`.
+        """
+        return self._functions.guard(function, self._kernel.identify(actor), deps, session)
+
+    async def available(self, name: str, *, actor: Actor | None = None) -> Availability:
+        """Whether a flow is on, has its key, and is within its budget and this actor's rate."""
+        reason = await why_unavailable(self._kernel, self._flow(name), actor)
+        return Availability(available=reason is None, reason=reason or "")
+
+    async def manifest(self, name: str) -> dict[str, Any]:
+        """What a flow sends and may do, as plain JSON that is fit to publish. It needs no store and no key."""
+        return describe(self._kernel, self._flow(name))
+
+    async def manifests(self) -> list[dict[str, Any]]:
+        """Every flow's manifest, in the order of their names."""
+        return [await self.manifest(name) for name in sorted(self._project.flows)]
+
+    def _flow(self, name: str) -> ConfiguredFlow:
+        if name not in self._project.flows:
+            raise NotFound(f'there is no flow named "{name}"; {hint(name, self._project.flows)}')
+        return self._project.flows[name]
+
+    def _suggestion(self, state: State) -> Suggestion:
+        result = records.result(self._kernel, state)
+        assert isinstance(result, Suggestion)
+        return result
+
+    decide_sync = blocking(decide)
+    suggest_sync = blocking(suggest)
+    accept_sync = blocking(accept)
+    run_sync = blocking(run)
+    check_sync = blocking(check)
+    prove_sync = blocking(prove)
+    available_sync = blocking(available)
+    manifest_sync = blocking(manifest)
+    manifests_sync = blocking(manifests)

@@ -1,0 +1,63 @@
+"""Opening a journal: its database, and the key and the salt that its first process gave it."""
+
+import os
+from pathlib import Path
+
+from checkrein.core.errors import StoreError, needs_extra
+from checkrein.journal.database import Database
+from checkrein.journal.file_locks import exclusive
+from checkrein.journal.keys import FILE_VARIABLE, VARIABLE, Keys, Source, generate
+from checkrein.journal.sqlite import Sqlite
+
+_META = "SELECT name, value FROM meta"
+_FOUND = "INSERT INTO meta VALUES (:name, :value) ON CONFLICT (name) DO NOTHING"
+
+
+def is_postgres(url: str) -> bool:
+    return url.strip().lower().startswith(("postgresql://", "postgres://", "postgresql+psycopg://"))
+
+
+def open_database(url: str | None, folder: Path) -> Database:
+    if not url or not is_postgres(url):
+        return Sqlite(url, folder)
+    with needs_extra("postgres"):
+        from checkrein.journal.postgres import Postgres
+    return Postgres(url.strip())
+
+
+def open_keys(database: Database, own: Path, given: Source | None) -> tuple[Keys, bytes]:
+    """The keys that were given, or else those in the state folder; and the journal's salt."""
+    keys = None if given is None else Keys(given)
+    meta = dict(database.rows(_META)) or _found(database, own, keys)
+    if keys is not None:
+        fits = meta["key"] in keys.signers()
+    else:
+        # A rotation replaces this file before it is recorded, so the public half is enough.
+        keys = Keys(own) if own.exists() else None
+        fits = keys is not None and keys.public(meta["key"]) is not None
+    if keys is None or not fits:
+        advice = "restore that file from your backup, or from the project that made the journal"
+        if given is not None or database.shared:
+            advice = f"give every process the journal's key, in {VARIABLE} or in a file named by {FILE_VARIABLE}"
+        where = keys.where if keys else own
+        raise StoreError(f"this journal is signed with the key {meta['key']}, which is not in {where}; {advice}")
+    keys.chosen = meta["key"]
+    return keys, bytes.fromhex(meta["salt"])
+
+
+def _found(database: Database, own: Path, keys: Keys | None) -> dict[str, str]:
+    """Of the machines that start on an empty database, only the one whose key is recorded keeps a new key."""
+    with exclusive(own.with_suffix(".lock")), database.write() as tx:
+        new = None if keys or own.exists() else generate()
+        first = (keys or Keys(new or own)).signer()[0]
+        if tx.execute(_FOUND, name="key", value=first):
+            if tx.rows("SELECT 1 FROM events LIMIT 1"):
+                raise StoreError(f"the journal at {database.name} has records and names no key; restore a backup")
+            tx.send(_FOUND, name="salt", value=os.urandom(32).hex())
+            if new:
+                Keys.create(own, new)
+        return dict(tx.rows(_META))
+
+
+def recorded_key(database: Database) -> str:
+    return str(dict(database.rows(_META))["key"])

@@ -1,0 +1,141 @@
+"""Which caps and rates a call counts against, and what becomes of a call whose outcome nobody knows."""
+
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+from checkrein.config import Caps, Config, Rate
+from checkrein.core.actors import Actor
+from checkrein.core.clock import format_duration
+from checkrein.core.errors import InputError, StoreError
+from checkrein.core.events import Event
+from checkrein.core.money import Tokens, to_nanos, to_usd
+from checkrein.core.status import Stop
+from checkrein.core.values import canonical
+from checkrein.journal import balances, queries
+from checkrein.journal.balances import Account, Shortfall
+from checkrein.journal.database import Database, Transaction, WriteConflict
+from checkrein.kernel.kernel import Kernel
+from checkrein.kernel.run import Run
+
+
+def accounts(run: Run, limits: Caps) -> list[Account]:
+    """A child's call counts against every run above it too."""
+    kernel, tenant, found = run.kernel, run.state.started.facts["tenant"], dict[str, Account]()
+    runs = [*run.state.lineage, [run.id, run.state.name]]
+    for (id, name), caps in zip(runs, [*limits_above(run), limits], strict=True):
+        own = _account(f"run {id}", caps.usd, f"limits.usd of {name}")
+        found |= {account.id: account for account in (own, *shared_accounts(kernel, name, caps, tenant))}
+    return list(found.values())
+
+
+def limits_above(run: Run) -> list[Caps]:
+    flows = run.kernel.config.flows if run.state.lineage else {}
+    return [flows[name].limits if name in flows else Caps() for _, name in run.state.lineage]
+
+
+def shared_accounts(kernel: Kernel, name: str, limits: Caps, tenant: str | None) -> list[Account]:
+    day, tenant = kernel.clock.stamp()[:10], tenant or ""
+    budget, month = kernel.config.budget, day[:7]
+    return [
+        _account(f"{day} flow {name}", limits.usd_per_day, f"limits.usd_per_day of {name}"),
+        _account(f"{month} flow {name}", limits.usd_per_month, f"limits.usd_per_month of {name}"),
+        # Actors with no tenant share one account, or leaving the tenant out would lift the cap.
+        _account(f"{day} tenant {tenant}", budget.usd_per_tenant_day, "budget.usd_per_tenant_day"),
+        _account(f"{month} tenant {tenant}", budget.usd_per_tenant_month, "budget.usd_per_tenant_month"),
+        _account(f"{day} all", budget.usd_per_day, "budget.usd_per_day"),
+        _account(f"{month} all", budget.usd_per_month, "budget.usd_per_month"),
+    ]
+
+
+def _account(name: str, cap: Decimal | None, setting: str) -> Account:
+    return Account(name, None if cap is None else to_nanos(cap), setting)
+
+
+def is_capped(config: Config, limits: Caps) -> bool:
+    settings = vars(config.budget) | vars(limits)
+    return any(value is not None for name, value in settings.items() if name.startswith("usd"))
+
+
+def over_limit(shortfall: Shortfall, worst: int) -> Stop:
+    account = shortfall.account
+    return Stop(
+        "limit",
+        f"{account.setting} is ${to_usd(account.cap or 0)}: ${to_usd(shortfall.spent)} is spent, "
+        f"and the next call could cost ${to_usd(worst)}.",
+        cause="usd",
+    )
+
+
+def over_rate(kernel: Kernel, source: Database | Transaction, name: str, actor: Actor, rate: Rate) -> Stop | None:
+    if balances.starts_since(source, _person(name, actor), kernel.clock.stamp(-rate.per)) < rate.runs:
+        return None
+    span = format_duration(rate.per)
+    reason = f"limits.rate of {name} is {rate}: {actor.id} has started that many in the last {span}."
+    return Stop("limit", reason, cause="rate")
+
+
+def count_start(tx: Transaction, run: Run, rate: Rate) -> None:
+    clock = run.kernel.clock
+    balances.count_start(tx, _person(run.state.name, run.state.actor), run.id, clock.stamp(), clock.stamp(-rate.per))
+
+
+def _person(name: str, actor: Actor) -> str:
+    return canonical([name, actor.tenant, actor.id])
+
+
+def settle(
+    run: Run,
+    asked: Event,
+    outcome: str,
+    *,
+    cost: str | None,
+    tokens: Tokens | None = None,
+    millis: int | None = None,
+    content: dict[str, Any],
+    **more: Any,
+) -> Event:
+    """Record the receipt of a model call, which settles its reservation when it is committed."""
+    model = run.kernel.config.models.get(asked.facts["model"])
+    facts = {
+        "call": asked.facts["call"],
+        "actor": run.state.started.facts["actor"],
+        "basis": "request",
+        "model": asked.facts["model"],
+        "use": model.use if model and isinstance(model.use, str) else None,
+        "outcome": outcome,
+        "duration_ms": millis,
+        "tokens": tokens and tokens._asdict(),
+        "cost_usd": cost,
+    }
+    return run.record_raw("answered", facts | more, content)
+
+
+def settle_lost(run: Run, deadline: str | None = None) -> None:
+    """Settle unanswered calls at their worst case: all of them, or those that are past their deadline."""
+    for call in sorted(run.state.unanswered):
+        asked = run.state.asked[call]
+        if deadline is None or asked.facts["deadline"] <= deadline:
+            lose(run, asked)
+
+
+def lose(run: Run, asked: Event) -> None:
+    problem = {"problem": "the call was given up before its answer was recorded"}
+    settle(run, asked, "lost", cost=asked.facts["reserved_usd"], content=problem)
+
+
+def settle_overdue(kernel: Kernel) -> None:
+    """Free the ceiling of reservations that dead processes left open."""
+    now = kernel.clock.stamp()
+    for overdue in queries.overdue_calls(kernel.journal.database, now):
+        try:
+            run = Run.load(kernel, overdue)
+        except (InputError, StoreError):
+            # A damaged or removed run can take no receipt, and others would wait for it for ever.
+            with suppress(StoreError), kernel.journal.database.write() as tx:
+                balances.forfeit(tx, overdue, now)
+            continue
+        # Someone else settled it first, or the store cannot be written and nothing is sent anyway.
+        with suppress(WriteConflict, StoreError):
+            settle_lost(run, now)
+            run.commit()

@@ -1,0 +1,299 @@
+"""The shape of a manifest: what one flow sends, what it may do, who oversees it and how it is stopped."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from checkrein.core.ladder import Rung
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+
+class ModelUse(Part):
+    name: str
+    """Its name in the configuration."""
+    provider: str
+    """`local` and `scripted` run on the application's own machine."""
+    model: str
+    host: str | None
+    """Where requests go. Null for `local` and `scripted`, and where the provider's library picks the address."""
+    max_output_tokens: int
+    retries: int
+    timeout: str
+    price: dict[str, str] | None
+    """USD for a million tokens, where the configuration sets the price that budgets count."""
+
+
+class DataManifest(Part):
+    everything_sent: bool
+    sent: list[str]
+    """Dotted paths. Each is sent with all that it holds."""
+    withheld: list[str]
+    """The contract's other fields."""
+    unnamed_fields_sent: bool
+    """Whether what is sent may hold fields that the contract does not name."""
+
+
+class ContractManifest(Part):
+    json_schema: dict[str, Any]
+    checked_in_code: bool
+    """Whether it is a pydantic model, whose validators may refuse more than the schema shows."""
+
+
+class ConditionManifest(Part):
+    id: str
+    when: str
+    """In CEL."""
+
+
+class RuleUse(ConditionManifest):
+    applies_to: list[str]
+    """The names of actions."""
+    then: Rung
+    reason: str
+    approvers: list[str]
+
+
+class Refusals(Part):
+    input: ContractManifest
+    answer: ContractManifest
+    rules: list[RuleUse]
+
+
+class FunctionManifest(Part):
+    name: str
+    repeatable: bool
+    """Whether it runs again by itself when its outcome is unknown."""
+
+
+class Action(Part):
+    name: str
+    floor: Rung
+    """The starting rung. For a server's tools, the lowest that any of them can have."""
+    allow: list[ConditionManifest]
+    """Where one matches, the starting rung is `auto_approve`."""
+    runs: FunctionManifest | None
+    undo: FunctionManifest | None
+    goes_ahead_without_a_person: bool
+    """Whether it can start at `auto_approve` with nobody to accept it."""
+    rejected_without_a_person: bool
+    """Whether the floor, a rule or the model's recommendation can reject it."""
+
+
+class Grant(Part):
+    subject: str
+    """The input field that it is bound to."""
+    lasts: str
+    undo_for: str | None
+    """Null where there is no undo."""
+
+
+class Authority(Part):
+    actions: list[Action]
+    grant: Grant | None
+    """Set where the person who asked must accept each suggestion."""
+    once_per: str | None
+    """The input field by which a repeated request is recognised."""
+
+
+class OversightManifest(Part):
+    approvers: list[str]
+    """Groups of which one member each must approve whatever is held. A rule may add more."""
+    members: dict[str, int]
+    """How many people the configuration puts in each group. The application can name more."""
+    approval_for: str
+    """How long an approval stays open, or `never` for no expiry."""
+    senders: list[str] | None
+    """Groups that may send a run events over HTTP, besides its requester and approvers. An event's data is untrusted.
+    Null where a run cannot wait for one."""
+
+
+class Ceilings(Part):
+    flow: dict[str, str | None]
+    """The flow's `limits`. Null is no limit."""
+    project: dict[str, str | None]
+    """The `budget` that all flows share. Null is no limit."""
+
+
+class RecordsManifest(Part):
+    content_kept: Literal["for_grant_and_undo", "until_pruned"]
+    """Signed receipts, which hold no content, are always kept."""
+    retention: str
+    """The age at which `audit prune` drops a finished run's content, or `never`."""
+
+
+class OffSwitch(Part):
+    command: str
+    enabled_by: str | None
+    """An environment variable. The flow is off while that is empty."""
+
+
+class Promised(Part):
+    decides: Literal["nothing"] | None
+    never_sends: list[str]
+
+
+class ToolUse(Part):
+    name: str
+    source: str
+    """As the configuration names it."""
+    floor: Rung
+    read_only: bool
+    untrusted: bool
+    """Whether strangers can write its results."""
+    idempotent: bool
+    undo: str | None
+    timeout: str | None
+    """Null for a child agent, which keeps to the run's time."""
+
+
+class Table(Part):
+    on: str
+    """Its key in `[tools]`."""
+    sets: dict[str, Any]
+
+
+class ServerManifest(Part):
+    """An MCP server. Its results are untrusted unless a table says otherwise."""
+
+    name: str
+    program: str | None
+    """Without its folder and its arguments."""
+    host: str | None
+    tools: list[str]
+    """Names or globs. `*` is whatever the server lists."""
+    trust_hints: bool
+    """Whether the server is believed when it calls a tool read-only or idempotent."""
+    tables: list[Table]
+    """Those that can apply to its tools. A later glob overrides an earlier one, and an exact name both."""
+
+
+class GateUse(Part):
+    name: str
+    kind: str
+    blocking: bool
+    counts_in: str | None
+    """Where this variable is not set so, the gate only informs."""
+    protects: list[str]
+    """Files that the agent may not change without a person."""
+    model: str | None
+    """A judge's model, which is sent the goal, the calls with their results, the answer, the page and its files."""
+
+
+class SignIn(Part):
+    """Made by code. The model is shown no password, code or cookie."""
+
+    origin: str
+    secrets: list[str]
+    """The names of those that its form is filled in with, and never their values."""
+    one_time_code: bool
+    """Whether its form takes one, made from a secret."""
+    handler: str | None
+    """The function that signs in, where there is no form."""
+    attempts: int
+    """Tries in a row before a person is asked."""
+
+
+class BrowserManifest(Part):
+    origins: list[str]
+    """All that it can reach."""
+    logins: list[SignIn]
+    folder: str | None
+    """Where uploads come from and downloads go; of an absolute path, only the last part. Null allows neither."""
+    screenshots: bool
+    """Whether its model, or a child's, can be sent pictures of pages."""
+
+
+class AgentManifest(Part):
+    sends: list[Literal["goal", "input", "messages", "tool_results", "findings"]]
+    untrusted_goal: bool
+    tools: list[ToolUse]
+    """Those that are known without asking a server."""
+    servers: list[ServerManifest]
+    browser: BrowserManifest | None
+    children: list[str]
+    """The agents that a goal can be handed down to, at any depth. Each has a manifest of its own."""
+    answer: Literal["verified", "unchecked"]
+    """`unchecked` where no gate has to pass before a run is done."""
+    gates: list[GateUse]
+    other_models: list[ModelUse]
+    """Those of judges and children, with their fallbacks."""
+
+
+class MemberManifest(Part):
+    """A chair or a role. Each is an agent, in a worktree of its own."""
+
+    name: str
+    """As rules and the switch know it."""
+    part: Literal["chair", "planner", "role"]
+    instructions: str
+    tools: list[ToolUse]
+    servers: list[ServerManifest]
+    browser: BrowserManifest | None
+    writes: list[str]
+    """Globs for the files that it may change."""
+    commands: list[str]
+    """The programs that its shell lines may name."""
+
+
+class TeamManifest(Part):
+    repo: str
+    """Of an absolute path, only the last part."""
+    untrusted_goal: bool
+    heavy_models: list[ModelUse]
+    """The heavy model and its fallbacks. The light one is in `models`."""
+    members: list[MemberManifest]
+    plan_approval: Literal["always"]
+    """Nothing is written or executed before it, and no allow entry lifts it."""
+    gates: list[GateUse]
+    """Those that close every task, and then the whole."""
+    other_gates: list[GateUse]
+    """Those that a plan can add to a task."""
+    other_models: list[ModelUse]
+    """Those of judges, with their fallbacks."""
+
+
+class SandboxManifest(Part):
+    isolated: bool
+    """True for bubblewrap, with no network. False where commands run with all the access of Checkrein's user."""
+    time: str
+    """This and the other limits are for one command."""
+    memory_mb: int
+    processes: int
+    output_mb: int
+    reads: list[str]
+    """Further folders that commands can read; of an absolute path, only the last part."""
+    variables: list[str]
+    """The names of those that the configuration sets for commands, and never their values."""
+
+
+class Manifest(Part):
+    """One flow of a Checkrein project. All but the purpose is computed from what is enforced."""
+
+    format: Literal[1]
+    name: str
+    kind: str
+    purpose: str
+    models: list[ModelUse]
+    """The first is asked first, and the rest are its fallbacks."""
+    instructions: str
+    data: DataManifest
+    refusals: Refusals
+    authority: Authority
+    oversight: OversightManifest
+    limits: Ceilings
+    records: RecordsManifest
+    off_switch: OffSwitch
+    promises: Promised
+    agent: AgentManifest | None = None
+    """Only an agent has it."""
+    team: TeamManifest | None = None
+    """Only a team has it."""
+    sandbox: SandboxManifest | None = None
+    """Only a team has it, and an agent that has the workspace."""
+
+
+def manifest_schema() -> dict[str, Any]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Manifest.model_json_schema()}

@@ -1,0 +1,188 @@
+"""The CEL library: parsing a condition, asking about a function, and evaluating."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from itertools import product
+from operator import add
+from typing import Any
+
+from cel_expr_python import cel  # type: ignore[import-untyped]
+
+from checkrein.policy.functions import ARITHMETIC, total, unique
+from checkrein.policy.projection import Read
+from checkrein.policy.static_types import Shape
+from checkrein.policy.syntax import (
+    ACCUMULATOR,
+    TYPE_NAMES,
+    Mistake,
+    Node,
+    read_tree,
+    write_list,
+    write_node,
+    write_tree,
+)
+
+_T = cel.Type
+_SAMPLES = {
+    "null": _T.NULL,
+    "boolean": _T.BOOL,
+    "whole": _T.INT,
+    "number": _T.DOUBLE,
+    "string": _T.STRING,
+    "bytes": _T.BYTES,
+    "array": _T.LIST,
+    "object": _T.MAP,
+    "timestamp": _T.TIMESTAMP,
+    "duration": _T.DURATION,
+    "type": _T.TYPE,
+    "anything": _T.DYN,
+}
+_STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
+_UNBOUND = re.compile(r'No value with name "(\w+)"')
+
+
+@cache
+def _environment() -> cel.Env:
+    from cel_expr_python.ext import ext_strings  # type: ignore[import-untyped]
+
+    def declare(name: str, result: cel.Type, ways: list[tuple[Any, Sequence[cel.Type]]]) -> cel.FunctionDecl:
+        overloads = [cel.Overload(f"{name}{n}", result, types, impl=impl) for n, (impl, types) in enumerate(ways)]
+        return cel.FunctionDecl(name, overloads)
+
+    functions = [
+        declare("sum", _T.DYN, [(total, [_T.LIST])]),
+        declare("unique", _T.BOOL, [(unique, [_T.LIST])]),
+    ]
+    for name, calculate in ARITHMETIC.items():
+        on_numbers = [(calculate, pair) for pair in product((_T.INT, _T.UINT, _T.DOUBLE), repeat=2)]
+        joins = [(add, (kind, kind)) for kind in (_T.STRING, _T.LIST) if name == "_+_"]
+        functions.append(declare(f"@{name}", _T.DYN, [*on_numbers, *joins]))
+    return cel.NewEnv(
+        variables={f"a_{name}": sample for name, sample in _SAMPLES.items()},
+        extensions=[ext_strings.ExtStrings()],
+        functions=functions,
+    )
+
+
+@cache
+def returns(call: str) -> str | None:
+    """The kind that CEL gives a call on sample variables, such as `a_string.trim()`; None if it has none."""
+    try:
+        result = _environment().compile(call).return_type().name().partition("<")[0]
+    except RuntimeError:
+        return None
+    kinds = {sample.name().partition("<")[0]: kind for kind, sample in _SAMPLES.items()}
+    return "number" if result in ("INT", "UINT") else kinds.get(result, "anything")
+
+
+def complaint(call: Node) -> str | None:
+    """The error of an expression that reads nothing."""
+    try:
+        result = _environment().deserialize(write_tree(write_node(call))).eval()
+    except RuntimeError as error:
+        return _STATUS.sub("", str(error))
+    return _STATUS.sub("", result.value()) if result.type() == _T.ERROR else None
+
+
+class Condition:
+    """A rule's `when`, parsed."""
+
+    def __init__(self, source: str) -> None:
+        self.reads: dict[str, Read] = {}
+        try:
+            self.tree = read_tree(_environment().compile(source, disable_check=True).serialize())
+        except RuntimeError as error:
+            if "recursion limit" in str(error):
+                raise RecursionError from None
+            detail = _STATUS.sub("", str(error)).split("\nERROR")[0]
+            detail = re.sub(r"ERROR: <input>:(\d+):(\d+):( Syntax error:)?", r"line \1, column \2:", detail)
+            raise Mistake(f"has a syntax error in its condition, at {detail}") from None
+        self.serialized = write_node(self._rewrite(self.tree, TYPE_NAMES))
+        try:
+            self.program = _environment().deserialize(write_tree(self.serialized))
+        except RuntimeError:
+            raise RecursionError from None
+
+    def _rewrite(self, node: Node, local: frozenset[str]) -> Node:
+        """Turn each read into a variable, and each sum or product into a call of our own."""
+        if read := _as_read(node, local):
+            self.reads[variable := read.variable] = read
+            return Node("name", variable)
+        if node.form == "loop":
+            inner = local | {node.name, ACCUMULATOR}
+            body = (self._rewrite(part, inner) for part in node.args[1:])
+            return node._replace(args=(self._rewrite(node.args[0], local), *body))
+        args = tuple(self._rewrite(arg, local) for arg in node.args)
+        # The library takes no time back from a function of ours, and the macros' own sums need no help.
+        ours = node.name in ARITHMETIC and not node.is_time and args[0] != Node("name", ACCUMULATOR)
+        return Node(node.form, f"@{node.name}" if ours else node.name, args, node.raw)
+
+
+def _as_read(node: Node, local: frozenset[str]) -> Read | None:
+    if node.form == "has":
+        read, owner = Read((), "has", node.name), node.args[0]
+    elif node.name == "@in" and (key := node.args[0].text) is not None:
+        read, owner = Read((), "in", key), node.args[1]
+    elif node.form in ("call", "method") and node.name == "size" and len(node.args) == 1:
+        read, owner = Read((), "size"), node.args[0]
+    else:
+        read, owner = Read(()), node
+    steps: list[str] = []
+    while (step := owner.step) is not None:
+        steps.insert(0, step)
+        owner = owner.args[0]
+    if owner.form != "name" or owner.name in local:
+        return None
+    return read._replace(path=(owner.name, *steps))
+
+
+class Batch:
+    """Conditions that are evaluated on the same values."""
+
+    def __init__(self, conditions: Iterable[Condition], variables: Mapping[str, Shape]) -> None:
+        self._conditions = list(conditions)
+        reads = {name: read for condition in self._conditions for name, read in condition.reads.items()}
+        self._reads = [(name, read, read.shape_in(variables)) for name, read in reads.items()]
+        # A call into the library costs ten times what a condition does, so one list holds them all.
+        together = write_tree(write_list([condition.serialized for condition in self._conditions]))
+        try:
+            self._together: cel.Expression | None = _environment().deserialize(together)
+        except RuntimeError:
+            self._together = None
+
+    def evaluate(self, values: Mapping[str, Any]) -> Sequence[object]:
+        """For each condition: True, False, or as a string the reason why it is neither."""
+        data: dict[str, object] = {}
+        unread: dict[str, str] = {}
+        for name, read, shape in self._reads:
+            try:
+                data[name] = read.take(values, shape)
+            except Exception as error:
+                unread[name] = read.explain(values, error)
+        activation = _environment().Activation(data)
+        if self._together is not None:
+            try:
+                outcomes = self._together.eval(activation).plain_value()
+                if type(outcomes) is list and set(map(type, outcomes)) <= {bool}:
+                    return outcomes
+            except Exception:
+                pass
+        # One error spoils the whole list, so only now is each asked for its own outcome.
+        return [_outcome(condition.program, activation, unread) for condition in self._conditions]
+
+
+def _outcome(program: cel.Expression, activation: cel.Activation, unread: dict[str, str]) -> bool | str:
+    try:
+        result = program.eval(activation)
+        value = result.value()
+        if type(value) is bool:
+            return value
+        if result.type() != _T.ERROR:
+            return "the condition gave neither true nor false"
+    except Exception as error:
+        value = str(error)
+    if unbound := _UNBOUND.search(value):
+        return unread.get(unbound[1], "a value is missing")
+    # A long one quotes a value. Cut short, it could end inside a secret, which the scrub would then miss.
+    return said if 0 < len(said := _STATUS.sub("", value)) <= 300 else "the condition failed"

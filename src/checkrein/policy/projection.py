@@ -1,0 +1,94 @@
+"""Taking from the values only what the conditions read, in a form that CEL sees truly."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from checkrein.policy.functions import number
+from checkrein.policy.static_types import ANYTHING, JSON_KINDS, Shape, format_kind
+from checkrein.policy.syntax import format_field
+
+MAX_DEPTH = 100
+
+
+class Read(NamedTuple):
+    """A part of a condition that is answered before CEL runs, which then sees it as one variable."""
+
+    path: tuple[str, ...]
+    asks: Literal["value", "size", "has", "in"] = "value"
+    key: str = ""
+
+    @property
+    def variable(self) -> str:
+        """In hex, so that it has no dot for CEL to resolve and can be found again in an error."""
+        return json.dumps([self.asks, self.key, *self.path]).encode().hex()
+
+    def shape_in(self, variables: Mapping[str, Shape]) -> Shape:
+        shape = variables.get(self.path[0], ANYTHING)
+        for name in self.path[1:]:
+            shape = shape.field(name) or ANYTHING
+        return shape
+
+    def take(self, values: Mapping[str, Any], shape: Shape) -> object:
+        """Raises where the values hold no sound answer."""
+        value: Any = values
+        for name in self.path:
+            value = value[name]
+        if self.asks == "value":
+            return _plain(value, shape, MAX_DEPTH)
+        kind = _kind(value, shape)
+        if self.asks == "size" and kind in ("string", "array", "object"):
+            return len(value)
+        if kind == "object":
+            return self.key in value
+        if self.asks == "in" and kind == "array":
+            return self.key in _plain(value, shape, MAX_DEPTH)
+        raise ValueError(f"it is {format_kind(kind)}")
+
+    def explain(self, values: Mapping[str, Any], error: Exception) -> str:
+        """Why `take` raised."""
+        value: Any = values
+        where = ""
+        for name in self.path:
+            if not isinstance(value, Mapping):
+                return f"{where} is {'null' if value is None else 'not an object'}"
+            where = format_field(where, name) if where else name
+            if name not in value:
+                return f"{where} is missing"
+            value = value[name]
+        return f"{where} cannot be read: {error}"
+
+
+def _kind(value: object, shape: Shape) -> str:
+    kind = JSON_KINDS.get(type(value))
+    if kind is None:
+        raise ValueError(f"a value of type {type(value).__name__} is not JSON")
+    # CEL would call a value of the wrong type unequal to everything, and the rule would not fire.
+    if kind not in shape.kinds:
+        raise ValueError(f"{format_kind(kind)} stands where the contract has {shape}")
+    return kind
+
+
+def _plain(value: Any, shape: Shape, depth: int) -> Any:
+    kind = _kind(value, shape)
+    if kind == "string":
+        return _text(value)
+    if kind == "number":
+        return number(value)
+    if not depth:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
+    if kind == "array":
+        return [_plain(item, shape.items, depth - 1) for item in value]
+    if kind == "object":
+        declared = shape.declared
+        return {_text(key): _plain(item, declared.get(key, ANYTHING), depth - 1) for key, item in value.items()}
+    return value
+
+
+def _text(value: str) -> str:
+    # The library cuts a string short at a NUL, which would hide the rest from the rule.
+    if "\0" in value:
+        raise ValueError("a string holds a NUL character")
+    if not value.isascii():
+        value.encode()
+    return value

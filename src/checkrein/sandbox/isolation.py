@@ -1,0 +1,179 @@
+"""What can be seen and written from a workspace. File tools and commands go by the same walls."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
+
+from checkrein.config import Config
+from checkrein.sandbox import interpreter
+from checkrein.sandbox.process import Finished, bubblewrap, watch
+from checkrein.sandbox.survey import BYTECODE, RESERVED, UNSURVEYED, Baseline, Survey, way_to
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
+_OF_ETC = ("alternatives", "ld.so.cache", "localtime", "passwd", "group", "hosts", "mime.types")
+_THREADS = 16
+"""The kernel's limit counts threads, so it is only a backstop behind our count of processes."""
+
+
+@dataclass(frozen=True)
+class Area:
+    root: Path
+    seen_as: Path
+    """Where commands find it. For a worktree, that is where the repository is."""
+    mounts: Mapping[Path, Path] = field(default_factory=dict)
+    """More to read: for each place inside, what is shown there."""
+
+
+class Sandbox:
+    def __init__(self, config: Config, hidden: Sequence[Path], area: Area, fixed: Iterable[Path]) -> None:
+        """The first of `hidden` is the state folder."""
+        self.config, self.area, self._project = config.sandbox, area, config.root.resolve()
+        self._python = interpreter.find(self.config.python, self._project, area.seen_as)
+        named = (Path(os.path.abspath(self._project / os.path.expanduser(path))) for path in self.config.read)
+        lent = [path for path in (*interpreter.folders(self._python), *named) if os.path.exists(path)]
+        self._lent = list(dict.fromkeys([*lent, *(path.resolve() for path in lent)]))
+        private = {path.resolve() for path in hidden}
+        self._private = [path for path in private if private.isdisjoint(path.parents)]
+        self._hidden, self._aside = self._inside(self._private), hidden[0] / "set-aside"
+        kept = [*(area.seen_as / name for name in (".git", *interpreter.ENVIRONMENTS)), *fixed, *self._lent]
+        if area.root == area.seen_as:
+            # Checkrein itself, and the programs that it starts, may be installed in the workspace.
+            kept += [Path(__file__).parents[1], *map(Path, (sys.prefix, sys.base_prefix, *os.get_exec_path()))]
+        self._fixed = self._inside(way for path in kept for way in way_to(path))
+        self._survey, self._running = Survey(area.root, [*self._fixed, *self._hidden]), 0
+
+    def _inside(self, paths: Iterable[Path]) -> list[str]:
+        """Those in the workspace, but for any that lies in another."""
+        top = self.area.seen_as
+        inside = {path for path in paths if top in path.parents}
+        return sorted(str(path.relative_to(top)) for path in inside if inside.isdisjoint(path.parents))
+
+    def resolve(self, path: str) -> str:
+        """With its links followed: relative if it lies in the workspace, and otherwise absolute."""
+        root, given = self.area.root, Path(os.path.expanduser(path) if path.startswith("~/") else path)
+        if given.is_relative_to(self.area.seen_as):
+            given = given.relative_to(self.area.seen_as)
+        real = Path(os.path.realpath(root / given))
+        # After a circle of links, `realpath` leaves the rest of the path as it is.
+        settled = os.path.realpath(real) == str(real)
+        return str(real.relative_to(root) if settled and real.is_relative_to(root) else real)
+
+    def why_unseen(self, resolved: str) -> str | None:
+        if os.path.isabs(resolved):
+            return "is outside the workspace"
+        hidden = ".checkrein" in resolved.casefold().split("/") or _under(resolved, self._hidden)
+        return "is hidden from agents" if hidden else None
+
+    def why_fixed(self, resolved: str) -> str | None:
+        fixed = not set(RESERVED).isdisjoint(resolved.casefold().split("/")) or _under(resolved, self._fixed)
+        return self.why_unseen(resolved) or ("is read-only" if fixed else None)
+
+    def _leads_out(self, link: str) -> bool:
+        """To where a command cannot look, or the survey does not."""
+        if os.path.isabs(to := self.resolve(link)):
+            shown = any(Path(to).is_relative_to(top) for top in (*map(Path, _SYSTEM), *self._lent))
+            return not (shown and os.path.isfile(to)) or any(Path(to).is_relative_to(top) for top in self._private)
+        return bool(self.why_unseen(to)) or UNSURVEYED in to.split("/") or os.path.basename(link) == BYTECODE
+
+    async def run(self, line: str, time: timedelta, *, gate: bool = False) -> Finished:
+        """Nothing that the line starts outlives it."""
+        # Gates run side by side, and what one has made must not become the baseline of the next.
+        if not self._running:
+            self._before = self._baseline()
+        self._running += 1
+        try:
+            ran = await self._run(line, time, gate)
+        finally:
+            self._running -= 1
+            undone = self._before.restore(self._aside)
+        return replace(ran, undone=undone)
+
+    def _baseline(self) -> Baseline:
+        root, top = self.area.root, self.area.seen_as
+        for name in (name for name in self._fixed if name.endswith(BYTECODE) and self.resolve(name) == name):
+            with suppress(OSError):
+                (root / name).mkdir()
+        for place in () if self.config.run_without_a_sandbox else self._lent:
+            # Bubblewrap would make the place to mount it on, which would look like the command's doing.
+            if (
+                top in place.parents
+                and root in (point := root / self.resolve(str(place))).parents
+                and not point.exists()
+            ):
+                with suppress(OSError):
+                    (point if place.is_dir() else point.parent).mkdir(parents=True, exist_ok=True)
+                    point.touch()
+        return Baseline(root, self._survey, self._fixed, self._leads_out)
+
+    async def _run(self, line: str, time: timedelta, gate: bool) -> Finished:
+        config = self.config
+        if config.run_without_a_sandbox:
+            with tempfile.TemporaryDirectory(prefix="checkrein-") as home:
+                return await watch(["bash", "-c", line], self.area.root, self._variables(home), config, time)
+        limits = f"ulimit -c 0 -d {config.memory_mb * 1024} -u {config.processes * _THREADS} 2>/dev/null"
+        # As the first process, this shell is not reaped until all the others have gone.
+        first = ["--as-pid-1", "--", "/bin/bash", "-c", f'{limits}; /bin/bash -c "$0" bash; exit', line]
+        argv = [bubblewrap(), *self._outer, *self._workspace(gate), "--remount-ro", "/", *first]
+        return await watch(argv, self.area.root, self._variables("/tmp"), config, time)
+
+    def _variables(self, home: str) -> dict[str, str]:
+        folders = [self._python.parent, *(top / "bin" for top in self._lent), "/usr/local/bin", "/usr/bin", "/bin"]
+        path = os.pathsep.join(dict.fromkeys(map(str, folders)))
+        usual = {"HOME": home, "TMPDIR": home, "LANG": "C.UTF-8", "NO_COLOR": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+        return {"PATH": path, **usual, **self.config.env}
+
+    @cached_property
+    def _outer(self) -> list[str]:
+        size = str(self.config.memory_mb * 2**20 // 2)
+        words = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev"]
+        # Root can write to the kernel's settings without any capability.
+        words += ["--remount-ro", "/proc", "--size", size, "--tmpfs", "/tmp", "--size", size, "--tmpfs", "/dev/shm"]
+        words += ["--remount-ro", "/dev"]
+        for name in filter(os.path.lexists, _SYSTEM):
+            words += ["--symlink", os.readlink(name), name] if os.path.islink(name) else ["--ro-bind", name, name]
+        for name in _OF_ETC:
+            words += ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
+        for lent in (path for path in self._lent if self.area.seen_as not in path.parents):
+            words += ["--ro-bind", str(lent), str(lent)]
+        # A project under /usr, or in a folder that is lent, would show the journal that way.
+        shown = [*map(Path, _SYSTEM), *self._lent]
+        for path in (path for path in self._private if self.area.seen_as not in path.parents and path.exists()):
+            words += _cover(path, path) if any(top in path.parents for top in shown) else []
+        return words
+
+    def _workspace(self, gate: bool) -> Iterator[str]:
+        root, top, before = self.area.root, self.area.seen_as, self._before
+        yield from ("--bind", str(root), str(top), "--chdir", str(top))
+        states = [name for name in before.present if os.path.basename(name).casefold() == ".checkrein"]
+        hidden = [name for name in dict.fromkeys((*self._hidden, *states)) if (root / name).exists()]
+        present = [name for name in before.present if name not in hidden]
+        # A mount cannot be renamed, so a fixed file cannot be swapped by moving the folder that it is in.
+        held = (*present, *hidden, *before.links)
+        for folder in sorted({str(above) for name in held for above in Path(name).parents[:-1]}):
+            yield from ("--bind", str(root / folder), str(top / folder))
+        lent = {path: path for path in self._lent if top in path.parents}
+        lent = {path: path for path in lent if self.resolve(str(path)) == str(path.relative_to(top))}
+        for place, source in sorted(
+            {**{top / name: root / name for name in present}, **lent, **self.area.mounts}.items()
+        ):
+            yield from ("--ro-bind", str(source), str(place))
+        # No digest covers bytecode, which Python would run in the place of a protected test.
+        for name in (*before.found.bytecode, *hidden) if gate else hidden:
+            yield from _cover(root / name, top / name)
+
+
+def _cover(real: Path, place: Path) -> list[str]:
+    return (
+        ["--tmpfs", str(place), "--remount-ro", str(place)] if real.is_dir() else ["--ro-bind", os.devnull, str(place)]
+    )
+
+
+def _under(path: str, names: list[str]) -> bool:
+    """Letter case does not count, since on some disks it does not."""
+    return any(f"{path}/".casefold().startswith(f"{name}/".casefold()) for name in names)

@@ -1,0 +1,76 @@
+"""A shell line, taken apart."""
+
+import posixpath
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from checkrein.shell.arguments import sort_out
+from checkrein.shell.file_readers import read_by
+
+UNSEEN = "{}"
+"""Stands for what `xargs` or `find` will fill in."""
+
+
+class Word(NamedTuple):
+    text: str
+    """With its quotes taken off. An expansion stays as it was written."""
+    fixed: bool = True
+    """Whether the shell passes on just that text."""
+    quoted: bool = False
+    """Whether it stays one word, whatever its expansions give."""
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    written: str
+    """The program as the line names it."""
+    args: list[str]
+    piped: bool = False
+    """Whether it reads what another command prints."""
+    redirects: list[str] = field(default_factory=list)
+    """The files that its input and output are redirected from and to."""
+    folder: str | None = ""
+    """Where a `cd` has led, from where the line starts. None if that is not known."""
+    fed: bool = False
+    """Whether `xargs` or the like adds arguments that the line does not show."""
+    inputs: tuple[str, ...] = ()
+    """The files that its input is redirected from."""
+    runs_output_of: tuple[str, ...] = ()
+    """The programs whose output it would run as code."""
+
+    @property
+    def program(self) -> str:
+        return self.written.rpartition("/")[2]
+
+    def for_rules(self) -> dict[str, Any]:
+        args = [*self.args, *[UNSEEN] * self.fed]
+        reads = [*read_by(self.program, args), *self.inputs]
+        return sort_out(self.program, args)._asdict() | {
+            "program": self.program,
+            "args": self.args,
+            "piped": self.piped,
+            "redirects": self.redirects,
+            "reads": [self._from_the_start(path) for path in reads],
+            "runs_output_of": list(self.runs_output_of),
+        }
+
+    def _from_the_start(self, path: str) -> str:
+        return posixpath.normpath(path if path.startswith(("~", "$")) else posixpath.join(self.folder or "", path))
+
+
+class Write(NamedTuple):
+    path: str
+    """A path or a glob: absolute, or from where the line starts."""
+    deep: bool = False
+    """Whether, if it is a folder, all that is in it changes too."""
+
+
+@dataclass(slots=True)
+class Line:
+    commands: list[Command] = field(default_factory=list)
+    """Every simple command. A wrapper such as `env` is there, and so is what it runs."""
+    writes: list[Write] = field(default_factory=list)
+    unplaced: list[str] = field(default_factory=list)
+    """More files that it writes, as it names them, where a variable or an unknown `cd` hides the place."""
+    doubt: str | None = None
+    """Why it may run more than `commands` has."""

@@ -1,0 +1,120 @@
+"""Between a page and the model: signs in where a wall is up, and masks what the model must not see."""
+
+from collections import Counter
+from contextlib import suppress
+
+from playwright.async_api import Error, Locator, Page
+
+from checkrein.config.browser import BrowserConfig, origin_of
+from checkrein.core.errors import StoreError
+from checkrein.kernel.functions import Function
+from checkrein.kernel.run import Run
+from checkrein.tools.browser.chromium import Chromium
+from checkrein.tools.browser.forms import CAPTCHA, Failed, Forms
+from checkrein.tools.browser.login import LoginRequired
+from checkrein.tools.browser.login_detection import LoginSigns, signed_in, survey, wall_of
+from checkrein.tools.browser.masks import Masks
+
+_IS_SECRET = """element => {
+  let field = element.closest("label")?.control ?? element;
+  while (field.shadowRoot?.activeElement) field = field.shadowRoot.activeElement;
+  if (!field.matches("input, textarea") || /^(button|checkbox|radio|reset|submit)$/.test(field.type)) return false;
+  // A field whose password has been revealed is an ordinary one but for its name.
+  return field.type === "password" || /password|one-time-code/i.test(field.getAttribute("autocomplete") ?? "")
+    || /passw(or)?d\\d?$/i.test(field.name || field.id) || getComputedStyle(field).webkitTextSecurity !== "none";
+}"""
+
+
+class AutoLogin:
+    def __init__(self, config: BrowserConfig, handlers: list[Function | None], browser: Chromium, run: Run) -> None:
+        self._config, self._handlers, self._browser, self._run = config, handlers, browser, run
+        self._masks = Masks(run.kernel.secrets)
+        self._masks.learn(browser.saved.state)
+        self._forms = Forms(config, run, self._masks, browser.keyboard)
+
+    async def admit(self, page: Page, wanted_url: str | None) -> bool:
+        """Get past any wall and back to the wanted page, or raise Barred. True if that took a sign-in."""
+        tries: Counter[int] = Counter()
+        failure: Failed | None = None
+        entered = False
+        while n := self._wall(sights := await survey(page, self._config)):
+            login = self._config.logins[n - 1]
+            if any(sight.captcha for sight in sights):
+                raise self._to_a_person(login.origin, CAPTCHA)
+            if not login.by_code:
+                raise self._to_a_person(login.origin, "its login has no form and no handler")
+            if tries[n] == login.attempts:
+                raise self._to_a_person(login.origin, failure.why if failure else "it asks again after each sign-in")
+            tries[n] += 1
+            entrance = page.url
+            if failure := await self._attempt(page, n - 1, tries[n]):
+                if failure.final or tries[n] == login.attempts:
+                    raise self._to_a_person(login.origin, failure.why)
+                await self._go(page, entrance)
+                if not self._wall(await survey(page, self._config)):
+                    raise self._to_a_person(login.origin, failure.why)
+                continue
+            entered, landing = True, page.url
+            if wanted_url and wanted_url != landing:
+                await self._go(page, wanted_url)
+                # Some sites show their login page even to those who are signed in.
+                if page.url == wanted_url and self._wall(await survey(page, self._config)) == n:
+                    await self._go(page, landing)
+        self._refuse_other_walls(sights)
+        return entered
+
+    async def mask(self, text: str, *, again: bool = False) -> str:
+        """Give it whole text: half a secret cannot be found. `again` is for a page that was just masked."""
+        if not again:
+            await self._learn_cookies()
+        return self._masks.text(text)
+
+    async def screenshot(self, page: Page) -> bytes:
+        return await self._masks.screenshot(page, self._learn_cookies)
+
+    async def is_secret_field(self, locator: Locator) -> bool:
+        return bool(await locator.evaluate(_IS_SECRET))
+
+    def _wall(self, sights: list[LoginSigns]) -> int:
+        """The number of the login whose wall is up, counted from 1."""
+        return next((n for n, login in enumerate(self._config.logins, 1) if wall_of(login, sights)), 0)
+
+    def _refuse_other_walls(self, sights: list[LoginSigns]) -> None:
+        if any(signed_in(login, sights) for login in self._config.logins):
+            return
+        for sight in sights:
+            if sight.asks:
+                raise LoginRequired.undeclared(sight.origin)
+            if sight.challenges and sight.frame.parent_frame is None:
+                raise self._to_a_person(sight.origin, CAPTCHA)
+
+    async def _attempt(self, page: Page, index: int, attempt: int) -> Failed | None:
+        login, handler, failure = self._config.logins[index], self._handlers[index], None
+        try:
+            await self._forms.sign_in(page, login, handler, retry=attempt > 1)
+        except Failed as failed:
+            failure = failed
+        except Error:
+            if not await self._browser.probe():
+                raise
+            failure = Failed("the page broke off the sign-in", final=page.is_closed())
+        facts = {"origin": login.origin, "by": "handler" if handler else "form", "attempt": attempt}
+        self._run.record_raw("signed_in", facts | {"outcome": "failed" if failure else "ok"})
+        if not failure:
+            with suppress(Error, StoreError):  # This browser is signed in all the same.
+                await self._browser.save()
+            self._masks.learn(self._browser.saved.state)
+        return failure
+
+    async def _go(self, page: Page, url: str) -> None:
+        if origin_of(url) in self._config.origins:
+            # It may be a download, or slow. Whatever the page shows then is looked at like any other.
+            with suppress(Error):
+                await (page.reload() if url == page.url and "#" in url else page.goto(url))
+
+    def _to_a_person(self, origin: str, why: str) -> LoginRequired:
+        return LoginRequired.until_a_person_signs_in(why, origin, self._run.state.actor.tenant)
+
+    async def _learn_cookies(self) -> None:
+        with suppress(Error):  # A browser that has died sets no more of them.
+            self._masks.learn({"cookies": await self._browser.context.cookies()})

@@ -1,0 +1,109 @@
+"""Taking a snapshot: once the page has settled, behind no sign-in wall, and with no secret in it."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from playwright.async_api import Error, Frame, Page
+from playwright.async_api import TimeoutError as TimedOut
+
+from checkrein.tools.browser import scripts
+from checkrein.tools.browser.snapshot import Node, Snapshot, walk
+from checkrein.tools.browser.tabs import PATIENCE, Tabs
+
+HIDDEN = "(hidden)"
+SHORTEST_ECHO = 4
+"""A shorter password is hidden only where it stands alone, since it would match innocent text."""
+_TRIES = 4
+_Mask = Callable[[str], Awaitable[str]]
+
+
+class PageReader:
+    def __init__(self, tabs: Tabs, admit: Callable[[Page, str], Awaitable[bool]], mask: _Mask, timeout: float) -> None:
+        self._tabs, self._admit, self._mask, self._timeout = tabs, admit, mask, timeout
+        self._issued: dict[str, str] = {}
+        self.url = ""
+        """Of the last snapshot, and not masked."""
+        self.signed_in = False
+        """Whether a wall came up, since this was last cleared."""
+
+    async def take(self, wanted: str) -> Snapshot:
+        """`wanted` is where to return to after a sign-in."""
+        tabs, deadline = self._tabs, asyncio.get_running_loop().time() + PATIENCE
+        for tries_left in reversed(range(_TRIES)):
+            await tabs.settle(deadline, self._timeout)
+            page, stirred = await tabs.current(), tabs.stirred
+            try:
+                await self._loaded(page, deadline)
+                # The page is read while the wall is looked for, and what was read counts only if there was none.
+                reading = asyncio.ensure_future(self._read(page))
+                try:
+                    if await self._admit(page, wanted or page.url):
+                        self.signed_in = True
+                        reading.cancel()
+                        await self._loaded(page, asyncio.get_running_loop().time() + PATIENCE)
+                        title, passwords, tree = await self._read(page)
+                    else:
+                        title, passwords, tree = await reading
+                finally:
+                    reading.cancel()
+                    await asyncio.gather(reading, return_exceptions=True)
+            except TimedOut:
+                raise
+            except Error:
+                # The page went elsewhere, or closed itself, while it was being read.
+                if not tries_left or tabs.crashed:
+                    raise
+                continue
+            if stirred == tabs.stirred or not tries_left:
+                break
+        head = {"role": "text", "name": title, "url": self.url}
+        await _hide([head, *tree], passwords, self._mask)
+        return Snapshot(head["url"], " ".join(head["name"].split()), tree, self._issued)
+
+    async def _read(self, page: Page) -> tuple[str, list[str], list[Node]]:
+        async with asyncio.timeout(self._timeout):
+            title, passwords = await _watch(page)
+            self.url = page.url
+            return title, passwords, await page.aria_snapshot_json(mode="ai")
+
+    async def _loaded(self, page: Page, deadline: float) -> None:
+        with suppress(TimedOut):
+            try:
+                await page.wait_for_load_state(timeout=max(1000 * (deadline - asyncio.get_running_loop().time()), 1))
+            except TimedOut:
+                # One slow picture must not hold up a page that can be read.
+                await page.wait_for_load_state("domcontentloaded")
+
+
+async def _watch(page: Page) -> tuple[str, list[str]]:
+    async def of(frame: Frame) -> list[str]:
+        try:
+            return list(json.loads(await frame.evaluate(scripts.WATCH))[1])
+        except Error:
+            if frame.is_detached():
+                return []
+            raise
+
+    title, passwords = json.loads(await page.evaluate(scripts.WATCH))
+    # A frame that has not begun to load has no address, and would never answer.
+    for frame in (frame for frame in page.frames if frame.parent_frame and frame.url):
+        passwords += await of(frame)
+    return title, [" ".join(password.split()) for password in passwords if password.strip()]
+
+
+async def _hide(tree: list[Node], passwords: list[str], mask: _Mask) -> None:
+    """Before any text is cut or quoted, which could leave a part of a secret that no mask knows."""
+    slots: list[tuple[Node | list[str], str | int]] = []
+    for node in walk(tree):
+        slots += [(node, key) for key in ("name", "text", "url", "placeholder") if key in node]
+        children = node.get("children", ())
+        slots += [(children, index) for index, child in enumerate(children) if isinstance(child, str)]
+    texts = [holder[key].replace("\0", "") for holder, key in slots]  # type: ignore[index]
+    whole = await mask("\0".join(HIDDEN if text in passwords else text for text in texts))
+    for password in sorted(passwords, key=len, reverse=True):
+        if len(password) >= SHORTEST_ECHO:
+            whole = whole.replace(password, HIDDEN)
+    for (holder, key), text in zip(slots, whole.encode(errors="replace").decode().split("\0"), strict=True):
+        holder[key] = text  # type: ignore[index]

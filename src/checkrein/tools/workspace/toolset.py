@@ -1,0 +1,95 @@
+"""The workspace as a station: each call is looked at against the bounds before it is ruled on."""
+
+from hashlib import sha256
+from typing import Any, Self
+
+from checkrein.config.tools import ToolError
+from checkrein.core.secrets import Secrets
+from checkrein.kernel.effects import RawResult
+from checkrein.kernel.threads import call_blocking
+from checkrein.sandbox import readiness
+from checkrein.shell import read_line
+from checkrein.tools.toolset import InvalidToolCall, StatefulToolset
+from checkrein.tools.workspace import text_files
+from checkrein.tools.workspace.permissions import Permissions
+
+MOST_KEPT = 100_000
+"""Characters from each end of a command's output."""
+_WRITING = ("write_file", "edit_file")
+
+
+class Workspace(StatefulToolset):
+    def __init__(self, bounds: Permissions, secrets: Secrets) -> None:
+        self._bounds, self._sandbox, self._secrets = bounds, bounds.sandbox, secrets
+        self._path = "."
+
+    @classmethod
+    async def open(cls, bounds: Permissions, secrets: Secrets) -> Self:
+        await readiness(bounds.sandbox.config)
+        return cls(bounds, secrets)
+
+    async def look(self, tool: str, args: dict[str, Any], before: dict[str, Any] | None) -> dict[str, Any]:
+        try:
+            return await call_blocking(lambda: self._look(tool, args, before))
+        except (ToolError, OSError) as error:
+            raise InvalidToolCall(getattr(error, "strerror", None) or str(error)) from None
+
+    def _look(self, tool: str, args: dict[str, Any], before: dict[str, Any] | None) -> dict[str, Any]:
+        seen: dict[str, Any] = {}
+        if tool == "shell":
+            concern = self._bounds.on_running(read_line(args["command"]))
+        else:
+            seen["path"] = self._path = self._sandbox.resolve(args.get("path", "."))
+            concern = (self._bounds.on_writing if tool in _WRITING else self._bounds.on_reading)(self._path)
+        if tool in _WRITING and not (concern and concern[0] == "reject"):
+            now, then = self._change(args)
+            seen["was"] = _digest(now) if now != then or not before else before.get("was")
+        if before and any(before.get(name, found) != found for name, found in seen.items()):
+            raise ToolError(f"{args.get('path')} has changed since this call was ruled on; read it again")
+        return seen | ({"concern": list(concern)} if concern else {})
+
+    def _change(self, args: dict[str, Any]) -> tuple[str, str]:
+        return text_files.changed(self._sandbox.area.root / self._path, self._path, args)
+
+    async def preview(self, tool: str, args: dict[str, Any]) -> dict[str, Any]:
+        if tool not in _WRITING:
+            return {}
+        diff = await call_blocking(lambda: text_files.diff(self._path, *self._secrets.scrub(list(self._change(args)))))
+        return {"path": self._path, "diff": diff}
+
+    async def call(self, tool: str, args: dict[str, Any]) -> Any:
+        if tool == "shell":
+            return await self._shell(args["command"])
+        try:
+            return await call_blocking(lambda: self._on_files(tool, args))
+        except OSError as error:
+            raise ToolError(f"{self._path}: {error.strerror}") from None
+
+    def _on_files(self, tool: str, args: dict[str, Any]) -> Any:
+        if self._sandbox.resolve(self._path) != self._path:
+            raise ToolError(f"{self._path} has become a link since this call was ruled on")
+        if tool == "read_file":
+            return text_files.read(self._sandbox, self._path, int(args.get("from_line", 1)))
+        if tool == "search_files":
+            return text_files.search(self._sandbox, self._path, args.get("text", ""), args.get("glob"))
+        text = self._change(args)[1]
+        text_files.store(self._sandbox.area.root / self._path, text.encode())
+        return RawResult("ok", {}, {"value": f"{self._path} is saved.", "wrote": {self._path: _digest(text)}})
+
+    async def _shell(self, line: str) -> str:
+        ran = await self._sandbox.run(line, self._sandbox.config.time)
+        said = str(self._secrets.scrub("\n".join(filter(None, (ran.out.rstrip(), ran.err.rstrip())))))
+        if (left_out := len(said) - 2 * MOST_KEPT) > 0:
+            said = f"{said[:MOST_KEPT]}\n[{left_out:,} characters are left out.]\n{said[-MOST_KEPT:]}"
+        if ran.overstepped:
+            said = f"[{ran.overstepped}]\n{said}"
+        if ran.limit:
+            raise ToolError(f"the command was ended, as {ran.limit}\n{said}".rstrip())
+        return f"exit {ran.code}\n{said}".rstrip()
+
+    async def close(self) -> None:
+        """No command outlives its call."""
+
+
+def _digest(text: str) -> str:
+    return sha256(text.encode()).hexdigest()

@@ -1,0 +1,59 @@
+"""What the verbs need from whoever advances runs."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from checkrein.audit.doctor import Checkup
+from checkrein.core.actors import Actor
+from checkrein.core.state import State
+from checkrein.flows.project import Project
+from checkrein.journal.store import reading
+from checkrein.kernel.progress import WATCHER
+
+FIRST_LOOK, LOOKS_EVERY = 0.005, 0.25
+"""In seconds."""
+
+
+class Dispatcher(ABC):
+    here: ClassVar[bool]
+    """Whether a caller who waits for a run advances it too."""
+
+    def __init__(self, project: Project) -> None:
+        self._project, self._kernel = project, project.kernel
+        self.leaving = False
+        """Whether this process is about to end, and so must not take up a run that nobody waits for."""
+
+    @abstractmethod
+    async def started(self, state: State, deps: Any, *, wait: bool) -> State:
+        """After a start, a repeat of one or a message."""
+
+    @abstractmethod
+    async def resume(self, run: str, actor: Actor, deps: Any) -> State:
+        """Returns once the run has ended or has to wait."""
+
+    @abstractmethod
+    async def changed(self, state: State) -> None:
+        """After a person's act that may let a run go on, end it, or give it a time to wait for."""
+
+    @abstractmethod
+    async def work(self, deps: Any, stop: asyncio.Event | None = None) -> None:
+        """Until it is cancelled, or until `stop` is set and nothing is under way."""
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    async def examine(self) -> list[Checkup]:
+        return []
+
+    async def follow(self, state: State) -> State:
+        """Read on until the run has ended, has to wait or is interrupted."""
+        journal, watcher, pause = self._kernel.journal, WATCHER.get(), FIRST_LOOK
+        while state.status == "running" and (state.queued or journal.locks.held(state.run)):
+            await asyncio.sleep(pause := min(pause * 1.5, LOOKS_EVERY))
+            with reading(state.run):
+                for event in (events := [row.event() for row in journal.rows(state.run, len(state.events))]):
+                    state.apply(event)
+            if events and watcher:
+                watcher(state, events)
+        return state
