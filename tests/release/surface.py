@@ -7,9 +7,11 @@ import re
 import sys
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, ForwardRef, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ForwardRef, Literal, ParamSpec, TypeVar, Union, get_args, get_origin, get_type_hints
 
+from pydantic import BaseModel
 from typer.main import get_command
+from typing_extensions import is_typeddict
 
 import checkrein
 import checkrein.testing
@@ -20,6 +22,8 @@ from checkrein.core.status import STATUSES
 SAVED = Path(__file__).with_name("surface.txt")
 HEADER = "# What users may rely on. To accept an addition: .venv/bin/python tests/release/surface.py\n"
 INTERNAL = {"Actor.facts", "Actor.for_rules", "Actor.from_facts", "Actor.sees"}
+TYPED_LINE = re.compile(r"(?P<name>returns |(\d+\. |\*+)?\w+: )(?P<type>.+?)(?P<default> = .*)?")
+FUNCTION_LINE = re.compile(r".*\(\)|__init__|checkrein(\.[a-z_]+)+")
 Outline = dict[str, "Outline"]
 
 
@@ -46,8 +50,12 @@ class Python:
         return dict(sorted(found.items()))
 
     def describe(self, name, thing) -> Outline:
-        if thing is checkrein.Config:
-            return {name: {}}
+        if get_origin(thing):
+            return {name: leaves([f"stands for {self.spell(thing)}", *self.choices(thing)])}
+        if inspect.isclass(thing) and issubclass(thing, BaseModel):
+            return {name: {}}  # Its settings are listed under Configuration.
+        if is_typeddict(thing):
+            return {name: self.fields(thing)}
         if not inspect.isclass(thing):
             return {name: self.signature(thing)}
         bases = [base for base in thing.__bases__ if base.__name__ in {*checkrein.__all__, "Exception"}]
@@ -70,6 +78,7 @@ class Python:
 
     def fields(self, kind) -> Outline:
         names = [one.name for one in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+        names = list(kind.__annotations__) if is_typeddict(kind) else names
         exported = (base for base in kind.__mro__[1:] if base.__name__ in checkrein.__all__)
         inherited = {name for base in exported for name in getattr(base, "__dataclass_fields__", ())}
         own = [name for name in getattr(kind, "_fields", names) if name[0] != "_" and name not in inherited]
@@ -83,7 +92,8 @@ class Python:
             default = "" if one.default is one.empty else f" = {one.default!r}"
             found[f"{mark}{one.name}: {self.spell(one.annotation)}{default}"] = leaves(self.choices(one.annotation))
         if signature.return_annotation not in (None, signature.empty):
-            found[f"returns {self.spell(signature.return_annotation)}"] = {}
+            returned = signature.return_annotation
+            found[f"returns {self.spell(returned)}"] = leaves(self.choices(returned))
         return found
 
     def spell(self, kind):
@@ -92,7 +102,14 @@ class Python:
             return getattr(kind, "__forward_arg__", kind)
         if isinstance(kind, list):
             return f"[{', '.join(map(self.spell, kind))}]"
-        if origin is Annotated:
+        if isinstance(kind, ParamSpec):
+            return "..."
+        if isinstance(kind, TypeVar) and kind.__bound__ is None:
+            return "Any"
+        if is_typeddict(kind):
+            self.met[kind] = True
+            return "dict[str, Any]"
+        if origin is Annotated or getattr(origin, "_name", "") in ("Required", "NotRequired"):
             return self.spell(parts[0])
         if origin is Literal:
             return "str"
@@ -105,6 +122,8 @@ class Python:
         return {None: "None", NoneType: "None", ...: "...", Any: "Any"}.get(kind) or kind.__name__
 
     def choices(self, kind):
+        if is_typeddict(kind):
+            return [f"has the keys of {kind.__name__}"]
         if get_origin(kind) is Literal:
             return [f"may be {json.dumps(value)}" for value in sorted(get_args(kind))]
         return [choice for part in get_args(kind) for choice in self.choices(part)]
@@ -219,9 +238,46 @@ def promises(text):
     return found
 
 
+def members(spelt):
+    """The members of a union, as `Python.spell` writes it."""
+    found = [""]
+    for part in spelt.split(" | "):
+        if found[-1].count("[") > found[-1].count("]"):
+            found[-1] += f" | {part}"
+        else:
+            found.append(part)
+    return set(found[1:])
+
+
+def refines(old, new, parent):
+    """Whether the line `new` promises all that `old` did."""
+    if old == new:
+        return True
+    if unexported := re.fullmatch(r"fields of (\w+), which is not exported", old):
+        return re.fullmatch(rf"checkrein\.(\w+\.)*{unexported[1]}", new) is not None
+    if untyped := re.fullmatch(r"(answers (?:a list of )?)object", old):
+        return re.fullmatch(rf"{untyped[1]}(the field \w+|[A-Z]\w+)", new) is not None
+    before, after = TYPED_LINE.fullmatch(old), TYPED_LINE.fullmatch(new)
+    if not before or not after or before.group("name", "default") != after.group("name", "default"):
+        return False
+    if FUNCTION_LINE.fullmatch(parent) and before["name"] != "returns ":
+        return after["type"] in ("Any", "object") or members(before["type"]) <= members(after["type"])
+    return before["type"] == "Any"
+
+
+def broken(saved, now):
+    """The promises of `saved` that `now` neither repeats nor refines."""
+    paths = [promise.split(" > ") for promise in promises(now)]
+
+    def kept(old):
+        return any(len(new) == len(old) and all(map(refines, old, new, ["", *old])) for new in paths)
+
+    return {promise for promise in promises(saved) - promises(now) if not kept(promise.split(" > "))}
+
+
 def complaint(saved, now):
     """Empty where the two agree."""
-    gone, new = promises(saved) - promises(now), promises(now) - promises(saved)
+    gone, new = broken(saved, now), promises(now) - promises(saved)
     said = []
     if gone:
         said += ["Removing or changing these breaks users. Keep them, beside anything new:", *sorted(gone), ""]
@@ -233,6 +289,6 @@ def complaint(saved, now):
 
 if __name__ == "__main__":
     before, after = SAVED.read_text("utf-8") if SAVED.exists() else "", HEADER + text(outline())
-    if promises(before) - promises(after) and sys.argv[1:] != ["--break"]:
+    if broken(before, after) and sys.argv[1:] != ["--break"]:
         sys.exit(f"{complaint(before, after)}\nNothing was written. For a break that is meant, pass --break.")
     SAVED.write_text(after, "utf-8")
