@@ -1,4 +1,7 @@
-"""Earlier results. They come from the signed journal, so a pass cannot be planted in a file."""
+"""Finds a gate's earlier result for the same inputs.
+
+Results come from the signed journal, so a pass cannot be planted in a file.
+"""
 
 import json
 import os
@@ -9,7 +12,7 @@ from importlib.metadata import version
 
 from checkrein.config import GateConfig, JudgeGateConfig
 from checkrein.core.errors import CheckreinError
-from checkrein.core.findings import GateResult
+from checkrein.core.events import Checked
 from checkrein.files.globs import Globs, digests
 from checkrein.gates.environment import counts_here
 from checkrein.gates.gate import Gate, GateContext
@@ -23,38 +26,39 @@ def _release() -> str:
     return version("checkrein")
 
 
-async def key(gate: Gate[GateConfig], scene: GateContext) -> str | None:
+async def key(gate: Gate[GateConfig], context: GateContext) -> str | None:
     """Stands for a gate's settings and the bytes of its inputs. None where its result must not be kept."""
     # An agent's claim is part of what is checked, and the agent has had its hands on the world.
-    if not gate.inputs() or scene.proving or scene.evidence.goal is not None:
+    if not gate.inputs() or context.proving or context.evidence.goal is not None:
         return None
     try:
-        found = await call_blocking(lambda: digests(scene.root, _files(gate, scene)))
+        found = await call_blocking(lambda: digests(context.root, _files(gate, context)))
     except OSError:
         return None
     if not found:
         return None
     settings = gate.config.model_dump(mode="json", exclude={"defects"})
     if isinstance(gate.config, JudgeGateConfig):
-        settings["model"] = scene.run.kernel.config.models[gate.config.model].model_dump(mode="json")
+        settings["model"] = context.run.kernel.config.models[gate.config.model].model_dump(mode="json")
     parts = [gate.name, settings, gate.definition(), counts_here(gate.config), _release(), platform.system(), found]
-    return scene.run.kernel.journal.blind(sha256(json.dumps(parts).encode()).hexdigest())
+    return context.run.kernel.journal.blind(sha256(json.dumps(parts).encode()).hexdigest())
 
 
-def _files(gate: Gate[GateConfig], scene: GateContext) -> list[str]:
-    return sorted({path for globs in gate.inputs() for path in Globs(globs).files(scene.root)})
+def _files(gate: Gate[GateConfig], context: GateContext) -> list[str]:
+    return sorted({path for globs in gate.inputs() for path in Globs(globs).files(context.root)})
 
 
-def find(scene: GateContext, key: str) -> GateResult | None:
-    kernel = scene.run.kernel
+def find(context: GateContext, key: str) -> Checked | None:
+    """The latest result under this key, unless it was pruned or its screenshots are gone."""
+    kernel = context.run.kernel
     try:
         run = queries.checked_in(kernel.journal.database, key)
         state = Run.load(kernel, run).state if run else None
     except CheckreinError:
         return None
     for event in reversed(state.events) if state and not state.pruned else ():
-        if event.kind == "checked" and event.facts["inputs"] == key:
-            result = GateResult.of(event)
-            if all(os.path.exists(scene.root / path) for path in result.screenshots):
-                return result
+        if not isinstance(event, Checked) or event.inputs != key:
+            continue
+        if all(os.path.exists(context.root / path) for path in event.screenshots):
+            return event
     return None

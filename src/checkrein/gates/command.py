@@ -38,18 +38,18 @@ class CommandGate(Gate[CommandGateConfig]):
             raise ConfigError(f"the program {plain[1]} was not found; install it, or put it on PATH")
         return f"runs {self.config.run}"
 
-    async def check(self, scene: GateContext) -> Outcome:
-        reader = OutputReader(scene.root, scene.scrub)
+    async def check(self, context: GateContext) -> Outcome:
+        reader = OutputReader(context.root, context.scrub)
         if self.config.measures:
-            return await self._measure(scene, reader)
+            return await self._measure(context, reader)
         if self.config.junit:
-            return await self._test(scene, reader)
-        ran = await self._run(scene, reader)
+            return await self._test(context, reader)
+        ran = await self._run(context, reader)
         return await call_blocking(lambda: _by_exit(ran, reader))
 
-    async def _run(self, scene: GateContext, reader: OutputReader) -> Finished:
-        if scene.sandbox:
-            raw = await scene.sandbox.run(self.config.run, self.config.timeout, gate=True)
+    async def _run(self, context: GateContext, reader: OutputReader) -> Finished:
+        if context.sandbox:
+            raw = await context.sandbox.run(self.config.run, self.config.timeout, gate=True)
             if problem := raw.limit or raw.overstepped:
                 raise GateBroken(problem)
         else:
@@ -64,12 +64,12 @@ class CommandGate(Gate[CommandGateConfig]):
             raise GateBroken(_with_tail("no test ran, which is no pass", ran, reader))
         return ran
 
-    async def _test(self, scene: GateContext, reader: OutputReader) -> Outcome:
+    async def _test(self, context: GateContext, reader: OutputReader) -> Outcome:
         from checkrein.gates.junit import read_reports
 
         globs = self.config.junit
         before = await call_blocking(lambda: _stamps(reader.root, globs))
-        ran = await self._run(scene, reader)
+        ran = await self._run(context, reader)
         after = await call_blocking(lambda: _stamps(reader.root, globs))
         if not (fresh := [name for name, stamp in after.items() if stamp != before.get(name)]):
             stale = "; what is there is from an earlier run" * bool(after)
@@ -83,11 +83,11 @@ class CommandGate(Gate[CommandGateConfig]):
             return Outcome([Finding(_with_tail(problem, ran, reader), check="exit")], str(tally))
         return Outcome(tally.failures, str(tally))
 
-    async def _measure(self, scene: GateContext, reader: OutputReader) -> Outcome:
+    async def _measure(self, context: GateContext, reader: OutputReader) -> Outcome:
         config, outcome, scores = self.config, Outcome(), []
         for sample in range(config.samples):
             progress(f"{self.name}: sample {sample + 1} of {config.samples}")
-            if (ran := await self._run(scene, reader)).code:
+            if (ran := await self._run(context, reader)).code:
                 raise GateBroken(_with_tail(f"it exited with {ran.code}; no score is no pass", ran, reader))
             if (score := _score(ran.out)) is None:
                 problem = "its last line must hold one number, such as 0.91; no score is no pass"

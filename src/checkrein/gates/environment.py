@@ -1,12 +1,12 @@
-"""Where gates are running."""
+"""Tells where gates are running: the system, CI and the commit."""
 
 import os
 import platform
 import subprocess
 from pathlib import Path
-from typing import Any
 
 from checkrein.config import GateConfig
+from checkrein.core.events import Environment
 from checkrein.kernel.switch import is_set
 from checkrein.kernel.threads import call_blocking
 
@@ -18,7 +18,7 @@ def counts_here(config: GateConfig) -> bool:
     return os.environ.get(name, "").strip().lower() == value.lower() if equals else is_set(name)
 
 
-async def where(root: Path) -> dict[str, Any]:
+async def where(root: Path) -> Environment:
     in_ci = any(map(is_set, ("CI", "JENKINS_URL", "TEAMCITY_VERSION", "TF_BUILD")))
     system = f"{platform.system()} {platform.machine()}"
     return {"system": system, "ci": in_ci, "commit": await call_blocking(lambda: _commit(root))}

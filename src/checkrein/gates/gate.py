@@ -72,7 +72,7 @@ class Gate(ABC, Generic[C]):
         self.name, self.config = name, config
 
     @abstractmethod
-    async def check(self, scene: GateContext) -> Outcome:
+    async def check(self, context: GateContext) -> Outcome:
         """Raises GateBroken. On cancellation, which is how a timeout arrives, it ends all that it started."""
 
     def inputs(self) -> list[list[str]]:

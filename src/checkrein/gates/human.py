@@ -3,9 +3,13 @@
 import json
 from contextlib import suppress
 from hashlib import sha256
+from typing import NotRequired
+
+from typing_extensions import TypedDict
 
 from checkrein.config import HumanGateConfig
 from checkrein.core.errors import NotAllowed
+from checkrein.core.fields import Record, content
 from checkrein.core.findings import Finding, GateBroken, Outcome
 from checkrein.core.values import to_text
 from checkrein.files.globs import digests
@@ -19,57 +23,78 @@ from checkrein.kernel.threads import call_blocking
 MOST_LISTED = 50
 
 
+class SignedFiles(TypedDict):
+    """What an approver is shown of the files. With `folder`, they are in a team's worktree."""
+
+    digest: str
+    count: int
+    files: list[str]
+    screenshots: list[str]
+    folder: NotRequired[str]
+
+
+class SignOffRequest(Record):
+    """What a sign-off's run starts with."""
+
+    what: str = content(pruned="")
+    args: SignedFiles = content(pruned={})
+    reason: str = content(pruned="")
+
+
 class SignOff(StandaloneApproval):
-    """One approval serves every later check of the same files."""
+    """A person's approval of a set of files. It serves every later check of the same files."""
 
     kind = "sign_off"
     verb = "Signed off"
 
 
 class HumanGate(Gate[HumanGateConfig]):
+    """Passes once a person has approved the files as they are now."""
+
     cost = GateCost.PERSON
 
     @property
     def sign_off(self) -> SignOff:
         return SignOff(self.name, self.config)
 
-    async def check(self, scene: GateContext) -> Outcome:
-        found = await call_blocking(lambda: digests(scene.root, scene.files(self.config.files)))
+    async def check(self, context: GateContext) -> Outcome:
+        found = await call_blocking(lambda: digests(context.root, context.files(self.config.files)))
         if unreadable := [name for name, digest in found.items() if digest.startswith("unreadable")]:
             raise GateBroken(f"{unreadable[0]} is {found[unreadable[0]]}")
         # A sign-off answers one question for one set of approvers, so a change to those needs a new one too.
         digest = sha256(json.dumps([found, self.config.question, self.config.approvers]).encode()).hexdigest()
-        kernel, actor = scene.run.kernel, scene.run.state.actor
-        if scene.proving:
+        kernel, actor = context.run.kernel, context.run.state.actor
+        if context.proving:
             # A proof must not put a defect in front of a person.
             signed = self.sign_off.approved(kernel, actor, digest)
             return Outcome([] if signed else [Finding("these files have no sign-off", check="waiting")])
-        screenshots = [path for result in scene.results.values() for path in result.screenshots]
-        shown = {"count": len(found), "files": list(map(to_text, found))[:MOST_LISTED], "screenshots": screenshots}
-        if scene.evidence.diff is not None:
-            shown["folder"] = str(scene.root)
-        content = {"what": self.name, "args": {"digest": digest} | shown, "reason": self.config.question}
+        screenshots = [path for result in context.results.values() for path in result.screenshots]
+        listed = list(map(to_text, found))[:MOST_LISTED]
+        shown = SignedFiles(digest=digest, count=len(found), files=listed, screenshots=screenshots)
+        if context.evidence.diff is not None:
+            shown["folder"] = str(context.root)
+        request = SignOffRequest(what=self.name, args=shown, reason=self.config.question)
         asked = await self.sign_off.put(
-            kernel, actor, digest, content, again=lambda earlier: scene.again and earlier.status == "rejected"
+            kernel, actor, digest, request.content, again=lambda earlier: context.again and earlier.status == "rejected"
         )
         state = asked.state
-        self._withdraw_others(scene, state.run, shown.get("folder"))
-        reason = state.stopped.content.get("reason", state.status) if state.stopped else state.status
+        self._withdraw_others(context, state.run, shown.get("folder"))
+        reason = state.stopped.reason if state.stopped and not state.pruned else state.status
         if state.status == "done":
             return Outcome(note=reason)
-        if holds := state.open_approvals:
-            waiting = Finding(f"it waits for a sign-off: checkrein approve {holds[0].id}", check="waiting")
-            return Outcome([waiting], screenshots=screenshots, approval=holds[0].id)
+        if pending := state.open_approvals:
+            waiting = Finding(f"it waits for a sign-off: checkrein approve {pending[0].id}", check="waiting")
+            return Outcome([waiting], screenshots=screenshots, approval=pending[0].id)
         return Outcome([Finding(reason, check=state.status)])
 
-    def _withdraw_others(self, scene: GateContext, current: str, folder: object) -> None:
+    def _withdraw_others(self, context: GateContext, current: str, folder: str | None) -> None:
         """Nobody should be asked about files that have changed since. Another worktree's are other files."""
-        kernel, actor = scene.run.kernel, scene.run.state.actor
+        kernel, actor = context.run.kernel, context.run.state.actor
         for other in list(
             queries.run_ids(kernel.journal.database, tenant=actor.tenant, name=self.name, status="waiting")
         ):
             started = Run.load(kernel, other).state.started
-            whose = started.facts["flow"], started.facts["tenant"], started.content.get("args", {}).get("folder")
+            whose = started.flow, started.by.tenant, started.view(SignOffRequest).args.get("folder")
             if other != current and whose == (SignOff.kind, actor.tenant, folder):
                 with suppress(NotAllowed):
                     cancel(kernel, other, actor, "the files have changed since.")

@@ -6,6 +6,7 @@ from typing import Any
 
 from checkrein.config import JudgeGateConfig
 from checkrein.core.contracts import Contract
+from checkrein.core.events import Answered
 from checkrein.core.findings import Finding, GateBroken, Outcome
 from checkrein.core.prompts import Message
 from checkrein.core.status import Stop
@@ -13,6 +14,7 @@ from checkrein.core.values import dumps
 from checkrein.files.documents import read_text
 from checkrein.gates.gate import Gate, GateContext, GateCost
 from checkrein.kernel.ask import Question, ask
+from checkrein.kernel.threads import call_blocking
 
 MOST_EVIDENCE = 400_000
 """Characters. Only old web pages make room: other evidence is never cut, since the fault could lie in what was cut."""
@@ -36,14 +38,17 @@ _VERDICT = Contract(
 
 
 class JudgeGate(Gate[JudgeGateConfig]):
+    """Passes if a model finds that the evidence supports the claim."""
+
     cost = GateCost.MODEL
 
     def inputs(self) -> list[list[str]]:
         return [self.config.inputs, self.config.files] if self.config.inputs else []
 
-    async def check(self, scene: GateContext) -> Outcome:
+    async def check(self, context: GateContext) -> Outcome:
         claim = self.config.claim or "The answer is true, and what the goal asked for has been done."
-        shown = scene.scrub(dumps({"claim": claim, "evidence": scene.run.kernel.secrets.scrub(self._gather(scene))}))
+        evidence = await call_blocking(lambda: self._gather(context))
+        shown = context.scrub(dumps({"claim": claim, "evidence": context.run.kernel.secrets.scrub(evidence)}))
         if len(shown) > MOST_EVIDENCE:
             raise GateBroken(f"the evidence has {len(shown):,} characters; a judge takes at most {MOST_EVIDENCE:,}")
         question = Question(
@@ -53,22 +58,23 @@ class JudgeGate(Gate[JudgeGateConfig]):
             instructions=f"{_INSTRUCTIONS}\n\n{self.config.instructions}".strip(),
             messages=[Message("user", shown)],
             contract=_VERDICT,
-            limits=scene.limits,
+            limits=context.limits,
             speaker=self.name,
         )
-        answered = await ask(scene.run, question)
+        answered = await ask(context.run, question)
         if isinstance(answered, Stop):
-            scene.halts.append(answered)
+            context.halts.append(answered)
             raise GateBroken(f"the judge was not asked: {answered.reason}")
-        if answered.facts["outcome"] != "ok":
-            raise GateBroken(f"the judge gave no verdict: {answered.content['problem']}")
-        verdict, reason = answered.content["value"]["verdict"], answered.content["value"]["reason"]
+        answered = answered.view(Answered)
+        if answered.outcome != "ok":
+            raise GateBroken(f"the judge gave no verdict: {answered.problem}")
+        verdict, reason = answered.value["verdict"], answered.value["reason"]
         if verdict == "supported":
             return Outcome(note=reason)
         return Outcome([Finding(f"the judge finds the claim {verdict}: {reason}", check=verdict)])
 
-    def _gather(self, scene: GateContext) -> dict[str, Any]:
-        evidence, found = scene.evidence, dict[str, Any]()
+    def _gather(self, context: GateContext) -> dict[str, Any]:
+        evidence, found = context.evidence, dict[str, Any]()
         if evidence.goal is not None:
             found = {"goal": evidence.goal, "answer": evidence.answer, "calls": list(map(asdict, evidence.calls))}
             if evidence.diff is not None:
@@ -78,9 +84,9 @@ class JudgeGate(Gate[JudgeGateConfig]):
         elif not (self.config.claim and self.config.files):
             raise GateBroken("outside an agent's run, a judge needs a claim and files")
         size = 0
-        for name in scene.files(self.config.files) if self.config.files else ():
+        for name in context.files(self.config.files) if self.config.files else ():
             try:
-                found.setdefault("files", {})[name] = text = read_text(scene.root / name)
+                found.setdefault("files", {})[name] = text = read_text(context.root / name)
             except ValueError as error:
                 raise GateBroken(f"{name}: {error}") from None
             if (size := size + len(text)) > MOST_EVIDENCE:

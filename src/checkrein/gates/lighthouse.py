@@ -60,8 +60,8 @@ class LighthouseGate(Gate[LighthouseGateConfig]):
     def readiness(self) -> str:
         return f"{self._program()} with {find_chromium()}"
 
-    async def check(self, scene: GateContext) -> Outcome:
-        config, folder, prefix = self.config, scene.root / self.config.folder, urlsplit(self.config.base_url).path
+    async def check(self, context: GateContext) -> Outcome:
+        config, folder, prefix = self.config, context.root / self.config.folder, urlsplit(self.config.base_url).path
         built = await call_blocking(lambda: Built(folder, prefix))
         files = list(dict.fromkeys(_file_of(page, built) for page in config.pages))
         outcome = Outcome()
@@ -70,7 +70,7 @@ class LighthouseGate(Gate[LighthouseGateConfig]):
                 page, reports = built.path_of(file), []
                 for sample in range(config.samples):
                     progress(f"{self.name}: {page}, sample {sample + 1} of {config.samples}")
-                    reports.append(await self._run(urljoin(address, page), page, scene))
+                    reports.append(await self._run(urljoin(address, page), page, context))
                 self._judge(outcome, page, posixpath.normpath(f"{config.folder}/{file}"), reports)
         pages = f"{len(files)} page{'s' * (len(files) != 1)}"
         outcome.note = f"{pages}, Lighthouse {reports[0]['lighthouseVersion']}, mobile"
@@ -88,7 +88,7 @@ class LighthouseGate(Gate[LighthouseGateConfig]):
             raise ConfigError("Lighthouse needs Node 18.16 or newer, and node is not on PATH; install it")
         return os.path.abspath(found)
 
-    async def _run(self, url: str, page: str, scene: GateContext) -> Report:
+    async def _run(self, url: str, page: str, context: GateContext) -> Report:
         flags = [*_CHROMIUM, *(() if self.config.other_hosts else _LOOPBACK_ONLY)]
         if os.geteuid() == 0:
             flags.append("--no-sandbox")  # Chromium refuses to start as root with its sandbox on.
@@ -101,7 +101,7 @@ class LighthouseGate(Gate[LighthouseGateConfig]):
                 env=inheritable() | {"CHROME_PATH": find_chromium(), "TMPDIR": scratch},
             )
             if finished.code != 0:
-                said = scene.scrub(finished.err).strip().partition("\n    at ")[0][:1000]
+                said = context.scrub(finished.err).strip().partition("\n    at ")[0][:1000]
                 raise GateBroken(f"Lighthouse gave no score for {page} (exit {finished.code}): {said}")
             try:
                 report: Report = json.loads(await call_blocking(path.read_bytes))

@@ -27,9 +27,9 @@ class PythonGate(Gate[PythonGateConfig]):
     def definition(self) -> object:
         return self._code
 
-    async def check(self, scene: GateContext) -> Outcome:
-        config, context = self.config, scene.run.context(f"gate {self.name}")
-        returned = [await self._function.call(context, scene.evidence) for _ in range(config.samples)]
+    async def check(self, context: GateContext) -> Outcome:
+        config, caller = self.config, context.run.context(f"gate {self.name}")
+        returned = [await self._function.call(caller, context.evidence) for _ in range(config.samples)]
         if config.measures:
             if not all(isinstance(n, int | float) and not isinstance(n, bool) and math.isfinite(n) for n in returned):
                 raise GateBroken(f"{self._function.name} must return a number each time; no score is no pass")
@@ -39,7 +39,7 @@ class PythonGate(Gate[PythonGateConfig]):
         [problems] = returned
         if not isinstance(problems, list | tuple):
             raise GateBroken(f"{self._function.name} returned {type(problems).__name__}, not a list of problems")
-        return Outcome([_finding(problem, scene.root) for problem in problems])
+        return Outcome([_finding(problem, context.root) for problem in problems])
 
 
 def _finding(problem: object, root: Path) -> Finding:

@@ -41,10 +41,10 @@ _BETWEEN_PARTS = re.compile(r'\s[-\u2013]\s|:\s|[()|"\u2014\u201c\u201d\u201e\u0
 class QuotesGate(Gate[QuotesGateConfig]):
     cost = GateCost.READING
 
-    async def check(self, scene: GateContext) -> Outcome:
-        if scene.evidence.goal is None:
+    async def check(self, context: GateContext) -> Outcome:
+        if context.evidence.goal is None:
             raise GateBroken("a quotes gate checks an agent's answer; name it in that agent's verify")
-        return await call_blocking(lambda: self.examine(scene.evidence))
+        return await call_blocking(lambda: self.examine(context.evidence))
 
     def examine(self, evidence: Evidence) -> Outcome:
         answer, fields = evidence.answer, self.config.fields

@@ -6,13 +6,13 @@ import time
 from collections.abc import Iterable
 from dataclasses import astuple
 from itertools import groupby
-from typing import Any
 
 from checkrein.config import GateConfig
 from checkrein.core.clock import format_duration
 from checkrein.core.errors import ConfigError, NotFound, StoreError, hint
-from checkrein.core.events import GateStatus
-from checkrein.core.findings import Finding, GateBroken, GateResult, Outcome
+from checkrein.core.events import Checked, Environment, GateStatus
+from checkrein.core.fields import Record
+from checkrein.core.findings import Finding, GateBroken, GateResult, Outcome, Trial
 from checkrein.core.values import to_text
 from checkrein.gates import cache
 from checkrein.gates.environment import counts_here, where
@@ -44,92 +44,103 @@ def with_needs(gates: Gates, names: Iterable[str]) -> list[str]:
     return list(ordered)
 
 
-async def run_gates(gates: Gates, names: Iterable[str], scene: GateContext) -> list[GateResult]:
-    """Each result is committed to the scene's run as it comes."""
+async def run_gates(gates: Gates, names: Iterable[str], context: GateContext) -> list[GateResult]:
+    """Each result is committed to the context's run as it comes."""
     cost: dict[str, GateCost] = {}
     for name in with_needs(gates, names):
         cost[name] = max([gates[name].cost, *(cost[need] for need in gates[name].config.needs)])
-    order, place = sorted(cost, key=cost.__getitem__), await where(scene.root)
+    order, environment = sorted(cost, key=cost.__getitem__), await where(context.root)
     finished = {name: asyncio.Event() for name in order}
 
-    async def take_turn(gate: Gate[GateConfig], slots: asyncio.Semaphore) -> None:
+    async def run_when_ready(gate: Gate[GateConfig], slots: asyncio.Semaphore) -> None:
         for need in gate.config.needs:
             await finished[need].wait()
         async with slots:
-            if reason := _why_skipped(gate, scene):
-                result = record(gate, scene, "skipped", Outcome(note=reason), place, time.monotonic())
+            if reason := _why_skipped(gate, context):
+                result = record_result(gate, context, "skipped", Outcome(note=reason), environment, time.monotonic())
             else:
-                result = await check_gate(gate, scene, place)
-            scene.results[gate.name] = result
+                result = await check_gate(gate, context, environment)
+            context.results[gate.name] = result
         finished[gate.name].set()
 
     for stage, members in groupby(order, lambda name: _STAGES.get(cost[name], cost[name])):
         slots = asyncio.Semaphore(1 if stage == GateCost.TIMING else AT_ONCE)
-        await together(take_turn(gates[name], slots) for name in members)
-    return [scene.results[name] for name in order]
+        await together(run_when_ready(gates[name], slots) for name in members)
+    return [context.results[name] for name in order]
 
 
-async def check_gate(gate: Gate[GateConfig], scene: GateContext, place: dict[str, Any]) -> GateResult:
-    """One gate, whatever the others found. An earlier result for the same inputs stands for it."""
-    began, key = time.monotonic(), await cache.key(gate, scene)
-    if key and not scene.again and (earlier := cache.find(scene, key)):
+async def check_gate(gate: Gate[GateConfig], context: GateContext, environment: Environment) -> GateResult:
+    """Runs one gate, whatever the others found. An earlier result for the same inputs stands for it."""
+    began, key = time.monotonic(), await cache.key(gate, context)
+    if key and not context.again and (found := cache.find(context, key)):
+        earlier = GateResult.of(found)
         outcome = Outcome(earlier.findings, earlier.note, earlier.samples, earlier.screenshots)
-        return record(gate, scene, earlier.status, outcome, earlier.where, began, {"cached": True})
-    if not scene.proving:
+        return record_result(gate, context, found.status, outcome, found.where, began, cached=True)
+    if not context.proving:
         progress(f"{gate.name}: checking")
-    status, outcome = await _check(gate, scene)
+    status, outcome = await _check(gate, context)
     # If the inputs changed while it ran, nobody knows which version it saw.
-    if key and (status == "broken" or key != await cache.key(gate, scene)):
+    if key and (status == "broken" or key != await cache.key(gate, context)):
         key = None
-    return record(gate, scene, status, outcome, place, began, {"inputs": key})
+    return record_result(gate, context, status, outcome, environment, began, cache_key=key)
 
 
-def record(
+def record_result(
     gate: Gate[GateConfig],
-    scene: GateContext,
+    context: GateContext,
     status: GateStatus,
     outcome: Outcome,
-    place: dict[str, Any],
+    environment: Environment,
     began: float,
-    more_facts: dict[str, Any] | None = None,
-    more_content: dict[str, Any] | None = None,
+    *more: Record,
+    cached: bool = False,
+    cache_key: str | None = None,
 ) -> GateResult:
-    facts = {
-        "gate": gate.name,
-        "gate_kind": gate.config.kind,
-        "status": status,
-        "blocking": gate.config.blocking and counts_here(gate.config),
-        "findings": len(outcome.findings),
-        "approval": outcome.approval,
-        "cached": False,
-        "inputs": None,
-        "proving": scene.proving,
-        "duration_ms": round((time.monotonic() - began) * 1000),
-        "where": place,
-    }
-    content = _content(gate.config, outcome) | (more_content or {})
-    checked = scene.run.record_raw("checked", facts | (more_facts or {}), content)
-    scene.run.commit()
+    """Commits a gate's result to the run, with any `more` fields."""
+    checked = Checked(
+        gate=gate.name,
+        gate_kind=gate.config.kind,
+        status=status,
+        blocking=gate.config.blocking and counts_here(gate.config),
+        finding_count=len(outcome.findings),
+        approval=outcome.approval,
+        cached=cached,
+        inputs=cache_key,
+        proving=context.proving,
+        duration_ms=round((time.monotonic() - began) * 1000),
+        where=environment,
+        findings=[as_row(finding) for finding in _capped(outcome.findings)],
+        note=_note(gate.config, outcome),
+        samples=outcome.samples,
+        screenshots=list(map(to_text, outcome.screenshots)),
+    )
+    context.run.record(checked.including(*more))
+    context.run.commit()
     return GateResult.of(checked)
 
 
-def _why_skipped(gate: Gate[GateConfig], scene: GateContext) -> str | None:
-    needs = [scene.results[need] for need in gate.config.needs]
+def as_row(item: Finding | Trial) -> list[object]:
+    """Its fields in order, as the journal stores them."""
+    return [to_text(part) if isinstance(part, str) else part for part in astuple(item)]
+
+
+def _why_skipped(gate: Gate[GateConfig], context: GateContext) -> str | None:
+    needs = [context.results[need] for need in gate.config.needs]
     if unmet := [need.gate for need in needs if need.blocks or need.status == "skipped"]:
         return f"it needs {', '.join(unmet)}, which did not pass"
-    failed = [r.gate for r in scene.results.values() if r.blocks and r.status != "skipped" and not r.approval]
-    if failed and gate.cost >= GateCost.BROWSER and not scene.keep_going:
+    failed = [r.gate for r in context.results.values() if r.blocks and r.status != "skipped" and not r.approval]
+    if failed and gate.cost >= GateCost.BROWSER and not context.keep_going:
         return f"it is expensive, and {failed[0]} did not pass"
     return None
 
 
-async def _check(gate: Gate[GateConfig], scene: GateContext) -> tuple[GateStatus, Outcome]:
+async def _check(gate: Gate[GateConfig], context: GateContext) -> tuple[GateStatus, Outcome]:
     deadline = asyncio.timeout(gate.config.timeout.total_seconds())
     try:
         async with deadline:
             if gate.config.inputs:
-                await call_blocking(lambda: scene.files(gate.config.inputs))
-            outcome = await gate.check(scene)
+                await call_blocking(lambda: context.files(gate.config.inputs))
+            outcome = await gate.check(context)
     except (WriteConflict, StoreError):
         raise
     except (GateBroken, ConfigError) as error:
@@ -142,18 +153,15 @@ async def _check(gate: Gate[GateConfig], scene: GateContext) -> tuple[GateStatus
     return "broken", Outcome([Finding(problem, check="broken")])
 
 
-def _content(config: GateConfig, outcome: Outcome) -> dict[str, Any]:
-    findings = outcome.findings
-    if (left_out := len(findings) - MOST_FINDINGS) > 0:
-        findings = sorted(findings, key=lambda finding: finding.informs)[:MOST_FINDINGS]
-        findings.append(Finding(f"and {left_out:,} more findings", informs=True))
+def _capped(findings: list[Finding]) -> list[Finding]:
+    if (left_out := len(findings) - MOST_FINDINGS) <= 0:
+        return findings
+    kept = sorted(findings, key=lambda finding: finding.informs)[:MOST_FINDINGS]
+    return [*kept, Finding(f"and {left_out:,} more findings", informs=True)]
+
+
+def _note(config: GateConfig, outcome: Outcome) -> str:
     notes = [outcome.note]
     if config.blocking and not counts_here(config) and "only informs here" not in outcome.note:
         notes.append(f"it only informs here, and counts where {config.counts_in} is set")
-    content = {
-        "findings": [[to_text(part) if isinstance(part, str) else part for part in astuple(f)] for f in findings],
-        "note": to_text("; ".join(filter(None, notes))),
-        "samples": outcome.samples,
-        "screenshots": list(map(to_text, outcome.screenshots)),
-    }
-    return {name: value for name, value in content.items() if value}
+    return to_text("; ".join(filter(None, notes)))

@@ -1,4 +1,4 @@
-"""One tool, wherever it comes from."""
+"""Describes one tool, whether it is a function, a server's, another agent or part of a toolset."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +18,8 @@ TIMEOUT = timedelta(minutes=5)
 
 @dataclass(frozen=True, eq=False)
 class Tool:
+    """A tool that a model can call: its name, its contract, its options, and what runs it."""
+
     name: str
     description: str
     contract: Contract

@@ -1,36 +1,35 @@
-"""A group of tools that work on one thing with a state of its own, such as a browser."""
+"""Defines a stateful toolset: tools that work on one thing with a state of its own, such as a browser."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any
 
+from checkrein.core.events import EffectResult
 from checkrein.core.findings import Page
-from checkrein.kernel.effects import RawResult
 
 
 class InvalidToolCall(Exception):
     """A call cannot be made as things stand, and goes back to the model without being run."""
 
-    def __init__(self, problem: str, facts: dict[str, Any] | None = None, **content: Any) -> None:
-        self.returned = RawResult("invalid", facts or {}, {"problem": problem, **content})
+    def __init__(
+        self, problem: str, *, page: bool = False, place: Any = None, obstacle: Mapping[str, Any] | None = None
+    ) -> None:
+        super().__init__(problem)
+        self.returned = EffectResult(outcome="invalid", page=page, problem=problem, obstacle=obstacle)
+        if place is not None:
+            self.returned.including(EffectResult(outcome="invalid", place=place))
 
 
 class StatefulToolset(ABC):
-    """It lives while one process advances the run, and starts nothing until it is used.
+    """Tools that share something live. It lasts while one process advances a run, and starts nothing until used.
 
-    Its calls run one at a time, in the model's order. Beside `value` or `problem`, the content of what
-    closes a call can hold:
-
-    - `place`: all that a later process needs to go on from here. The next station is given the last one.
-    - `image`: a PNG in base64, for the model.
-    - `obstacle`: `what`, `args` and `reason` of something that a person must do before the run goes
-      on, or with `fatal`, the reason why it cannot.
-
-    The fact `page` marks a result that makes earlier ones stale.
+    Its calls run one at a time, in the model's order. A call returns its value, or an `EffectResult` to say
+    more, such as the `place` from which a later process goes on.
     """
 
     @abstractmethod
     async def look(self, tool: str, args: dict[str, Any], before: dict[str, Any] | None) -> dict[str, Any]:
-        """What the call would touch, as JSON for `Tool.shows`. It changes nothing, and raises Unfit.
+        """What the call would touch, as JSON for `Tool.shows`. It changes nothing, and raises InvalidToolCall.
 
         `before` is what an earlier look found, perhaps in another process. What a person approved must
         still be there. A `mark` in the result says which calls are the same, where their arguments cannot.

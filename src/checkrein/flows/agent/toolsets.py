@@ -31,7 +31,7 @@ async def look(run: Run, kit: AgentResources, item: ProposedCall, args: dict[str
     try:
         return dict(run.kernel.secrets.scrub(await kit.stations[tool.station].look(tool.name, args, item.seen)))
     except InvalidToolCall as unfit:
-        outcome, facts, content = unfit.returned
+        outcome, facts, content = unfit.returned.outcome, unfit.returned.facts, unfit.returned.content
         if hold and not hold.unknown_outcome and not proposal.edit and "mark" in (item.seen or ()):
             content["problem"], facts = f"{CARRIES} {content['problem']}", facts | {"unused": True}
         run.record_raw("returned", {"proposal": item.key, "outcome": outcome, **tool.facts, **facts}, content)

@@ -52,8 +52,8 @@ class ContractGate(Gate[ContractGateConfig]):
         self._vocabularies(self._root)
         return super().readiness()
 
-    async def check(self, scene: GateContext) -> Outcome:
-        root = scene.root
+    async def check(self, context: GateContext) -> Outcome:
+        root = context.root
         if not (names := await call_blocking(partial(self._files, root))):
             raise GateBroken(f"no file matches {', '.join(self.config.files)}")
         inspection = await call_blocking(

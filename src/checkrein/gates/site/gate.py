@@ -35,20 +35,22 @@ class SiteGate(Gate[SiteGateConfig]):
                 version(library)
         return f"site, with {find_chromium()}"
 
-    async def check(self, scene: GateContext) -> Outcome:
+    async def check(self, context: GateContext) -> Outcome:
         with needs_extra("site"):
             from checkrein.gates.site import browser, checks, crawlers, sources
             from checkrein.gates.site.published import Site
 
         config = self.config
-        site = await call_blocking(lambda: Site(scene.root, config))
+        site = await call_blocking(lambda: Site(context.root, config))
         if not (pages := sorted(filter(Globs(config.pages).matches, site.files))):
             raise GateBroken(f"no page in {config.folder} matches {', '.join(config.pages)}")
-        names = await call_blocking(lambda: scene.files(config.sources)) if config.sources else []
-        posts, findings = await call_blocking(lambda: sources.read(scene.root, names))
+        names = await call_blocking(lambda: context.files(config.sources)) if config.sources else []
+        posts, findings = await call_blocking(lambda: sources.read(context.root, names))
         if not (opened := await call_blocking(lambda: [page for page in pages if not site.markup(page).redirect])):
             raise GateBroken(f"every page in {config.folder} only redirects")
-        album = None if scene.proving else await call_blocking(lambda: self._new_album(scene, site.folder, site.files))
+        album = (
+            None if context.proving else await call_blocking(lambda: self._new_album(context, site.folder, site.files))
+        )
         with serve(site.folder, site.prefix) as site.address:
             views, unopened = await browser.visit(self.name, site, opened, album)
 
@@ -66,12 +68,12 @@ class SiteGate(Gate[SiteGateConfig]):
         return Outcome(
             sorted(dict.fromkeys(findings), key=lambda finding: finding.file or ""),
             note,
-            screenshots=[_shown(view.screenshot, scene.root) for view in views if view.screenshot],
+            screenshots=[_shown(view.screenshot, context.root) for view in views if view.screenshot],
         )
 
-    def _new_album(self, scene: GateContext, folder: Path, files: frozenset[str]) -> Path:
+    def _new_album(self, context: GateContext, folder: Path, files: frozenset[str]) -> Path:
         """Named after the site's bytes, so that an earlier result never points at pictures of another version."""
-        albums = scene.run.kernel.folder / "screenshots" / self.name
+        albums = context.run.kernel.folder / "screenshots" / self.name
         shutil.rmtree(albums, ignore_errors=True)
         return albums / sha256(json.dumps(digests(folder, sorted(files))).encode()).hexdigest()[:12]
 

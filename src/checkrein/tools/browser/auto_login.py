@@ -1,4 +1,4 @@
-"""Between a page and the model: signs in where a wall is up, and masks what the model must not see."""
+"""Between a page and the model: signs in where a login page shows, and masks what the model must not see."""
 
 from collections import Counter
 from contextlib import suppress
@@ -7,6 +7,7 @@ from playwright.async_api import Error, Locator, Page
 
 from checkrein.config.browser import BrowserConfig, origin_of
 from checkrein.core.errors import StoreError
+from checkrein.core.events import SignedIn
 from checkrein.kernel.functions import Function
 from checkrein.kernel.run import Run
 from checkrein.tools.browser.chromium import Chromium
@@ -26,6 +27,8 @@ _IS_SECRET = """element => {
 
 
 class AutoLogin:
+    """Gets a browser past the declared login pages, and masks secrets in what it reads."""
+
     def __init__(self, config: BrowserConfig, handlers: list[Function | None], browser: Chromium, run: Run) -> None:
         self._config, self._handlers, self._browser, self._run = config, handlers, browser, run
         self._masks = Masks(run.kernel.secrets)
@@ -33,13 +36,13 @@ class AutoLogin:
         self._forms = Forms(config, run, self._masks, browser.keyboard)
 
     async def admit(self, page: Page, wanted_url: str | None) -> bool:
-        """Get past any wall and back to the wanted page, or raise Barred. True if that took a sign-in."""
+        """Get past any login page and back to the wanted page, or raise LoginRequired. True if that took a sign-in."""
         tries: Counter[int] = Counter()
         failure: Failed | None = None
         entered = False
-        while n := self._wall(sights := await survey(page, self._config)):
+        while n := self._showing(frames := await survey(page, self._config)):
             login = self._config.logins[n - 1]
-            if any(sight.captcha for sight in sights):
+            if any(signs.captcha for signs in frames):
                 raise self._to_a_person(login.origin, CAPTCHA)
             if not login.by_code:
                 raise self._to_a_person(login.origin, "its login has no form and no handler")
@@ -51,16 +54,16 @@ class AutoLogin:
                 if failure.final or tries[n] == login.attempts:
                     raise self._to_a_person(login.origin, failure.why)
                 await self._go(page, entrance)
-                if not self._wall(await survey(page, self._config)):
+                if not self._showing(await survey(page, self._config)):
                     raise self._to_a_person(login.origin, failure.why)
                 continue
             entered, landing = True, page.url
             if wanted_url and wanted_url != landing:
                 await self._go(page, wanted_url)
                 # Some sites show their login page even to those who are signed in.
-                if page.url == wanted_url and self._wall(await survey(page, self._config)) == n:
+                if page.url == wanted_url and self._showing(await survey(page, self._config)) == n:
                     await self._go(page, landing)
-        self._refuse_other_walls(sights)
+        self._refuse_undeclared(frames)
         return entered
 
     async def mask(self, text: str, *, again: bool = False) -> str:
@@ -75,18 +78,18 @@ class AutoLogin:
     async def is_secret_field(self, locator: Locator) -> bool:
         return bool(await locator.evaluate(_IS_SECRET))
 
-    def _wall(self, sights: list[LoginSigns]) -> int:
-        """The number of the login whose wall is up, counted from 1."""
-        return next((n for n, login in enumerate(self._config.logins, 1) if wall_of(login, sights)), 0)
+    def _showing(self, frames: list[LoginSigns]) -> int:
+        """The number of the login whose page is showing, counted from 1."""
+        return next((n for n, login in enumerate(self._config.logins, 1) if wall_of(login, frames)), 0)
 
-    def _refuse_other_walls(self, sights: list[LoginSigns]) -> None:
-        if any(signed_in(login, sights) for login in self._config.logins):
+    def _refuse_undeclared(self, frames: list[LoginSigns]) -> None:
+        if any(signed_in(login, frames) for login in self._config.logins):
             return
-        for sight in sights:
-            if sight.asks:
-                raise LoginRequired.undeclared(sight.origin)
-            if sight.challenges and sight.frame.parent_frame is None:
-                raise self._to_a_person(sight.origin, CAPTCHA)
+        for signs in frames:
+            if signs.asks:
+                raise LoginRequired.undeclared(signs.origin)
+            if signs.challenges and signs.frame.parent_frame is None:
+                raise self._to_a_person(signs.origin, CAPTCHA)
 
     async def _attempt(self, page: Page, index: int, attempt: int) -> Failed | None:
         login, handler, failure = self._config.logins[index], self._handlers[index], None
@@ -98,8 +101,14 @@ class AutoLogin:
             if not await self._browser.probe():
                 raise
             failure = Failed("the page broke off the sign-in", final=page.is_closed())
-        facts = {"origin": login.origin, "by": "handler" if handler else "form", "attempt": attempt}
-        self._run.record_raw("signed_in", facts | {"outcome": "failed" if failure else "ok"})
+        self._run.record(
+            SignedIn(
+                origin=login.origin,
+                method="handler" if handler else "form",
+                attempt=attempt,
+                outcome="failed" if failure else "ok",
+            )
+        )
         if not failure:
             with suppress(Error, StoreError):  # This browser is signed in all the same.
                 await self._browser.save()

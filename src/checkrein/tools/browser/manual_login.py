@@ -8,6 +8,7 @@ from contextlib import suppress
 from checkrein.config.browser import BrowserConfig, origin_of
 from checkrein.core.actors import Actor
 from checkrein.core.errors import ConfigError, InputError, hint, needs_extra
+from checkrein.core.events import SignedIn
 from checkrein.core.status import Stop
 from checkrein.journal.queries import ADMIN_FLOW
 from checkrein.kernel.kernel import Kernel
@@ -34,20 +35,18 @@ async def sign_in(kernel: Kernel, address: str, actor: Actor) -> Run:
         raise ConfigError("there is no screen to show a window on; run this on a desktop, or through ssh -X")
     browser = await Chromium.open(config, kernel, actor.tenant, visible=True)
     try:
-        stop = await _attend(browser, config, origin, address.strip())
-    except LoginRequired as barred:
-        raise ConfigError(str(barred)) from None
+        stop = await _wait_for_sign_in(browser, config, origin, address.strip())
+    except LoginRequired as required:
+        raise ConfigError(str(required)) from None
     finally:
         await browser.close()
     run = Run.start(kernel, "login", ADMIN_FLOW, actor, {})
-    run.record_raw(
-        "signed_in", {"origin": origin, "by": "person", "outcome": "ok" if stop.status == "done" else "failed"}
-    )
+    run.record(SignedIn(origin=origin, method="person", outcome="ok" if stop.status == "done" else "failed"))
     run.stop(stop)
     return run
 
 
-async def _attend(browser: Chromium, config: BrowserConfig, origin: str, address: str) -> Stop:
+async def _wait_for_sign_in(browser: Chromium, config: BrowserConfig, origin: str, address: str) -> Stop:
     logins = [login for login in config.logins if login.origin == origin]
     refused: list[str] = []
 
@@ -59,8 +58,8 @@ async def _attend(browser: Chromium, config: BrowserConfig, origin: str, address
     async def confirmed() -> bool:
         for page in browser.context.pages:
             with suppress(Error):  # The person may close it at any moment.
-                sights = await survey(page, config)
-                if any(signed_in(login, sights) for login in logins):
+                frames = await survey(page, config)
+                if any(signed_in(login, frames) for login in logins):
                     return True
         return False
 

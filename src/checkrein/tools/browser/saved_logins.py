@@ -1,4 +1,4 @@
-"""One tenant's saved sign-ins: cookies and site storage, in a file that only its owner can read."""
+"""Saves one tenant's sign-ins: cookies and site storage, in a file that only its owner can read."""
 
 import json
 from pathlib import Path
@@ -14,6 +14,8 @@ _KEYS = {"cookies": ("name", "domain", "path"), "origins": ("origin",)}
 
 
 class SavedLogins:
+    """The file of one tenant's sign-ins, which several browsers may read and change at once."""
+
     def __init__(self, kernel: Kernel, tenant: str | None) -> None:
         # A tenant's name may be no file name, or differ from another's only by case.
         name = "default" if tenant is None else kernel.journal.blind(f"sign-ins {tenant}")[:32]

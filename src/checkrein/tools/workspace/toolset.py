@@ -1,11 +1,11 @@
-"""The workspace as a station: each call is looked at against the bounds before it is ruled on."""
+"""The workspace toolset: each call is checked against the permissions before it is ruled on."""
 
 from hashlib import sha256
 from typing import Any, Self
 
 from checkrein.config.tools import ToolError
+from checkrein.core.events import EffectResult
 from checkrein.core.secrets import Secrets
-from checkrein.kernel.effects import RawResult
 from checkrein.kernel.threads import call_blocking
 from checkrein.sandbox import readiness
 from checkrein.shell import read_line
@@ -19,14 +19,16 @@ _WRITING = ("write_file", "edit_file")
 
 
 class Workspace(StatefulToolset):
-    def __init__(self, bounds: Permissions, secrets: Secrets) -> None:
-        self._bounds, self._sandbox, self._secrets = bounds, bounds.sandbox, secrets
+    """Reads and changes the project's files, and runs commands in the sandbox."""
+
+    def __init__(self, permissions: Permissions, secrets: Secrets) -> None:
+        self._permissions, self._sandbox, self._secrets = permissions, permissions.sandbox, secrets
         self._path = "."
 
     @classmethod
-    async def open(cls, bounds: Permissions, secrets: Secrets) -> Self:
-        await readiness(bounds.sandbox.config)
-        return cls(bounds, secrets)
+    async def open(cls, permissions: Permissions, secrets: Secrets) -> Self:
+        await readiness(permissions.sandbox.config)
+        return cls(permissions, secrets)
 
     async def look(self, tool: str, args: dict[str, Any], before: dict[str, Any] | None) -> dict[str, Any]:
         try:
@@ -37,10 +39,10 @@ class Workspace(StatefulToolset):
     def _look(self, tool: str, args: dict[str, Any], before: dict[str, Any] | None) -> dict[str, Any]:
         seen: dict[str, Any] = {}
         if tool == "shell":
-            concern = self._bounds.on_running(read_line(args["command"]))
+            concern = self._permissions.on_running(read_line(args["command"]))
         else:
             seen["path"] = self._path = self._sandbox.resolve(args.get("path", "."))
-            concern = (self._bounds.on_writing if tool in _WRITING else self._bounds.on_reading)(self._path)
+            concern = (self._permissions.on_writing if tool in _WRITING else self._permissions.on_reading)(self._path)
         if tool in _WRITING and not (concern and concern[0] == "reject"):
             now, then = self._change(args)
             seen["was"] = _digest(now) if now != then or not before else before.get("was")
@@ -74,7 +76,7 @@ class Workspace(StatefulToolset):
             return text_files.search(self._sandbox, self._path, args.get("text", ""), args.get("glob"))
         text = self._change(args)[1]
         text_files.store(self._sandbox.area.root / self._path, text.encode())
-        return RawResult("ok", {}, {"value": f"{self._path} is saved.", "wrote": {self._path: _digest(text)}})
+        return EffectResult(outcome="ok", value=f"{self._path} is saved.", wrote={self._path: _digest(text)})
 
     async def _shell(self, line: str) -> str:
         ran = await self._sandbox.run(line, self._sandbox.config.time)
