@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from checkrein.config import ApprovalConfig
+from checkrein.core.events import Returned
 from checkrein.core.status import Stop
 from checkrein.core.values import canonical, to_text
 from checkrein.files.globs import Globs, digests
@@ -54,12 +55,12 @@ async def review(run: Run, flow: ApprovalConfig, gates: Gates, before: dict[str,
         return Stop("rejected", f"The protected files cannot be read: {error}")
     for proposal in run.state.proposals.values():
         # A person who approved the call that wrote these very bytes is not asked again.
-        if proposal.approved and proposal.result and (wrote := proposal.result.content.get("wrote")):
+        if proposal.approved and proposal.result and (wrote := proposal.result.wrote):
             changed = {name: digest for name, digest in changed.items() if not digest or wrote.get(name) != digest}
     key = PREFIX + run.kernel.journal.blind(canonical(changed))
     for hold in run.state.open_approvals:
         if hold.proposal.startswith(PREFIX) and hold.proposal != key:
-            run.record_raw("returned", {"proposal": hold.proposal, "outcome": "dropped"})
+            run.record(Returned(proposal=hold.proposal, outcome="dropped"))
     if not changed:
         return None
     shown = format_changes(changed, before)
