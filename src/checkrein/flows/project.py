@@ -84,7 +84,7 @@ class Project:
         return flow
 
     def flow_of(self, state: State) -> Flow:
-        kind, gate = state.started.facts["flow"], self.gates.get(state.name)
+        kind, gate = state.started.flow, self.gates.get(state.name)
         flow: Flow | None = self.flows.get(state.name) or self.members.get(state.name)
         if kind == CheckFlow.kind:
             flow = self.checks
