@@ -1,6 +1,5 @@
 """Audit records, which are facts with their content, and the pruning of that content."""
 
-import asyncio
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -15,7 +14,7 @@ from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError, StoreError
 from checkrein.core.state import State
 from checkrein.flows.results import DECISION
-from checkrein.flows.team.repo import Repo
+from checkrein.flows.team.repo import remove_clone
 from checkrein.journal import chain, queries
 from checkrein.journal.chain import BrokenChain, Row
 from checkrein.journal.database import WriteConflict
@@ -128,7 +127,7 @@ def prune(kernel: Kernel, actor: Actor, older_than: timedelta | None) -> list[st
                 exports.forget(kernel, old)
                 if run.state.started.facts["flow"] == "team":
                     # A run that stopped at a limit, or was cancelled, still has its worktrees.
-                    asyncio.run(Repo(kernel, old, ".", "").remove())
+                    remove_clone(kernel, old)
                 pruned.append(old)
     kernel.journal.database.forget()
     if untrusted:

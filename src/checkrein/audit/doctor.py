@@ -81,7 +81,7 @@ async def examine(project: Project) -> list[Checkup]:
             checkup.message = f"at {git}"
     for name, team in teams.items():
         with checking(f"teams.{name}.repo") as checkup:
-            base = (await starting_point(config.root / team.config.repo))["base"]
+            base = (await starting_point(config.root / team.config.repo)).base
             checkup.message = f"work would start from commit {base[:10]}, without what is uncommitted"
         if can_run:
             with checking(f"teams.{name}.programs") as checkup:

@@ -79,7 +79,7 @@ def _bill(result: dict[str, Any]) -> str:
 
 def plan_rows(screen: Screen, harness: "Harness", state: "State", approval: dict[str, Any]) -> Rows:
     """Nothing is cut, since this is what the person agrees to."""
-    from checkrein.flows.team.team_progress import opinions
+    from checkrein.flows.team.team_progress import opinions, reservations
 
     plan, preview, team = approval["args"], approval["preview"], harness.config.teams[approval["name"]]
     yield "what", f"the plan of {approval['name']}"
@@ -90,7 +90,7 @@ def plan_rows(screen: Screen, harness: "Harness", state: "State", approval: dict
             "council",
             Styled(f"{one['chair']}: {one['position']}", "note" if one["position"] in ("oppose", "none") else "bold"),
         )
-        notes = [f"{word}: {text}" for word in ("Risk", "Condition") for text in one[f"{word.lower()}s"]]
+        notes = [f"{word}: {text}" for word, text in reservations(one)]
         for text in (one["summary"], *notes):
             yield "", Styled(f"  {' '.join(text.split())}")
     yield "minutes", approval["minutes_file"]

@@ -1,4 +1,4 @@
-"""What gates are shown, and what they find."""
+"""The evidence that gates are given, their findings, and the reports of `check` and `prove`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from checkrein.core.events import Event, GateStatus, ProofStatus
+from checkrein.core.events import Checked, Environment, Event, GateStatus, ProofStatus
 from checkrein.core.results import Printable
 from checkrein.core.status import Status
 
@@ -54,6 +54,8 @@ class Evidence:
 
 @dataclass(frozen=True, slots=True)
 class Finding(Printable):
+    """One fault that a gate found, and where it is."""
+
     message: str
     file: str | None = None
     """Relative to the project."""
@@ -104,6 +106,8 @@ class GateBroken(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class GateResult(Printable):
+    """How one gate came out, with its findings."""
+
     gate: str
     kind: str
     status: GateStatus
@@ -116,7 +120,7 @@ class GateResult(Printable):
     cached: bool
     """Whether this is an earlier result, for the same inputs and settings."""
     duration_ms: int
-    where: dict[str, Any]
+    where: Environment
     """`system`, `ci`, and the `commit` if there is one."""
 
     @property
@@ -124,26 +128,28 @@ class GateResult(Printable):
         return self.blocking and self.status != "passed"
 
     @classmethod
-    def of(cls, checked: Event) -> "GateResult":
-        facts, content = checked.facts, checked.content
+    def of(cls, event: Event) -> "GateResult":
+        checked = event.view(Checked)
         return cls(
-            gate=facts["gate"],
-            kind=facts["gate_kind"],
-            status=facts["status"],
-            blocking=facts["blocking"],
-            findings=[Finding(*finding) for finding in content.get("findings", ())],
-            note=content.get("note", ""),
-            samples=content.get("samples", {}),
-            screenshots=content.get("screenshots", []),
-            approval=facts["approval"],
-            cached=facts["cached"],
-            duration_ms=facts["duration_ms"],
-            where=facts["where"],
+            gate=checked.gate,
+            kind=checked.gate_kind,
+            status=checked.status,
+            blocking=checked.blocking,
+            findings=[Finding(*finding) for finding in checked.findings],
+            note=checked.note,
+            samples=dict(checked.samples),
+            screenshots=list(checked.screenshots),
+            approval=checked.approval,
+            cached=checked.cached,
+            duration_ms=checked.duration_ms,
+            where=checked.where,
         )
 
 
 @dataclass(frozen=True, kw_only=True)
 class CheckReport(Printable):
+    """The result of `check`: every gate that ran, and the verdict on them all."""
+
     run: str
     status: Status
     """`done` if every blocking gate passed, `waiting` if only a sign-off is missing, or else `unverified`."""
@@ -165,6 +171,8 @@ class Trial(Printable):
 
 @dataclass(frozen=True, kw_only=True)
 class Proof(Printable):
+    """Whether one gate refused each of its planted defects."""
+
     gate: str
     kind: str
     status: ProofStatus
@@ -172,24 +180,26 @@ class Proof(Printable):
     reason: str
     defects: list[Trial]
     duration_ms: int
-    where: dict[str, Any]
+    where: Environment
 
     @classmethod
-    def of(cls, checked: Event) -> "Proof":
-        facts, content = checked.facts, checked.content
+    def of(cls, event: Event) -> "Proof":
+        checked = event.view(Checked)
         return cls(
-            gate=facts["gate"],
-            kind=facts["gate_kind"],
-            status=facts["proof"],
-            reason=content.get("reason", ""),
-            defects=[Trial(*trial) for trial in content.get("trials", ())],
-            duration_ms=facts["duration_ms"],
-            where=facts["where"],
+            gate=checked.gate,
+            kind=checked.gate_kind,
+            status=checked.proof or "unproven",
+            reason=checked.reason,
+            defects=[Trial(*trial) for trial in checked.trials],
+            duration_ms=checked.duration_ms,
+            where=checked.where,
         )
 
 
 @dataclass(frozen=True, kw_only=True)
 class ProofReport(Printable):
+    """The result of `prove`: a proof for each gate, and the verdict on them all."""
+
     run: str
     status: Status
     """`done` unless a proof failed, and then `unverified`."""

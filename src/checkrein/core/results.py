@@ -1,14 +1,19 @@
-"""What the verbs return. Each is worked out from a run's events alone."""
+"""The results that the harness's methods return. Each is worked out from a run's events alone."""
 
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from typing_extensions import TypedDict
+
+from checkrein.core.events import FiredRule
 from checkrein.core.ladder import Rung
 from checkrein.core.money import Tokens
-from checkrein.core.status import Status
+from checkrein.core.status import Status, WaitInfo
 
 
 class Printable:
+    """The base of dataclasses that can be written as JSON."""
+
     __slots__ = ()
 
     def to_json(self) -> dict[str, Any]:
@@ -24,8 +29,32 @@ def _json(value: Any) -> Any:
     return [_json(item) for item in value] if isinstance(value, list) else value
 
 
+class CallSummary(TypedDict):
+    """A tool call that an agent proposed, and what became of it."""
+
+    tool: str
+    args: Any
+    status: str
+
+
+class TaskSummary(TypedDict):
+    """A task of a team's plan, and how far it came."""
+
+    number: int
+    id: str
+    title: str
+    role: str
+    status: str
+    """`not_started`, `unfinished`, or the status of its last run."""
+    model: str | None
+    runs: list[str]
+    cost_usd: str | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result(Printable):
+    """A run as it stands: its status, its output and its cost."""
+
     run: str
     """Its id."""
     name: str
@@ -40,7 +69,7 @@ class Result(Printable):
     """What the model gave, where the kind of result says so."""
     approvals: list[str]
     """The ids of those that are open."""
-    waits: list[dict[str, Any]] = field(default_factory=list)
+    waits: list[WaitInfo] = field(default_factory=list)
     """The `id`, `run`, `tool`, `event` and `until` of each event or time that it, or a run below it, waits for."""
     cost_usd: str | None
     """None where a model of unknown price was called."""
@@ -57,7 +86,7 @@ class Result(Printable):
 
 @dataclass(frozen=True, kw_only=True)
 class Decision(Result):
-    """Its `output` is the model's answer, where that was valid."""
+    """The result of `decide`. Its `output` is the model's answer, where that was valid."""
 
     recommended: Rung | None
     """The model's rung, or None where it gave no valid answer."""
@@ -75,7 +104,7 @@ class Decision(Result):
 
 @dataclass(frozen=True, kw_only=True)
 class Suggestion(Result):
-    """Its `output` is what was suggested, or accepted. An answer that was not fit to show is never there."""
+    """The result of `suggest` and `accept`. Its `output` is what was suggested or accepted, if it was fit to show."""
 
     grant: str | None = None
     """Only `suggest` returns it. It is not stored."""
@@ -85,31 +114,31 @@ class Suggestion(Result):
 
 @dataclass(frozen=True, kw_only=True)
 class AgentResult(Result):
-    """Its `output` is the final answer, and is there only when the run is `done`."""
+    """The result of an agent's run. Its `output` is the final answer, and is there only when the run is `done`."""
 
     verified: bool
     """Whether the harness ran gates on the answer, and they passed. If not, the answer is unchecked."""
     steps: int
-    history: list[dict[str, Any]]
+    history: list[CallSummary]
     """Each call that was ruled on: `tool`, `args` and `status`."""
     parent: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class TeamResult(AgentResult):
-    """Its `output` has the `branch` and the `commit`. The calls are in the runs of its tasks, not in `history`."""
+    """The result of a team's run. Its `output` has the `branch` and the `commit`. Calls are in its tasks' runs."""
 
     complexity: str | None
     minutes: str | None
     """Markdown, where the council sat."""
-    tasks: list[dict[str, Any]]
+    tasks: list[TaskSummary]
     branch: str | None
     """Where the finished tasks are. Unless the run is `done`, its name ends in `-unverified`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Availability(Printable):
-    """True where a call now would reach the model."""
+    """Whether a flow can be used. It is true where a call now would reach the model."""
 
     available: bool
     reason: str = ""
@@ -120,6 +149,8 @@ class Availability(Printable):
 
 @dataclass(frozen=True, kw_only=True)
 class Approval(Printable):
+    """A proposal that waits for a person's answer."""
+
     id: str
     run: str
     name: str
@@ -143,7 +174,7 @@ class Approval(Printable):
 
 @dataclass(frozen=True, kw_only=True)
 class ApprovalDetail(Approval):
-    """All that a person needs in order to answer."""
+    """An approval, with all that a person needs in order to answer it."""
 
     version: int
     """Pass it to `approve`, which then refuses if someone has edited the `args` since."""
@@ -151,7 +182,7 @@ class ApprovalDetail(Approval):
     """The JSON Schema of an edit, or None where there can be none."""
     fixed: list[str]
     """The fields that an edit must leave as they are."""
-    fired: list[dict[str, Any]]
+    fired: list[FiredRule]
     """The `id`, `rung`, `reason` and `error` of each rule that fired."""
     answer: Any
     """For a decision, what the model answered."""

@@ -3,8 +3,9 @@
 from typing import Any
 
 from checkrein.core.actors import Actor
+from checkrein.core.events import Acted, Stopped
 from checkrein.core.money import Tokens, to_usd
-from checkrein.core.results import AgentResult, Approval, Decision, Result, Suggestion, TeamResult
+from checkrein.core.results import AgentResult, Approval, CallSummary, Decision, Result, Suggestion, TeamResult
 from checkrein.core.state import ApprovalState, State
 from checkrein.core.status import Stop
 from checkrein.flows.agent.transcript import COUNTED, STEP, Transcript
@@ -16,40 +17,40 @@ DECISION = "decision"
 
 def result_of(state: State, *, alive: bool = False, repeat: bool = False) -> Result:
     """`alive` says whether some process is advancing the run."""
-    status, stopped = state.status, state.stopped.content if state.stopped else {}
-    reason = stopped.get("reason", "Its content was pruned.")
+    status, stopped = state.status, state.stopped
+    reason = stopped.reason if stopped and stopped.content else "Its content was pruned."
     if state.queued:
         reason = "It waits for a worker to take it up."
     elif status == "running":
         status = "running" if alive else "interrupted"
         reason = "Another process is advancing it." if alive else "Its process stopped; checkrein resume goes on."
-    started = state.started.facts
+    started = state.started
     common: dict[str, Any] = {
         "run": state.run,
         "name": state.name,
         "status": status,
         "reason": reason,
-        "cause": state.stopped.facts.get("cause") if state.stopped else None,
-        "output": stopped.get("output"),
+        "cause": stopped.cause if stopped else None,
+        "output": stopped.output if stopped else None,
         "approvals": [
-            *(hold.id for hold in state.open_approvals),
-            *(state.stopped.facts.get("waits_for", ()) if state.stopped else ()),
+            *(approval.id for approval in state.open_approvals),
+            *(stopped.waits_for if stopped else ()),
         ],
         "waits": state.waits,
         "cost_usd": None if state.cost is None else to_usd(state.cost),
         "tokens": state.tokens,
-        "actor": started["actor"],
-        "tenant": started["tenant"],
+        "actor": state.actor.id,
+        "tenant": state.actor.tenant,
         "started": state.started.at,
         "repeat": repeat,
     }
-    if started["flow"] == "agent":
+    if started.flow == "agent":
         return _agent(state, common)
-    if started["flow"] == "team":
+    if started.flow == "team":
         return _team(state, common)
-    if started["flow"] == "capability":
+    if started.flow == "capability":
         return Suggestion(**common, expires=state.keep_until if status in ("suggested", "done") else None)
-    return _decision(state, common) if started["flow"] == "decision" else Result(**common)
+    return _decision(state, common) if started.flow == "decision" else Result(**common)
 
 
 def refusal(state: State | None, stop: Stop, actor: Actor) -> Suggestion:
@@ -71,17 +72,17 @@ def refusal(state: State | None, stop: Stop, actor: Actor) -> Suggestion:
 
 
 def _agent(state: State, common: dict[str, Any]) -> AgentResult:
-    talk = None if state.pruned else Transcript.of(state)
-    causes = (event.facts.get("cause") for event in reversed(state.events) if event.kind == "stopped")
+    transcript = None if state.pruned else Transcript.of(state)
+    causes = (event.cause for event in reversed(state.events) if isinstance(event, Stopped))
     verdict = next((cause for cause in causes if cause in ("verified", "unchecked")), None)
     return AgentResult(
         **common,
         verified=state.status == "done" and verdict == "verified",
-        steps=sum(
-            key.startswith(STEP) and tries[-1].facts["outcome"] in COUNTED for key, tries in state.answers.items()
-        ),
-        history=[dict(call) for call in talk.calls] if talk else [],
-        parent=state.started.facts.get("parent"),
+        steps=sum(key.startswith(STEP) and tries[-1].outcome in COUNTED for key, tries in state.answers.items()),
+        history=[CallSummary(tool=call["tool"], args=call["args"], status=call["status"]) for call in transcript.calls]
+        if transcript
+        else [],
+        parent=state.started.parent,
     )
 
 
@@ -90,20 +91,20 @@ def _team(state: State, common: dict[str, Any]) -> TeamResult:
     return TeamResult(
         **common,
         verified=state.status == "done",
-        steps=sum(event.facts["used"]["steps"] for event in state.events if "used" in event.facts),
+        steps=sum(event.used["steps"] for event in state.events if isinstance(event, Acted) and event.used),
         history=[],
         parent=None,
         complexity=team_progress.complexity(state),
         minutes=team_progress.minutes(state),
         tasks=team_progress.tasks(state),
-        branch=delivered.facts.get("branch") if delivered else None,
+        branch=delivered.branch if delivered else None,
     )
 
 
 def _decision(state: State, common: dict[str, Any]) -> Decision:
     proposal = state.proposal(DECISION)
-    ruled = proposal.rulings[-1].facts if proposal.rulings else {}
-    recommended, decision = ruled.get("recommended"), ruled.get("rung")
+    ruled = proposal.rulings[-1] if proposal.rulings else None
+    recommended, decision = (ruled.recommended, ruled.rung) if ruled else (None, None)
     if proposal.approval is not None and not proposal.approval.unknown_outcome and decision != "reject":
         # Once a person has it, it is theirs, even if an edit or new rules would have let it through.
         decision = "human_review"
@@ -112,30 +113,30 @@ def _decision(state: State, common: dict[str, Any]) -> Decision:
         recommended=recommended,
         decision=decision,
         overridden=recommended is not None and recommended != decision,
-        rules=ruled.get("rules", []),
-        effect=proposal.result.content.get("value") if proposal.result else None,
-        amends=state.started.facts.get("amends"),
+        rules=list(ruled.rules) if ruled else [],
+        effect=proposal.result.value if proposal.result else None,
+        amends=state.started.amends,
     )
 
 
-def approval_of(state: State, hold: ApprovalState) -> Approval:
-    proposal, opened = state.proposal(hold.proposal), hold.opened
-    ruled = proposal.rulings[-1].facts
+def approval_of(state: State, approval: ApprovalState) -> Approval:
+    proposal, opened = state.proposal(approval.proposal), approval.opened
+    ruled = proposal.rulings[-1]
     return Approval(
-        id=hold.id,
+        id=approval.id,
         run=state.run,
         name=state.name,
-        tool=opened.facts["tool"],
-        args=next(iter(proposal.edit.values()), opened.content["args"]),
-        rules=ruled["rules"],
-        reason=opened.content["reason"],
-        recommended=ruled.get("recommended"),
-        needs=hold.needs,
-        unknown_outcome=hold.unknown_outcome,
-        requester=state.started.facts["actor"],
-        tenant=state.started.facts["tenant"],
+        tool=opened.tool,
+        args=next(iter(proposal.edit.values()), opened.args),
+        rules=list(ruled.rules),
+        reason=opened.reason,
+        recommended=ruled.recommended,
+        needs=approval.needs,
+        unknown_outcome=approval.unknown_outcome,
+        requester=state.actor.id,
+        tenant=state.actor.tenant,
         opened=opened.at,
-        expires=opened.facts["expires"],
-        preview=opened.content.get("preview", {}),
-        screenshot=opened.content.get("image"),
+        expires=opened.expires,
+        preview=dict(opened.preview),
+        screenshot=opened.image,
     )

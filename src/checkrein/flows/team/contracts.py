@@ -5,6 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+from typing_extensions import TypedDict
 
 from checkrein.config import TeamConfig
 from checkrein.core.contracts import Contract
@@ -25,10 +26,39 @@ OPINION = _object(
 )
 
 
+class Opinion(TypedDict):
+    """A chair's answer to `OPINION`, with the chair's name. One that gave none has the position `none`."""
+
+    chair: str
+    position: str
+    summary: str
+    risks: list[str]
+    conditions: list[str]
+
+
+class PlannedTask(TypedDict):
+    """One task of a plan that has passed `plan_contract`."""
+
+    id: str
+    title: str
+    role: str
+    instructions: str
+    needs: list[str]
+    gates: list[str]
+
+
+class TeamPlan(TypedDict):
+    """A plan that has passed `plan_contract`."""
+
+    summary: str
+    tasks: list[PlannedTask]
+
+
 def plan_contract(team: TeamConfig, gates: list[str]) -> Contract:
     """It holds for the planner and for an approver's edit alike. A plan names gates, and has no place for a command."""
     GateName = Annotated[str, Field(json_schema_extra={"enum": list(gates)})]
 
+    # A docstring on these two would become part of the schema that the model is sent.
     class Task(BaseModel):
         model_config = ConfigDict(extra="forbid")
         id: str = Field(pattern=r"^[\w-]{1,40}$")

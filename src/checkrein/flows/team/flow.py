@@ -7,7 +7,6 @@ from checkrein.config import Config, TeamConfig
 from checkrein.core.actors import ACTOR_SCHEMA
 from checkrein.core.contracts import require
 from checkrein.core.errors import ConfigError, InputError
-from checkrein.core.events import Event
 from checkrein.core.ladder import Rung
 from checkrein.core.money import to_nanos, to_usd
 from checkrein.core.prompts import Message
@@ -19,12 +18,13 @@ from checkrein.flows.agent.agent import ANY_OBJECT
 from checkrein.flows.manifest import ConfiguredFlow, FlowOutline
 from checkrein.flows.team import prompts, team_progress
 from checkrein.flows.team.contracts import OPINION, RATING, plan_contract
-from checkrein.flows.team.cycle import Cycle, first_of
+from checkrein.flows.team.events import TeamStarted
+from checkrein.flows.team.execution import PlanExecution
 from checkrein.flows.team.member import Member
 from checkrein.flows.team.outline import outline_of
-from checkrein.flows.team.repo import clear_away, starting_point
+from checkrein.flows.team.repo import remove_stale_clones, starting_point
 from checkrein.flows.team.team_progress import PLAN, TRIAGE
-from checkrein.flows.team.work import Work
+from checkrein.flows.team.team_run import TeamRun, first_stop
 from checkrein.gates import frozen
 from checkrein.gates.gate import Gates
 from checkrein.kernel.approvals import cancel_children
@@ -41,6 +41,8 @@ from checkrein.sandbox import readiness
 
 
 class TeamFlow(ConfiguredFlow):
+    """A configured team, which takes each demand through its stages."""
+
     kind = "team"
     config: TeamConfig
 
@@ -72,19 +74,19 @@ class TeamFlow(ConfiguredFlow):
     async def advance(self, run: Run) -> Stop:
         if run.lease and not run.state.asked:
             await self._get_ready(run.kernel)
-        cycle = Cycle(run, self.config, self.members)
-        stop = await self._triage(run) or await self._council(cycle) or await self._plan(cycle) or self._approval(run)
-        stop = stop or await Work(cycle).finish()
+        team = TeamRun(run, self.config, self.members)
+        stop = await self._triage(run) or await self._council(team) or await self._plan(team) or self._approval(run)
+        stop = stop or await PlanExecution(team).finish()
         if stop.status not in RESUMABLE:
             cancel_children(run, run.state.actor, f"the team's run ended as {stop.status}.")
-            await cycle.repo.remove()
+            await team.repo.remove()
         return stop
 
     async def _get_ready(self, kernel: Kernel) -> None:
         """On the machine that will do the work. What would stop it must come to light before the council is paid."""
         await readiness(self.project.sandbox)
         await prepare(kernel, self.config.models.heavy, self.config.limits)
-        await clear_away(kernel)
+        await remove_stale_clones(kernel)
 
     async def _triage(self, run: Run) -> Stop | None:
         if team_progress.complexity(run.state):
@@ -97,21 +99,21 @@ class TeamFlow(ConfiguredFlow):
         case = self.case(run.state, TRIAGE)
         return refusal_of(case, rule(run, case))
 
-    async def _council(self, cycle: Cycle) -> Stop | None:
+    async def _council(self, team: TeamRun) -> Stop | None:
         """No chair sees another's opinion."""
-        state = cycle.run.state
-        chairs = state.started.content["council"] if team_progress.complexity(state) == "complex" else []
+        state = team.run.state
+        chairs = team.started.council if team_progress.complexity(state) == "complex" else []
         goal = prompts.for_a_chair(state)
-        sat = await together(cycle.consult(f"council {chair}", f"council.{chair}", "heavy", goal) for chair in chairs)
-        return first_of(sat)
+        sat = await together(team.consult(f"council {chair}", f"council.{chair}", "heavy", goal) for chair in chairs)
+        return first_stop(sat)
 
-    async def _plan(self, cycle: Cycle) -> Stop | None:
-        goal = prompts.for_the_planner(cycle.run.state, self.config)
-        for tier in cycle.tiers:
-            drafted = await cycle.consult(f"planning {tier}", self.config.planner, tier, goal)
-            if not isinstance(drafted, Event):
+    async def _plan(self, team: TeamRun) -> Stop | None:
+        goal = prompts.for_the_planner(team.run.state, self.config)
+        for tier in team.tiers:
+            drafted = await team.consult(f"planning {tier}", self.config.planner, tier, goal)
+            if isinstance(drafted, Stop):
                 return drafted
-            if problem := drafted.content.get("problem"):
+            if problem := drafted.problem:
                 continue
             return None
         return Stop("failed", f"There is no plan. {problem}", cause="no_plan")
@@ -123,22 +125,22 @@ class TeamFlow(ConfiguredFlow):
     def case(self, state: State, key: str) -> Case:
         if key not in (TRIAGE, PLAN):
             return as_asked(state, key)
-        started = state.started.content
-        values = {"demand": started["goal"], "input": started["input"], "actor": state.actor.for_rules()}
+        started = state.started.view(TeamStarted)
+        values: dict[str, Any] = {"demand": started.goal, "input": started.input, "actor": state.actor.for_rules()}
         if key == TRIAGE:
             return self._rating_case(values | ({"answer": answer} if (answer := state.answer(TRIAGE)) else {}))
         values |= {PLAN: team_progress.plan(state), "complexity": team_progress.complexity(state)}
         cap = to_nanos(self.config.limits.usd)
         preview = {
-            "demand": started["goal"],
+            "demand": started.goal,
             "complexity": values["complexity"],
             "minutes": team_progress.minutes(state),
-            "gates": started["verify"],
+            "gates": started.verify,
             "spent_usd": to_usd(state.cost or 0),
             "most_usd": to_usd(cap),
         }
         # Whoever a rule on the demand named has their say when there is a plan to look at.
-        fired = state.proposal(TRIAGE).rulings[-1].facts["rules"]
+        fired = state.proposal(TRIAGE).rulings[-1].rules
         groups = [group for one in self.project.rules if one.id in fired for group in one.approvers]
         return self._plan_case(values, preview=preview, approvers=groups)
 
@@ -155,7 +157,7 @@ class TeamFlow(ConfiguredFlow):
     def editable(self, state: State, key: str) -> Editable | None:
         if key != PLAN:
             return None
-        return Editable(plan_contract(self.config, list(state.started.content["gates"])), "the plan")
+        return Editable(plan_contract(self.config, list(state.started.view(TeamStarted).gates)), "the plan")
 
     def example(self, on: str, values: dict[str, Any]) -> Case:
         known = {"demand": values.get("demand", ""), "input": values.get("input", {}), "actor": values["actor"]}
@@ -165,7 +167,7 @@ class TeamFlow(ConfiguredFlow):
         return self._plan_case(known | {PLAN: plan, "complexity": values.get("complexity", "simple")})
 
     def outline(self) -> FlowOutline:
-        return outline_of(self)
+        return outline_of(self.name, self.config, self.members, self.gates, self.targets, self.plan)
 
     async def run(self, kernel: Kernel, goal: str, given: object, asking: StartOptions) -> tuple[Run, bool]:
         if asking.again:
@@ -175,14 +177,22 @@ class TeamFlow(ConfiguredFlow):
         if kernel.temporal is None:
             await self._get_ready(kernel)
         try:
-            base = await starting_point(self.project.root / config.repo)
+            base, prefix = await starting_point(self.project.root / config.repo)
         except ConfigError as error:
             raise ConfigError(f"teams.{self.name}.repo: {error}") from None
-        terms = {"council": config.council, "verify": config.verify, "gates": frozen.settings(self.gates)}
-        terms |= {"repo": config.repo, **base}
+        gates = frozen.settings(self.gates)
 
         def check(value: Any) -> dict[str, Any]:
-            return {"goal": goal, "input": require(ANY_OBJECT, value, "the input"), **terms}
+            return TeamStarted(
+                goal=goal,
+                input=require(ANY_OBJECT, value, "the input"),
+                council=config.council,
+                verify=config.verify,
+                gates=gates,
+                repo=config.repo,
+                base=base,
+                prefix=prefix,
+            ).content
 
         facts: dict[str, Any] = {"untrusted": True} if config.untrusted_goal else {}
         return await start(kernel, self, asking, entry, check, **facts)

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from copy import copy
-from typing import Any, Self
+from typing import Self
 
 from checkrein.config import Config, MemberConfig
 from checkrein.core.contracts import Contract
@@ -11,6 +11,7 @@ from checkrein.core.status import Stop
 from checkrein.files.code import Sources
 from checkrein.flows.agent.loop import AgentFlow
 from checkrein.flows.team.contracts import plan_contract
+from checkrein.flows.team.events import MemberStarted
 from checkrein.flows.team.repo import Repo
 from checkrein.gates import frozen
 from checkrein.gates.gate import Gates
@@ -21,9 +22,11 @@ MOST_NAMED = 20
 
 
 class Member(AgentFlow):
+    """The agent of one chair or role. `for_run` binds a copy of it to a worktree."""
+
     config: MemberConfig
     _repo: Repo
-    _terms: dict[str, Any]
+    _started: MemberStarted
 
     def __init__(
         self,
@@ -39,21 +42,22 @@ class Member(AgentFlow):
         super().__init__(name, config, f"teams.{team}.roles.{config.role}", project, sources, gates)
         self.answer = answer
 
-    def at_work(self, cycle: str, terms: dict[str, Any], model: str) -> Self:
+    def for_run(self, team_run: str, started: MemberStarted) -> Self:
         """This member as it is for one run, whatever the configuration has said of the gates since."""
         bound = copy(self)
-        bound.config = self.config.model_copy(update={"model": model, "verify": terms["verify"]})
-        bound.gates = frozen.thaw(terms["gates"], self.gates, self.kernel, self.toolbox.sources)
+        bound.config = self.config.model_copy(update={"model": started.model, "verify": list(started.verify)})
+        bound.gates = frozen.thaw(dict(started.gates), self.gates, self.kernel, self.toolbox.sources)
         if self.name == f"{self.above[0]}.{self._team.planner}":
             bound.answer = plan_contract(self._team, list(bound.gates))
-        bound._repo, bound._terms, bound._kit = Repo(self.kernel, cycle, terms["repo"], terms["prefix"]), terms, None
+        bound._repo = Repo(self.kernel, team_run, started.repo, started.prefix)
+        bound._started, bound._kit = started, None
         return bound
 
     async def advance(self, run: Run) -> Stop:
-        started = run.state.started
-        bound = self.at_work(started.facts["parent"], started.content, started.facts["model"])
+        started = run.state.started.view(MemberStarted)
+        bound = self.for_run(started.lineage[-1][0], started)
         if run.live:
-            await bound._repo.take_back(started.content["worktree"])
+            await bound._repo.clean_after_gates(started.worktree)
         return await AgentFlow.advance(bound, run)
 
     def guarding(self) -> list[str]:
@@ -61,10 +65,10 @@ class Member(AgentFlow):
         return list(self.gates)
 
     async def diff(self) -> str:
-        return await self._repo.diff(self._terms["worktree"], self._terms["base"])
+        return await self._repo.diff(self._started.worktree, self._started.base)
 
     def area(self) -> Area:
-        return self._repo.area(self._terms["worktree"])
+        return self._repo.area(self._started.worktree)
 
     @asynccontextmanager
     async def handed_in(self, run: Run) -> AsyncIterator[str | None]:
@@ -72,15 +76,15 @@ class Member(AgentFlow):
         if not self.config.verify or not run.live:
             yield None
             return
-        worktree, bounds = self._terms["worktree"], self.bounds()
-        changed, strays = await self._repo.stage(worktree, self._terms["base"], bounds.may_write)
+        worktree, bounds = self._started.worktree, self.bounds()
+        changed, strays = await self._repo.stage(worktree, self._started.base, bounds.may_write)
         if strays:
             yield f"These are not yours to change, and were put back: {', '.join(strays[:MOST_NAMED])}."
-        elif marked := await self._repo.marked(worktree, self._terms.get("conflicts", [])):
-            yield f"Conflict markers are left in: {', '.join(marked[:MOST_NAMED])}."
-        elif not changed and "conflicts" not in self._terms:
+        elif unresolved := await self._repo.unresolved(worktree, self._started.conflicts):
+            yield f"Conflict markers are left in: {', '.join(unresolved[:MOST_NAMED])}."
+        elif not changed and not self._started.conflicts:
             yield "No file has changed, so the task has not been carried out."
         else:
-            self._repo.lend(worktree)
+            self._repo.mark_for_gates(worktree)
             yield None
-            await self._repo.take_back(worktree)
+            await self._repo.clean_after_gates(worktree)

@@ -9,10 +9,11 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from checkrein.core.errors import CheckreinError, ConfigError
 from checkrein.core.status import RESUMABLE
@@ -24,8 +25,8 @@ from checkrein.kernel.threads import call_blocking
 from checkrein.sandbox import Area
 
 FOLDER = "teams"
-_QUIET = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
-_ALONE = {
+_SAFE_SETTINGS = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=false")
+_ISOLATED = {
     "GIT_CONFIG_COUNT": "0",
     "GIT_CONFIG_PARAMETERS": "",
     "GIT_CONFIG_GLOBAL": os.devnull,
@@ -45,7 +46,7 @@ async def _git(*words: str | Path, cwd: Path, env: dict[str, str] | None = None,
     inherited = {
         name: value for name, value in inheritable().items() if not name.startswith("GIT_") or "CONFIG" in name
     }
-    quiet, pipe = [word for setting in _QUIET for word in ("-c", setting)], asyncio.subprocess.PIPE
+    quiet, pipe = [word for setting in _SAFE_SETTINGS for word in ("-c", setting)], asyncio.subprocess.PIPE
     try:
         process = await asyncio.create_subprocess_exec(
             "git", *quiet, *words, cwd=cwd, env=inherited | (env or {}), stdin=pipe, stdout=pipe, stderr=pipe
@@ -63,25 +64,38 @@ async def _git(*words: str | Path, cwd: Path, env: dict[str, str] | None = None,
     return os.fsdecode(out)
 
 
-async def starting_point(folder: Path) -> dict[str, str]:
-    """The commit that is checked out, and where the folder lies in its repository."""
+class StartingPoint(NamedTuple):
+    """The commit that is checked out, and where a folder lies in its repository."""
+
+    base: str
+    prefix: str
+
+
+async def starting_point(folder: Path) -> StartingPoint:
     try:
         prefix, base, _ = (await _git("rev-parse", "--show-prefix", "HEAD^{commit}", cwd=folder)).split("\n")
         await _git("cat-file", "-e", f"{base}:{prefix}", cwd=folder)
     except ConfigError as error:
         raise ConfigError(f"a team works on what is committed, and {folder} is in no commit; {error}") from None
-    return {"base": base, "prefix": prefix}
+    return StartingPoint(base, prefix)
 
 
-async def clear_away(kernel: Kernel) -> None:
+def remove_clone(kernel: Kernel, run: str) -> None:
+    """With all its worktrees. It blocks."""
+    _delete(kernel.folder.resolve() / FOLDER / run)
+
+
+async def remove_stale_clones(kernel: Kernel) -> None:
     """The clones of runs that ended while no process was advancing them, as a cancelled one does."""
-    for folder in (kernel.folder / FOLDER).glob("*"):
+    for folder in await call_blocking(lambda: list((kernel.folder / FOLDER).glob("*"))):
         with suppress(CheckreinError):
             if (state := Run.load(kernel, folder.name).state).pruned or state.status not in RESUMABLE:
-                await Repo(kernel, folder.name, ".", "").remove()
+                await call_blocking(partial(_delete, folder))
 
 
 class Repo:
+    """The clone that one team run works in, and the git commands on its worktrees."""
+
     def __init__(self, kernel: Kernel, run: str, source: str, prefix: str) -> None:
         self._run, self._source, self._prefix = run, (kernel.config.root / source).resolve(), prefix
         self._folder = kernel.folder.resolve() / FOLDER / run
@@ -94,7 +108,7 @@ class Repo:
 
     async def _in(self, worktree: str, *words: str, given: str = "", ok: int = 0, **env: str) -> str:
         tree = self._folder / worktree
-        env = _ALONE | env | {"GIT_DIR": str(self._git / "worktrees" / worktree), "GIT_WORK_TREE": str(tree)}
+        env = _ISOLATED | env | {"GIT_DIR": str(self._git / "worktrees" / worktree), "GIT_WORK_TREE": str(tree)}
         return await _git(*words, cwd=tree, env=env, given=given, ok=ok)
 
     async def check_out(self, worktree: str, commit: str, *, afresh: bool = True) -> None:
@@ -104,7 +118,7 @@ class Repo:
                 return
             await self._clone()
             await _remove(tree, self._git / "worktrees" / worktree)
-            await _git("worktree", "add", "--quiet", "--detach", tree, commit, cwd=self._git, env=_ALONE)
+            await _git("worktree", "add", "--quiet", "--detach", tree, commit, cwd=self._git, env=_ISOLATED)
             (tree / self._prefix).mkdir(parents=True, exist_ok=True)
             ready.write_text(f"gitdir: {_INSIDE / 'worktrees' / worktree}\n")
 
@@ -134,11 +148,11 @@ class Repo:
         await self._tidy(worktree)
         return list(changed.values()), [changed[path] for path in strays]
 
-    def lend(self, worktree: str) -> None:
-        """To the gates. The mark outlasts a killed process, so what they leave is never taken for the agent's work."""
+    def mark_for_gates(self, worktree: str) -> None:
+        """The mark outlasts a killed process, so what the gates leave is never taken for the agent's work."""
         (self._folder / f"{worktree}.lent").touch()
 
-    async def take_back(self, worktree: str) -> None:
+    async def clean_after_gates(self, worktree: str) -> None:
         if (mark := self._folder / f"{worktree}.lent").exists():
             await self._make_safe(worktree)
             await self._tidy(worktree)
@@ -149,7 +163,7 @@ class Repo:
         return to_text(await self._in(worktree, "diff", "--cached", f"--relative={self._prefix}", base))
 
     async def _make_safe(self, worktree: str) -> None:
-        await call_blocking(lambda: _disarm(self._folder / worktree))
+        await call_blocking(lambda: _remove_hazards(self._folder / worktree))
         # Only the holder of the run's lock works here, so a lock file is a killed process's.
         (self._git / "worktrees" / worktree / "index.lock").unlink(missing_ok=True)
 
@@ -158,10 +172,10 @@ class Repo:
         await self._in(worktree, "clean", "-ffdxq")
         await self._in(worktree, "checkout-index", "--all", "--force", "--index")
 
-    async def marked(self, worktree: str, files: list[str]) -> list[str]:
+    async def unresolved(self, worktree: str, files: Sequence[str]) -> list[str]:
         """Those of these files in which a conflict is still marked."""
         paths = {name: self.area(worktree).root / name for name in files}
-        return [name for name, path in paths.items() if path.is_file() and _MARKER.search(path.read_bytes())]
+        return await call_blocking(lambda: [name for name, path in paths.items() if _has_markers(path)])
 
     async def commit(self, worktree: str, parents: list[str], title: str, author: str) -> str:
         """Of what was staged, whatever has become of the files since."""
@@ -181,12 +195,16 @@ class Repo:
 
     async def deliver(self, commit: str, branch: str) -> None:
         ref = f"refs/heads/{branch}"
-        await _git("update-ref", ref, commit, cwd=self._git, env=_ALONE)
+        await _git("update-ref", ref, commit, cwd=self._git, env=_ISOLATED)
         only_that = ("--quiet", "--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules")
         await _git("fetch", *only_that, self._git, f"{ref}:{ref}", cwd=self._source)
 
     async def remove(self) -> None:
         await _remove(self._folder)
+
+
+def _has_markers(path: Path) -> bool:
+    return path.is_file() and _MARKER.search(path.read_bytes()) is not None
 
 
 async def _remove(*folders: Path) -> None:
@@ -199,11 +217,11 @@ def _delete(folder: Path) -> None:
     for above, folders, _ in os.walk(folder):
         for name in folders:
             with suppress(OSError):
-                _open_up(Path(above, name))
+                _restore_access(Path(above, name))
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def _open_up(path: Path) -> int:
+def _restore_access(path: Path) -> int:
     """Undo a command's `chmod 0`, which would hide it from git. Returns its mode."""
     mode = path.lstat().st_mode
     if not stat.S_ISLNK(mode) and mode & (needed := 0o700 if stat.S_ISDIR(mode) else 0o600) != needed:
@@ -211,12 +229,12 @@ def _open_up(path: Path) -> int:
     return mode
 
 
-def _disarm(tree: Path) -> None:
+def _remove_hazards(tree: Path) -> None:
     """Git would go into a repository that an agent made and obey its configuration, and would hang on a named pipe."""
-    _open_up(tree)
+    _restore_access(tree)
     for above, folders, files in os.walk(tree):
         for path in (Path(above, name) for name in (*folders, *files)):
-            mode, nested = _open_up(path), path.name.lower() == ".git" and path != tree / ".git"
+            mode, nested = _restore_access(path), path.name.lower() == ".git" and path != tree / ".git"
             if nested and stat.S_ISDIR(mode):
                 _delete(path)
             elif nested or not (stat.S_ISDIR(mode) or stat.S_ISREG(mode) or stat.S_ISLNK(mode)):

@@ -1,34 +1,37 @@
-"""One demand on its way through a team. Each step is an effect, so what is on record is never done again."""
+"""Runs a team's steps and members. Each step is an effect, so what is on record is never done again."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from checkrein.config import TeamConfig
 from checkrein.config.tools import Context
 from checkrein.core.errors import CheckreinError, ConfigError
-from checkrein.core.events import Event
+from checkrein.core.events import EffectResult
 from checkrein.core.status import Stop
 from checkrein.flows.agent import children
 from checkrein.flows.results import result_of
 from checkrein.flows.team import team_progress
+from checkrein.flows.team.events import MemberStarted, StepResult, TeamStarted
 from checkrein.flows.team.member import Member
 from checkrein.flows.team.repo import Repo
 from checkrein.journal.database import WriteConflict
 from checkrein.kernel.cases import UNRULED, Case
-from checkrein.kernel.effects import HarnessFault, RawResult, act
+from checkrein.kernel.effects import HarnessFault, act
 from checkrein.kernel.run import Run
+from checkrein.kernel.threads import call_blocking
 
-READING_ROOM = "base"
+SHARED_WORKTREE = "base"
 """The worktree that the chairs and the planner share."""
-_HANDED_DOWN = ("input", "repo", "prefix", "gates")
-_FIRST_TO_MEND = ("rejected", "off", "limit", "waiting")
+_MOST_URGENT_FIRST = ("rejected", "off", "limit", "waiting")
 
 
-class Cycle:
+class TeamRun:
+    """One demand on its way through a team: its run, its members and its clone."""
+
     def __init__(self, run: Run, config: TeamConfig, members: Mapping[str, Member]) -> None:
         self.run, self.config, self.members = run, config, members
-        self.terms = run.state.started.content
-        self.repo = Repo(run.kernel, run.id, self.terms["repo"], self.terms["prefix"])
+        self.started = run.state.started.view(TeamStarted)
+        self.repo = Repo(run.kernel, run.id, self.started.repo, self.started.prefix)
 
     @property
     def tiers(self) -> list[str]:
@@ -38,8 +41,8 @@ class Cycle:
             team_progress.TIERS[team_progress.complexity(self.run.state) == "complex" or models.light == models.heavy :]
         )
 
-    async def step(self, key: str, tool: str, do: Callable[[], Awaitable[RawResult | Stop]]) -> Event | Stop:
-        async def effect(_: Context) -> RawResult | Stop:
+    async def step(self, key: str, tool: str, do: Callable[[], Awaitable[StepResult | Stop]]) -> StepResult | Stop:
+        async def effect(_: Context) -> StepResult | Stop:
             try:
                 return await do()
             except (CheckreinError, WriteConflict) as error:
@@ -49,34 +52,57 @@ class Cycle:
         acted = await act(self.run, Case(key, tool, UNRULED, {}, "", repeatable=True), effect, facts=facts)
         if self.run.live:
             self.run.commit()
-        return acted
+        return acted if isinstance(acted, Stop) else acted.view(StepResult)
 
     def member(self, name: str) -> Member:
         if (member := self.members.get(f"{self.run.state.name}.{name}")) is None:
             raise ConfigError(f"run {self.run.id} needs {name}, who is no longer in the team; put that back, or cancel")
         return member
 
-    async def consult(self, key: str, name: str, tier: str, goal: str) -> Event | Stop:
+    async def consult(self, key: str, name: str, tier: str, goal: str) -> StepResult | Stop:
         """A chair or the planner, who only read."""
 
-        async def do() -> RawResult | Stop:
-            return await self.employ(key, name, tier, goal, READING_ROOM, self.terms["base"])
+        async def do() -> StepResult | Stop:
+            return await self.run_member(key, name, tier, goal, SHARED_WORKTREE, self.started.base)
 
         return await self.step(key, f"{self.run.state.name}.{name}", do)
 
-    async def employ(
-        self, key: str, name: str, tier: str, goal: str, worktree: str, base: str, task: str = "", **terms: Any
-    ) -> RawResult | Stop:
+    async def run_member(
+        self,
+        key: str,
+        name: str,
+        tier: str,
+        goal: str,
+        worktree: str,
+        base: str,
+        task: str = "",
+        verify: Sequence[str] = (),
+        conflicts: Sequence[str] = (),
+    ) -> StepResult | Stop:
         """Start a member's run in a worktree at `base`, or go on with it."""
         member, model, state = self.member(name), getattr(self.config.models, tier), self.run.state
 
         async def opening() -> tuple[dict[str, Any], dict[str, Any]]:
-            await self.repo.check_out(worktree, base, afresh=worktree != READING_ROOM)
-            facts = {"role": member.config.role, "model": model} | ({"task": task} if task else {})
-            facts |= {"untrusted": True} if any(event.facts.get("untrusted") for event in state.events) else {}
-            place = {"worktree": worktree, "base": base, **{name: self.terms[name] for name in _HANDED_DOWN}}
-            content = {"goal": goal, "verify": [], **place, **terms}
-            return facts, member.at_work(self.run.id, content, model).opening(goal, content["input"]) | content
+            await self.repo.check_out(worktree, base, afresh=worktree != SHARED_WORKTREE)
+            started = MemberStarted(
+                role=member.config.role,
+                model=model,
+                task=task,
+                untrusted=state.started.untrusted
+                or any(e.untrusted for e in state.events if isinstance(e, EffectResult)),
+                goal=goal,
+                input=self.started.input,
+                repo=self.started.repo,
+                prefix=self.started.prefix,
+                base=base,
+                worktree=worktree,
+                gates=self.started.gates,
+                verify=list(verify),
+                conflicts=conflicts,
+            )
+            # It reads every protected file.
+            first = await call_blocking(lambda: member.for_run(self.run.id, started).opening(goal, started.input))
+            return started.facts, first | started.content
 
         ended = await children.carry(self.run, member, key, opening)
         if (result := result_of(ended)).status == "limit" and result.cause == "usd":
@@ -86,18 +112,18 @@ class Cycle:
             return Stop(result.status, f"{member.name}: {result.reason}")
         if isinstance(told := children.report(ended), Stop):
             return told
-        content = {name: value for name, value in told.content.items() if name != "calls"}
-        return RawResult(
-            told.outcome, told.facts | {"status": ended.status, "model": ended.started.facts["model"]}, content
-        )
+        step = StepResult(outcome=told.outcome, status=ended.status, model=ended.started.view(MemberStarted).model)
+        step.facts |= told.facts
+        step.content |= {name: value for name, value in told.content.items() if name != "calls"}
+        return step
 
 
-def first_of(outcomes: Iterable[object]) -> Stop | None:
+def first_stop(outcomes: Iterable[object]) -> Stop | None:
     """Of what stopped steps that ran side by side, the one to tell. It names all that waits for a person."""
     stops = [one for one in outcomes if isinstance(one, Stop)]
     if not stops:
         return None
     waits = list(dict.fromkeys(approval for stop in stops for approval in stop.waits_for or ()))
     below = [wait for stop in stops for wait in stop.waits_below or ()]
-    ranked = (stop for status in _FIRST_TO_MEND for stop in stops if stop.status == status)
+    ranked = (stop for status in _MOST_URGENT_FIRST for stop in stops if stop.status == status)
     return next(ranked, stops[0])._replace(waits_for=waits or None, waits_below=below or None)
