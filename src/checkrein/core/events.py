@@ -350,6 +350,10 @@ class EffectResult(Record):
     def has_value(self) -> bool:
         return "value" in self.content
 
+    @property
+    def has_place(self) -> bool:
+        return "place" in self.content
+
 
 class Acted(EffectResult, Event, kind="acted"):
     """The result of an effect."""

@@ -7,6 +7,7 @@ from typing import Any
 from checkrein.config import AgentConfig, Config
 from checkrein.core.contracts import Contract, require
 from checkrein.core.errors import ConfigError, InputError, NotAllowed
+from checkrein.core.events import Connected, Returned, Told, Undoing
 from checkrein.core.schemas import check_path
 from checkrein.core.state import State
 from checkrein.files.code import Sources
@@ -84,7 +85,7 @@ class Agent(Proposer):
                 if state.status not in _CAN_GO_ON or state.pruned or state.lineage:
                     what = "pruned" if state.pruned else "another run's child" if state.lineage else state.status
                     raise InputError(f"run {run.id} is {what}, so it cannot be sent a message")
-                if any(event.kind == "undoing" for event in state.events):
+                if any(isinstance(event, Undoing) for event in state.events):
                     raise InputError(f"run {run.id} was partly undone, so it cannot be sent a message")
                 left = [item for turn_ in Transcript.of(state).turns[-1:] for item in turn_.open]
                 if any(state.proposal(item.key).intent for item in left):
@@ -94,10 +95,8 @@ class Agent(Proposer):
                 else:
                     run.queue()
                 for item in left:
-                    run.record_raw(
-                        "returned", {"proposal": item.key, "outcome": "dropped"}, {"problem": "The run had ended."}
-                    )
-                run.record_raw("told", {"about": "message", **actor.facts()}, {"text": message})
+                    run.record(Returned(proposal=item.key, outcome="dropped", problem="The run had ended."))
+                run.record(Told(about="message", by=actor, text=message))
                 if not asking.here:
                     with suppress(WriteConflict):
                         run.commit()
@@ -182,7 +181,7 @@ class Agent(Proposer):
             if connections:
                 self.check_rules(specs)
             if changed := {name: found for name, found in specs.items() if talk.servers.get(name) != found}:
-                run.record_raw("connected", {"servers": sorted(changed)}, {"servers": changed})
+                run.record(Connected(servers=sorted(changed), listings=changed))
             served = self.toolbox.served(talk.follow().servers, connections)
             yield AgentResources(self.kernel, self.config, self.answer, self.toolbox.own | served, stations)
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from checkrein.config.tools import Context
 from checkrein.core.contracts import format_problems
 from checkrein.core.errors import CheckreinError, ConfigError, hint
+from checkrein.core.events import Returned
 from checkrein.core.status import Stop
 from checkrein.core.values import loads
 from checkrein.flows.agent import children, limits, tool_results, toolsets
@@ -22,14 +23,17 @@ from checkrein.tools.toolbox import READ_MORE
 
 def give_back(run: Run, item: ProposedCall, outcome: str, problem: str | None = None) -> None:
     """Close a call without running it."""
-    run.record_raw("returned", {"proposal": item.key, "outcome": outcome}, {"problem": problem} if problem else {})
+    if problem:
+        run.record(Returned(proposal=item.key, outcome=outcome, problem=problem))
+    else:
+        run.record(Returned(proposal=item.key, outcome=outcome))
 
 
 def lapsed(run: Run, talk: Transcript) -> Stop | None:
     """An approval that nobody answered in time ends the run, before anything more is done in it."""
     for item in talk.turns[-1].open if run.state.approvals else ():
         if (hold := run.state.proposal(item.key).approval) and hold.status == "expired":
-            return Stop("expired", f"The approval of {item.call.tool} expired at {hold.opened.facts['expires']}.")
+            return Stop("expired", f"The approval of {item.call.tool} expired at {hold.opened.expires}.")
     return None
 
 
@@ -82,7 +86,7 @@ def _page(talk: Transcript, item: ProposedCall) -> NotRun:
     if problems:
         return NotRun("invalid", f"bad arguments: {format_problems(problems)}")
     source = talk.items.get(asked["result"])
-    if source is None or source.end is None or source.end.facts["outcome"] == "page":
+    if source is None or source.end is None or source.end.outcome == "page":
         return NotRun("invalid", "there is no such result; copy its name from the mark")
     return NotRun("page")
 

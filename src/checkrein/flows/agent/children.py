@@ -1,21 +1,23 @@
 """A child is a run of its own, inside its parent's limits and under its rules."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from checkrein.config.tools import ToolError
 from checkrein.core.contracts import format_problems
+from checkrein.core.events import ChildUsage, TokenCounts
 from checkrein.core.money import to_usd
 from checkrein.core.state import State
 from checkrein.core.status import RESUMABLE, Stop
 from checkrein.flows.agent import limits
 from checkrein.flows.agent.agent import Agent
+from checkrein.flows.agent.events import ChildResult
 from checkrein.flows.agent.transcript import Transcript
 from checkrein.flows.results import result_of
 from checkrein.journal import db_locks, queries
 from checkrein.journal.database import Transaction, WriteConflict
 from checkrein.kernel.advance import advance, turn
-from checkrein.kernel.effects import RawResult
 from checkrein.kernel.run import Run, child_id
 
 DEEPEST = 5
@@ -23,11 +25,11 @@ Opening = Callable[[], Awaitable[tuple[dict[str, Any], dict[str, Any]]]]
 """Gives a child's first facts and content."""
 
 
-async def hand_over(run: Run, parent: Agent, child: Agent, key: str, goal: str) -> RawResult | Stop:
+async def hand_over(run: Run, parent: Agent, child: Agent, key: str, goal: str) -> ChildResult | Stop:
     """An agent as another's tool."""
 
     async def opening() -> tuple[dict[str, Any], dict[str, Any]]:
-        talk, given = Transcript.of(run.state), run.state.started.content["input"]
+        talk, given = Transcript.of(run.state), run.state.started.input
         if len(run.state.lineage) >= DEEPEST:
             raise ToolError(f"agents can hand a goal on only {DEEPEST} deep")
         if child.input and (problems := child.input.check(given)[1]):
@@ -58,7 +60,7 @@ async def carry(run: Run, child: Agent, key: str, opening: Opening) -> State:
     return below.state
 
 
-def report(state: State) -> RawResult | Stop:
+def report(state: State) -> ChildResult | Stop:
     """What a child's run means for its parent. While it waits, so does the parent."""
     result = result_of(state)
     if result.status in (*RESUMABLE - {"limit"}, "interrupted"):
@@ -69,19 +71,17 @@ def report(state: State) -> RawResult | Stop:
         # A person stopped it over an unknown outcome, and a parent that went on could have the effect repeated.
         return Stop("rejected", f"{state.name}: {result.reason}")
     done = Transcript.of(state)
-    used = {
-        "steps": done.used.steps,
-        "tool_calls": done.used.tool_calls,
-        "counted_tokens": done.used.tokens,
-        "tokens": state.tokens._asdict(),
-        "cost_usd": None if state.cost is None else to_usd(state.cost),
-    }
-    facts = {"child": state.run, "used": used} | ({"untrusted": True} if done.untrusted else {})
-    if result.status == "done":
-        return RawResult("ok", facts, {"value": result.output, "calls": done.calls})
-    return RawResult(
-        "failed", facts, {"problem": f"{state.name} ended as {result.status}. {result.reason}", "calls": done.calls}
+    used = ChildUsage(
+        steps=done.used.steps,
+        tool_calls=done.used.tool_calls,
+        counted_tokens=done.used.tokens,
+        tokens=TokenCounts(**state.tokens._asdict()),  # type: ignore[typeddict-item]
+        cost_usd=None if state.cost is None else to_usd(state.cost),
     )
+    ended = partial(ChildResult, child=state.run, used=used, untrusted=done.untrusted, calls=done.calls)
+    if result.status == "done":
+        return ended(outcome="ok", value=result.output)
+    return ended(outcome="failed", problem=f"{state.name} ended as {result.status}. {result.reason}")
 
 
 def _require_not_cancelled(tx: Transaction, parent: Run) -> None:

@@ -1,7 +1,7 @@
 """What of the transcript is sent. It only grows at its end, but for rare, large folds, so caches keep its prefix."""
 
 from checkrein.config import AgentConfig
-from checkrein.core.events import Event
+from checkrein.core.events import Folded, Told
 from checkrein.core.prompts import Message
 from checkrein.core.status import Stop
 from checkrein.core.values import dumps
@@ -31,9 +31,9 @@ class Window:
         self.messages: list[Message] = []
         self.size = 0
         self._turns = self._told = 0
-        started = talk.state.started.content
-        facts = f"\n\nFacts from the application:\n{dumps(started['input'])}" if started["input"] else ""
-        self._add([Message("user", started["goal"] + facts)])
+        started = talk.state.started
+        facts = f"\n\nFacts from the application:\n{dumps(started.input)}" if started.input else ""
+        self._add([Message("user", started.goal + facts)])
         if dropped:
             self._add([Message("user", f"[Your first {dropped} turns are left out, to make room.]")])
         if self._trail > dropped:
@@ -57,10 +57,10 @@ class Window:
         for message in messages:
             self.size += message.size
 
-    def _of_told(self, told: list[Event]) -> list[Message]:
+    def _of_told(self, told: list[Told]) -> list[Message]:
         """A person's messages are part of the goal, and always stay."""
         stays = self._turns > max(self.dropped, self._trail)
-        return [Message("user", e.content["text"]) for e in told if stays or e.facts["about"] == "message"]
+        return [Message("user", e.text) for e in told if stays or e.about == "message"]
 
     def of_turn(self, index: int, folded: bool) -> list[Message]:
         """Only the last page is sent whole, and with it what the model has paged through since."""
@@ -84,12 +84,12 @@ class Window:
 
     def _make(self, turn: Turn) -> list[Message]:
         """A call and its result are made together, so they stay or go together."""
-        messages, content = list(follow_ups(turn.attempts, {})), turn.answered.content
-        if turn.answered.facts["outcome"] == "ok":
-            said = content.get("value", content.get("text", ""))
+        messages, answered = list(follow_ups(turn.attempts, {})), turn.answered
+        if answered.outcome == "ok":
+            said = answered.value if answered.has_value else answered.text or ""
             calls = tuple(item.call for item in turn.items)
             text = said if isinstance(said, str) else dumps(said)
-            messages.append(Message("model", text, calls, opaque=content.get("opaque")))
+            messages.append(Message("model", text, calls, opaque=answered.opaque))
         return messages + [tool_results.told_of(self.talk, item, self.sizes) for item in turn.items]
 
 
@@ -103,10 +103,10 @@ def fit(run: Run, config: AgentConfig, kit: AgentResources, talk: Transcript) ->
     """The messages to send. A fold goes on record, so that a resumed run sends what a live one would."""
     window = run.state.derived.get(Window)
     if window is None or window.talk is not talk or window.page is not talk.page:
-        facts = talk.folded.facts if talk.folded else {"results": 0, "turns": 0}
+        folded, dropped = (talk.folded.results, talk.folded.turns) if talk.folded else (0, 0)
         browser = run.kernel.config.browser
         sizes = tool_results.Sizes(config.result_chars, browser.page_chars if browser else config.result_chars)
-        window = run.state.derived[Window] = Window(talk, sizes, facts["results"], facts["turns"])
+        window = run.state.derived[Window] = Window(talk, sizes, folded, dropped)
     assert isinstance(window, Window)
     models = run.kernel.config.models
     tokens = min(context_tokens(models[name]) - models[name].max_output_tokens for name in kit.models)
@@ -120,7 +120,7 @@ def fit(run: Run, config: AgentConfig, kit: AgentResources, talk: Transcript) ->
     if smaller.size > room:
         reason = f"context_tokens of {config.model} leaves too little room for the goal, the tools and the last turn."
         return Stop("limit", reason, cause="context")
-    run.record_raw("folded", {"results": smaller.folded, "turns": smaller.dropped})
+    run.record(Folded(results=smaller.folded, turns=smaller.dropped))
     run.state.derived[Window] = smaller
     return smaller
 

@@ -7,6 +7,7 @@ from typing import Any
 from checkrein.config import AgentConfig
 from checkrein.core.clock import format_duration
 from checkrein.core.status import Stop
+from checkrein.flows.agent.events import AgentStarted
 from checkrein.flows.agent.transcript import ProposedCall, Transcript
 from checkrein.kernel.ask import FRAMING_TOKENS
 from checkrein.kernel.run import Run
@@ -16,8 +17,8 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 def _limit(run: Run, config: AgentConfig, name: str) -> tuple[Any, str]:
     """The tighter of the agent's own limit and what its parent had left, with the words for it."""
-    own, left = getattr(config.limits, name), run.state.started.facts.get("within", {}).get(name)
-    left = left * _MILLISECOND if name == "time" and left is not None else left
+    own, inherited = getattr(config.limits, name), run.state.started.view(AgentStarted).within.get(name)
+    left = inherited * _MILLISECOND if name == "time" and inherited is not None else inherited
     if left is not None and (own is None or left < own):
         return left, f"What the parent run had left of limits.{name}"
     return own, f"limits.{name} of {run.state.name}"

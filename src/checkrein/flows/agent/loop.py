@@ -1,6 +1,6 @@
 """An agent: ask the model, put each call on the one path, feed back the results, and verify the claim."""
 
-from checkrein.core.events import Event
+from checkrein.core.events import Answered
 from checkrein.core.status import Stop
 from checkrein.flows.agent import calls, context_window, limits, loop_detection, toolsets
 from checkrein.flows.agent.agent import Agent
@@ -61,7 +61,7 @@ class AgentFlow(Agent):
         answered = await ask(run, question)
         if answered is OUT_OF_TIME:
             return limits.out_of_time(run, config, talk.follow()) or OUT_OF_TIME
-        return answered if isinstance(answered, Stop) else _failure(answered)
+        return answered if isinstance(answered, Stop) else _failure(answered.view(Answered))
 
     async def _work(self, run: Run, kit: AgentResources, talk: Transcript) -> Stop | None:
         """Do each call of the turn that may be done. One that waits holds up only those at its own station."""
@@ -105,13 +105,13 @@ class AgentFlow(Agent):
         return next(filter(None, stops), None)
 
 
-def _failure(answered: Event) -> Stop | None:
+def _failure(answered: Answered) -> Stop | None:
     """An answer that is cut off or breaks its contract is a step like any other: the model is told, and goes on."""
-    match outcome := answered.facts["outcome"]:
+    match outcome := answered.outcome:
         case "ok" | "invalid" | "cut_off":
             return None
         case "refused":
             return Stop("refused", "The model refused.", cause=outcome)
         case _:
-            reason = f"The model gave no answer: {answered.content['problem']}"
+            reason = f"The model gave no answer: {answered.problem}"
             return Stop("off" if outcome == "denied" else "failed", reason, cause=outcome)

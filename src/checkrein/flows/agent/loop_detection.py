@@ -4,6 +4,7 @@ import json
 from collections import deque
 from dataclasses import dataclass, field
 
+from checkrein.core.events import Told
 from checkrein.core.status import Stop
 from checkrein.core.values import loads
 from checkrein.flows.agent.transcript import ProposedCall, Transcript
@@ -43,12 +44,12 @@ def watch(run: Run, talk: Transcript) -> Stop | None:
     if talk.used.warned:
         tools = ", ".join(dict.fromkeys(item.call.tool for item in talk.turns[-1].items))
         return Stop("stuck", f"The model kept calling {tools} with the same results, even after a warning.")
-    run.record_raw("told", {"about": "loop"}, {"text": WARNING})
+    run.record(Told(about="loop", text=WARNING))
     return None
 
 
 def _signature(item: ProposedCall) -> tuple[str, str, str]:
     assert item.end is not None
-    result = item.end.content.get("value", item.end.content.get("problem"))
+    result = item.end.value if item.end.has_value else item.end.problem
     args = loads(item.call.args) if item.view is None else item.proposed
     return item.call.tool, json.dumps(args, sort_keys=True), result if isinstance(result, str) else repr(result)

@@ -73,7 +73,7 @@ class Proposer(ConfiguredFlow):
             run["trusted_args"] = trusted_args(args, lineage)
         started, above = talk.state.started, tuple(one.state.name for one in lineage[:-1])
         actor = talk.state.actor.for_rules()
-        values = {"tool": tool.name, "args": args, "input": started.content["input"], "run": run, "actor": actor}
+        values = {"tool": tool.name, "args": args, "input": started.input, "run": run, "actor": actor}
         if tool.shows:
             values |= tool.shows(args, seen or {})
         # Only a family of runs has to look through all the calls, which would slow each step of a long run.

@@ -24,16 +24,15 @@ def trusted_args(args: dict[str, Any], lineage: Sequence[Transcript]) -> dict[st
 def _sources(talk: Transcript) -> Iterator[tuple[str, str]]:
     """Each trusted text, beside what the model put in to get it: a tool that echoes a value does not vouch for it."""
     started, known = talk.state.started, talk.state.derived.setdefault(_sources, {})
-    yield _flat(started.content["input"]), ""
-    if not started.facts.get("untrusted") and "parent" not in started.facts:
+    yield _flat(started.input), ""
+    if not started.untrusted and started.parent is None:
         told = (*talk.early, *(event for turn in talk.turns for event in turn.told))
-        yield _flat([started.content["goal"], *(e.content["text"] for e in told if e.facts["about"] == "message")]), ""
+        yield _flat([started.goal, *(e.text for e in told if e.about == "message")]), ""
     for item in talk.items.values():
-        facts = item.end.facts if item.end else {}
         # A child's answer is a model's words, whatever it read.
-        if item.end and item.view and facts["outcome"] == "ok" and not facts.get("untrusted") and "used" not in facts:
+        if (end := item.end) and item.view and end.outcome == "ok" and not end.untrusted and end.used is None:
             if item.key not in known:
-                known[item.key] = _flat(item.end.content.get("value")), _flat(item.proposed)
+                known[item.key] = _flat(end.value), _flat(item.proposed)
             yield known[item.key]
 
 

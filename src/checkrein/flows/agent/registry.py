@@ -7,6 +7,7 @@ from itertools import islice
 
 from checkrein.config import Config
 from checkrein.core.errors import CheckreinError, ConfigError, hint
+from checkrein.core.events import Connected
 from checkrein.core.values import canonical
 from checkrein.files.code import Sources
 from checkrein.flows.agent.loop import AgentFlow
@@ -89,8 +90,8 @@ def _listed(kernel: Kernel, name: str, server: str) -> Iterator[str]:
         # A damaged run must not stand between a person and the switch.
         with suppress(CheckreinError):
             for event in Run.load(kernel, run).state.events:
-                if event.kind == "connected" and event.content and server in event.facts["servers"]:
-                    yield from event.content.get("tools") or (spec["name"] for spec in event.content["servers"][server])
+                if isinstance(event, Connected) and server in event.servers:
+                    yield from event.pinned or (spec["name"] for spec in event.listings.get(server, ()))
 
 
 def _require_no_wider(parent: AgentFlow, child: AgentFlow) -> None:

@@ -35,25 +35,25 @@ def told_of(talk: Transcript, item: ProposedCall, sizes: Sizes) -> Message:
         return Message("tool", _part(source, int(loads(item.call.args)["offset"]), most), answers=item.call)
     if (proposal := talk.state.proposals.get(item.key)) and proposal.edit:
         note = f"A person changed the arguments to {dumps(proposal.edit['args'])[:most]}; do not ask for yours again.\n"
-    return Message("tool", note + _part(item, 0, most), answers=item.call, image=item.end.content.get("image"))
+    return Message("tool", note + _part(item, 0, most), answers=item.call, image=item.end.image)
 
 
 def is_page(talk: Transcript, item: ProposedCall) -> bool:
     """Whether it brought a web page, or more of one."""
     end = _source(talk, item).end
-    return end is not None and "page" in end.facts
+    return end is not None and end.page
 
 
 def _source(talk: Transcript, item: ProposedCall) -> ProposedCall:
-    paged = item.end is not None and item.end.facts["outcome"] == "page"
+    paged = item.end is not None and item.end.outcome == "page"
     return talk.items[loads(item.call.args)["result"]] if paged else item
 
 
 def folded(item: ProposedCall) -> str:
     assert item.end is not None
-    key = loads(item.call.args)["result"] if item.end.facts["outcome"] == "page" else item.key
+    key = loads(item.call.args)["result"] if item.end.outcome == "page" else item.key
     # A page's first line says what was done and where that led.
-    head = _whole(item).partition("\n")[0][:160] + " " if "page" in item.end.facts else ""
+    head = _whole(item).partition("\n")[0][:160] + " " if item.end.page else ""
     return f'{head}[Folded away. {READ_MORE}(result="{key}", offset=0) shows it.]'
 
 
@@ -62,7 +62,7 @@ def _part(item: ProposedCall, offset: int, most: int) -> str:
     end = offset + most
     if end >= len(whole):
         return whole[offset:] or f"[There is nothing more: it has {len(whole)} characters.]"
-    if item.end and "page" in item.end.facts:
+    if item.end and item.end.page:
         # A control must not be parted from its reference.
         end = whole.rfind("\n", offset + most // 2, end) + 1 or whole.rfind(" ", end - 50, end) + 1 or end
     mark = f'[Cut at {end} of {len(whole)} characters. {READ_MORE}(result="{item.key}", offset={end}) goes on.]'
@@ -71,16 +71,16 @@ def _part(item: ProposedCall, offset: int, most: int) -> str:
 
 def _whole(item: ProposedCall) -> str:
     assert item.end is not None
-    content = item.end.content
-    match item.end.facts["outcome"]:
-        case "ok" if "value" in content:
-            value = content["value"]
+    end = item.end
+    match end.outcome:
+        case "ok" if end.has_value:
+            value = end.value
             return (value or '""') if isinstance(value, str) else dumps(value)
         case "ok":
-            return f"The call took effect, but {content['problem']}"
+            return f"The call took effect, but {end.problem}"
         case "confirmed":
             return "A person confirmed that this call took effect. Its result was lost."
         case "rejected" | "needs_info" | "dropped":
-            return f"Error: this call was not run. {content['problem']}"
+            return f"Error: this call was not run. {end.problem}"
         case _:
-            return f"Error: {content['problem']}"
+            return f"Error: {end.problem}"

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from checkrein.config import ApprovalConfig
+from checkrein.core.events import Carried, Returned, Told
 from checkrein.core.status import Stop
 from checkrein.flows.agent.resources import AgentResources
 from checkrein.flows.agent.transcript import ProposedCall, Transcript
@@ -31,10 +32,14 @@ async def look(run: Run, kit: AgentResources, item: ProposedCall, args: dict[str
     try:
         return dict(run.kernel.secrets.scrub(await kit.stations[tool.station].look(tool.name, args, item.seen)))
     except InvalidToolCall as unfit:
-        outcome, facts, content = unfit.returned.outcome, unfit.returned.facts, unfit.returned.content
+        returned = Returned(
+            proposal=item.key, outcome="invalid", toolset=tool.station, untrusted=tool.options.untrusted
+        )
+        returned.including(unfit.returned)
         if hold and not hold.unknown_outcome and not proposal.edit and "mark" in (item.seen or ()):
-            content["problem"], facts = f"{CARRIES} {content['problem']}", facts | {"unused": True}
-        run.record_raw("returned", {"proposal": item.key, "outcome": outcome, **tool.facts, **facts}, content)
+            problem = f"{CARRIES} {returned.problem}"
+            returned.including(Returned(proposal=item.key, outcome="invalid", unused=True, problem=problem))
+        run.record(returned)
         return None
 
 
@@ -47,18 +52,17 @@ async def present(
         return case
     args = case.values["args"]
     for earlier in talk.follow().items.values():
-        unused = earlier.end and earlier.end.facts.get("unused") and run.state.proposal(earlier.key).approval
+        unused = isinstance(earlier.end, Returned) and earlier.end.unused and run.state.proposal(earlier.key).approval
         if unused and earlier.same_as(case.tool, args, item.seen):
-            run.record_raw("carried", {"proposal": item.key, "from": earlier.key})
+            run.record(Carried(proposal=item.key, source=earlier.key))
             return case
     return replace(case, preview=await station.preview(case.tool, args))
 
 
 def obstructed(run: Run, flow: ApprovalConfig, talk: Transcript) -> Stop | None:
     """What only a person can get past, such as a sign-in that failed."""
-    if talk.obstacle is None:
+    if talk.obstacle is None or (obstacle := talk.obstacle.obstacle) is None:
         return None
-    obstacle = talk.obstacle.content["obstacle"]
     if obstacle.get("fatal"):
         return Stop("failed", obstacle["reason"], cause="obstacle")
     case = human_case(f"obstacle {talk.obstacle.seq}", obstacle["what"], obstacle["args"], obstacle["reason"])
@@ -68,4 +72,4 @@ def obstructed(run: Run, flow: ApprovalConfig, talk: Transcript) -> Stop | None:
 def tell_news(run: Run, kit: AgentResources) -> None:
     for name, station in kit.stations.items():
         if text := station.news():
-            run.record_raw("told", {"about": name}, {"text": text})
+            run.record(Told(about=name, text=text))

@@ -4,10 +4,29 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
 
-from checkrein.core.events import Answered, Event
+from checkrein.core.events import (
+    Acted,
+    Answered,
+    Approved,
+    Connected,
+    Elapsed,
+    Event,
+    Folded,
+    Held,
+    Parked,
+    Rejected,
+    Resumed,
+    Returned,
+    Ruled,
+    Signalled,
+    Stopped,
+    Told,
+)
+from checkrein.core.money import Tokens
 from checkrein.core.prompts import ToolCall
 from checkrein.core.state import State
 from checkrein.core.values import loads
+from checkrein.flows.agent.events import CallRuled, ChildResult
 
 STEP = "step"
 COUNTED = ("ok", "invalid", "cut_off")
@@ -30,7 +49,7 @@ class ProposedCall:
     """The arguments that were ruled on, before any edit."""
     seen: dict[str, Any] | None = None
     """What its station found that it would touch."""
-    end: Event | None = None
+    end: Acted | Returned | None = None
     """The `acted` or `returned` event that closed it."""
 
     def same_as(self, tool: str, args: Any, seen: dict[str, Any] | None) -> bool:
@@ -46,10 +65,10 @@ class Turn:
 
     attempts: list[Answered]
     items: list[ProposedCall]
-    told: list[Event] = field(default_factory=list)
+    told: list[Told] = field(default_factory=list)
 
     @property
-    def answered(self) -> Event:
+    def answered(self) -> Answered:
         return self.attempts[-1]
 
     @property
@@ -76,20 +95,20 @@ class Transcript:
         self.turns: list[Turn] = []
         self.items: dict[str, ProposedCall] = {}
         self.calls: list[dict[str, Any]] = []
-        self.early: list[Event] = []
+        self.early: list[Told] = []
         """What the model was told before its first turn."""
-        self.untrusted = bool(state.started.facts.get("untrusted"))
+        self.untrusted = state.started.untrusted
         self.used = Usage()
         self.refused: list[ProposedCall] = []
         """Calls that a person rejected or edited, since their last message."""
         self.timed_out: list[ProposedCall] = []
         self.servers: dict[str, list[dict[str, Any]]] = {}
-        self.folded: Event | None = None
+        self.folded: Folded | None = None
         self.page: ProposedCall | None = None
         """The last call that brought a page."""
         self.places: dict[str, Any] = {}
         """Where each station last stood."""
-        self.obstacle: Event | None = None
+        self.obstacle: Acted | Returned | None = None
         self.failures = 0
         self.seen = 0
         self._since: str | None = state.started.at
@@ -115,10 +134,10 @@ class Transcript:
         return f"{STEP} {len(self.turns) + 1}" + (f".{self.failures}" if self.failures else "")
 
     @property
-    def claim(self) -> Event | None:
+    def claim(self) -> Answered | None:
         """The model's last answer, if it says that the work is done and has not been answered."""
         turn = self.turns[-1] if self.turns else None
-        return turn.answered if turn and not turn.told and "value" in turn.answered.content else None
+        return turn.answered if turn and not turn.told and turn.answered.has_value else None
 
     def time_used(self, now: str | None) -> timedelta:
         """`now` is None where this process has not taken the run up yet."""
@@ -127,90 +146,90 @@ class Transcript:
     def _last_worked(self) -> str:
         """An event can come, or a wait's time pass, long after the run's process has died."""
         events = (self.state.events[index] for index in reversed(range(self.seen)))
-        return next(event.at for event in events if event.kind not in ("signalled", "elapsed"))
+        return next(event.at for event in events if not isinstance(event, Signalled | Elapsed))
 
     def _span(self, end: str) -> timedelta:
         return datetime.fromisoformat(end) - datetime.fromisoformat(self._since) if self._since else timedelta()
 
     def _take(self, event: Event) -> None:
-        facts = event.facts
-        match event.kind:
-            case "answered":
+        match event:
+            case Answered():
                 self._answered(event)
-            case "ruled" if (item := self.items.get(facts["proposal"])) and item.view is None:
-                item.proposed = event.content.get("args") or loads(item.call.args)
-                item.seen = event.content.get("seen")
+            case Ruled() if (item := self.items.get(event.proposal)) and item.view is None:
+                ruled = event.view(CallRuled)
+                item.proposed, item.seen = ruled.args or loads(item.call.args), ruled.seen
                 item.view = {"tool": item.call.tool, "args": item.proposed, "status": "pending"}
                 self.calls.append(item.view)
-            case "held" | "parked" if (item := self.items.get(facts["proposal"])) and item.view:
+            case Held() | Parked() if (item := self.items.get(event.proposal)) and item.view:
                 item.view["status"] = "waiting"
-            case "approved" | "rejected" if item := self.items.get(self.state.approvals[facts["approval"]].proposal):
-                if item.view and "edit" in event.content:
-                    item.view["args"] = event.content["edit"]["args"]
-                if item.view and event.kind == "approved" and not facts["needs"]:
-                    item.view["status"] = "pending"
-                if event.kind == "rejected" or "edit" in event.content:
+            case Approved() | Rejected() if item := self.items.get(self.state.approvals[event.approval].proposal):
+                if item.view and isinstance(event, Approved):
+                    if event.edit:
+                        item.view["args"] = event.edit["args"]
+                    if not event.needs:
+                        item.view["status"] = "pending"
+                if isinstance(event, Rejected) or event.edit:
                     self.refused.append(item)
-            case "acted" | "returned" if item := self.items.get(facts["proposal"]):
+            case Acted() | Returned() if item := self.items.get(event.proposal):
                 self._closed(item, event)
-            case "told":
+            case Told():
                 self._told(event)
-            case "connected":
-                self.servers = self.servers | event.content["servers"]
-            case "folded":
+            case Connected():
+                self.servers = {**self.servers, **event.listings}
+            case Folded():
                 self.folded = event
-            case "stopped":
+            case Stopped():
                 self.used.time += self._span(event.at)
-                self.failures += facts["status"] in ("off", "failed", "refused")
+                self.failures += event.status in ("off", "failed", "refused")
                 self._since = None
-            case "resumed":
+            case Resumed():
                 # After a crash, the work is taken to have ended with the last record.
                 self.used.time += self._span(self._last_worked())
                 self._since = event.at
 
-    def _answered(self, event: Event) -> None:
-        asked = self.state.asked[event.facts["call"]].facts
-        if event.facts["tokens"]:
-            self.used.tokens += sum(event.facts["tokens"].values())
-        elif event.facts["outcome"] not in ("unavailable", "denied", "failed"):
+    def _answered(self, event: Answered) -> None:
+        asked = self.state.asked[event.call]
+        if event.tokens:
+            self.used.tokens += sum(Tokens(**event.tokens))
+        elif event.outcome not in ("unavailable", "denied", "failed", "not_started"):
             # The model may have done the work, and nobody said how much.
-            self.used.tokens += asked.get("reserved_tokens", 0)
-        step = asked["step"]
-        if step.startswith(STEP) and event.facts["outcome"] in COUNTED:
+            self.used.tokens += asked.reserved_tokens
+        step = asked.step
+        if step.startswith(STEP) and event.outcome in COUNTED:
             number, before = len(self.turns) + 1, self.used.tool_calls
             items = [
                 ProposedCall(f"{number}.{index}", ToolCall(*call), before + index)
-                for index, call in enumerate(event.content.get("calls", ()), 1)
+                for index, call in enumerate(event.calls, 1)
             ]
             self.turns.append(Turn(self.state.answers[step], items))
             self.items.update((item.key, item) for item in items)
             self.used.steps += 1
             self.used.tool_calls += len(items)
 
-    def _closed(self, item: ProposedCall, event: Event) -> None:
-        item.end, facts = event, event.facts
+    def _closed(self, item: ProposedCall, event: Acted | Returned) -> None:
+        item.end = event
         if item.view:
-            item.view["status"] = _STATUSES.get(facts["outcome"], "failed")
-        if facts.get("page"):
+            item.view["status"] = _STATUSES.get(event.outcome, "failed")
+        if event.page:
             self.page = item
-        if "place" in event.content:
-            self.places[facts["station"]] = event.content["place"]
-        if "obstacle" in event.content:
+        if event.toolset and event.has_place:
+            self.places[event.toolset] = event.place
+        if event.obstacle:
             self.obstacle = event
-        if facts["outcome"] == "timeout":
+        if event.outcome == "timeout":
             self.timed_out.append(item)
-        self.untrusted = self.untrusted or bool(facts.get("untrusted"))
-        if used := facts.get("used"):
-            self.calls += event.content.get("calls", ())
+        self.untrusted = self.untrusted or event.untrusted
+        if used := event.used:
+            self.calls += event.view(ChildResult).calls
             self.used.steps += used["steps"]
             self.used.tool_calls += used["tool_calls"]
             self.used.tokens += used["counted_tokens"]
             for later in self.turns[-1].open:
                 later.number += used["tool_calls"]
 
-    def _told(self, event: Event) -> None:
+    def _told(self, event: Told) -> None:
         (self.turns[-1].told if self.turns else self.early).append(event)
-        match event.facts["about"]:
+        match event.about:
             case "message":
                 self.used, self.refused, self.obstacle = Usage(first_turn=len(self.turns)), [], None
             case "loop":

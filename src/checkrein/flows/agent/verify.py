@@ -2,9 +2,11 @@
 
 from copy import deepcopy
 
+from checkrein.core.events import Told
 from checkrein.core.findings import Call, Evidence
 from checkrein.core.status import Stop
 from checkrein.flows.agent.agent import Agent
+from checkrein.flows.agent.events import AgentStarted
 from checkrein.flows.agent.limits import out_of_time
 from checkrein.flows.agent.resources import AgentResources
 from checkrein.flows.agent.transcript import Transcript
@@ -24,8 +26,8 @@ async def verify(run: Run, agent: Agent, kit: AgentResources, talk: Transcript) 
 
 async def _verify(run: Run, agent: Agent, kit: AgentResources, talk: Transcript) -> Stop | None:
     assert talk.claim is not None
-    claim, config, root = talk.claim.content["value"], agent.config, agent.area().root
-    if before := run.state.started.content.get("protected"):
+    claim, config, root = talk.claim.value, agent.config, agent.area().root
+    if before := run.state.started.view(AgentStarted).protected:
         if not run.live and not run.state.open_approvals:
             return NOT_HERE
         # A gate that has left `verify` since the run began counts as deleted.
@@ -49,21 +51,19 @@ def _not_done(run: Run, agent: Agent, talk: Transcript, findings: str) -> Stop |
     if talk.used.verify_attempts + 1 >= (most := agent.config.limits.verify_attempts):
         return Stop("unverified", f"The gates did not pass, and limits.verify_attempts is {most}. {findings}")
     text = f"The work is not done. Mend this, then answer again.\n{findings}"
-    run.record_raw("told", {"about": "findings"}, {"text": text})
+    run.record(Told(about="findings", text=text))
     return None
 
 
 async def _evidence(agent: Agent, kit: AgentResources, talk: Transcript, claim: object) -> Evidence:
     """A copy, so that a gate cannot change the record that it is judging."""
     results = {
-        id(item.view): (item.end.content.get("value"), "value" in item.end.content and "page" in item.end.facts)
+        id(item.view): (item.end.value, item.end.has_value and item.end.page)
         for item in talk.items.values()
         if item.end
     }
     calls = [Call(view["tool"], view["args"], view["status"], *results.get(id(view), ())) for view in talk.calls]
-    started, page = talk.state.started.content, None
+    started, page = talk.state.started, None
     for station in kit.stations.values():
         page = page or await station.page()
-    return deepcopy(
-        Evidence(agent.area().root, started["goal"], started["input"], claim, calls, page, await agent.diff())
-    )
+    return deepcopy(Evidence(agent.area().root, started.goal, started.input, claim, calls, page, await agent.diff()))

@@ -9,7 +9,7 @@ from typing import Any
 
 from checkrein.config.tools import Context, ToolError
 from checkrein.core.errors import StoreError
-from checkrein.core.events import Event
+from checkrein.core.events import Acted
 from checkrein.core.values import canonical, dumps
 from checkrein.flows.guard.flow import GuardFlow, call_of
 from checkrein.flows.guard.session import GuardSession, Verdict
@@ -30,10 +30,10 @@ def target_of(flow: GuardFlow, tool: Tool) -> Target:
     return replace(target, variables={**target.variables, "args": tool.contract.schema})
 
 
-def told(name: str, outcome: Event | Verdict) -> str:
+def told(name: str, outcome: Acted | Verdict) -> str:
     """What the model reads about a call that gave no value."""
     if not isinstance(outcome, Verdict):
-        return f"{name} gave no result: {outcome.content['problem']}"
+        return f"{name} gave no result: {outcome.problem}"
     if outcome.outcome != "held":
         return f"{name} was not run: {outcome.reason}"
     return (
@@ -48,7 +48,7 @@ class Caller:
     def __init__(self, session: GuardSession, *, defers: bool = False) -> None:
         """With `defers`, a read-only call's result is returned just before it is written. Call `settle` at the end."""
         self.session, self._defers = session, defers
-        self._results: list[Event] = []
+        self._results: list[Acted] = []
         self._cut_short: set[str] = set()
 
     def deadline(self) -> float:
@@ -79,7 +79,7 @@ class Caller:
         effect: Callable[[Context, dict[str, Any]], Awaitable[Any]],
         deadline: float,
         approval: str | None = None,
-    ) -> Event | Verdict:
+    ) -> Acted | Verdict:
         """`effect` gets the arguments that were ruled on. `approval` is that of a call which this one carries on."""
         if isinstance(args := tool.read(dumps(written), self.session.kernel.secrets), str):
             return await self.refuse(tool.name, written, args)
@@ -99,7 +99,7 @@ class Caller:
         while isinstance(end := await perform(approval=approval, commit=not later), Verdict):
             if not (end.outcome == "held" and end.approval and await self.answered(end.approval, deadline)):
                 return end
-        if end.facts["outcome"] == "ok":
+        if end.outcome == "ok":
             self._cut_short.discard(same)
         if not self._results:
             asyncio.get_running_loop().call_later(SETTLE_SECONDS, self._settle_quietly)

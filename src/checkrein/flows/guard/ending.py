@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any, NamedTuple
 
-from checkrein.core.events import Event
+from checkrein.core.events import Returned, Stopped, Told
 from checkrein.core.findings import Call, Evidence
 from checkrein.core.status import Stop
+from checkrein.flows.guard.events import GuardRuled, SessionStarted, SessionStopped, SessionTold, StopReport
 from checkrein.flows.guard.flow import Calls
 from checkrein.flows.guard.session import GuardSession
 from checkrein.gates import protect
@@ -44,52 +45,52 @@ async def end(session: GuardSession, answer: str, heard: dict[str, str]) -> Endi
 async def _end(session: GuardSession, answer: str, heard: dict[str, str]) -> Ending:
     run, config = session.run, session.flow.config
     last = run.state.events[-1]
-    if heard and (first := last.content.get("heard")) and first["turn"] == heard["turn"] and first != heard:
+    if heard and (first := last.view(StopReport).heard) and first["turn"] == heard["turn"] and first != heard:
         return Ending()
     # An agent that was let go, and has done nothing since, has only answered a question.
-    given_up = last.kind == "stopped" and last.facts.get("cause") == "attempts"
+    given_up = isinstance(last, Stopped) and last.cause == "attempts"
     session.open()
     run.commit()
     off = run_is_off(run, queries.switches(run.kernel.journal.database))
     stop = off or await _review(session) or await _verify(session, answer)
-    told, more = list(_told(run)), {"heard": heard} if heard else {}
+    told = list(_told(run))
     reason = run.kernel.secrets.scrub(stop.reason)
     if stop.status == "done":
-        run.record_raw("stopped", {"status": "done", "cause": stop.cause}, {"reason": reason} | more)
+        run.record(SessionStopped(status="done", cause=stop.cause, reason=reason, heard=heard))
         run.commit()
         return Ending()
     # Only a person can answer an approval, so the agent hears of each once.
-    news = stop.cause == "findings" or (stop.waits_for and all(e.facts["waits_for"] != stop.waits_for for e in told))
+    news = stop.cause == "findings" or (stop.waits_for and all(e.waits_for != stop.waits_for for e in told))
     most, watching = config.limits.verify_attempts, config.watch_only and stop.cause == "findings"
     if news and not watching and not given_up and len(told) + 1 < most:
         text = f"The work is not done. Mend this, then stop again.\n{reason}" if stop.cause == "findings" else reason
-        run.record_raw("told", {"about": "findings", "waits_for": stop.waits_for}, {"text": text} | more)
+        run.record(SessionTold(about="findings", waits_for=stop.waits_for, text=text, heard=heard))
         run.commit()
         return Ending(findings=text)
     if stop.cause == "findings":
         why = "the guard only watches" if watching else f"guard.limits.verify_attempts is {most}"
         reason = f"The gates did not pass, and {why}. {reason}"
     cause = "attempts" if news or stop.waits_for else "halted"
-    run.record_raw("stopped", {"status": "unverified", "cause": cause}, {"reason": reason} | more)
+    run.record(SessionStopped(status="unverified", cause=cause, reason=reason, heard=heard))
     run.commit()
     return Ending(note=f"The work is unverified. {reason}")
 
 
-def _told(run: Run) -> Iterator[Event]:
+def _told(run: Run) -> Iterator[SessionTold]:
     """The findings that have gone back since a stop was last let through."""
     for event in reversed(run.state.events):
-        if event.kind == "stopped" and event.facts.get("cause") != "open":
+        if isinstance(event, Stopped) and event.cause != "open":
             return
-        if event.kind == "told" and event.facts["about"] == "findings":
-            yield event
+        if isinstance(event, Told) and event.about == "findings":
+            yield event.view(SessionTold)
 
 
 async def _review(session: GuardSession) -> Stop | None:
     """None if nothing protected has changed, or a person has approved these very changes."""
     run, flow = session.run, session.flow
-    started = run.state.started.content
+    started = run.state.started.view(SessionStarted)
     # An agent that had switched the guard to watching would otherwise be the judge of that change.
-    if not (before := started.get("protected")) or (flow.config.watch_only and started["watch_only"]):
+    if not (before := started.protected) or (flow.config.watch_only and started.watch_only):
         return None
     try:
         changed = await protect.changes(run, flow.gates, before, flow.bounds.root)
@@ -105,8 +106,9 @@ async def _review(session: GuardSession) -> Stop | None:
     hold, listed = asked.state.proposal(KEY).approval, ", ".join(f"{name} ({how})" for name, how in shown.items())
     assert hold is not None
     if asked.state.status == "done":
-        facts = {"about": "protected", "approval": hold.id}
-        run.record_raw("told", facts, {"text": f"Approved as they are: {listed}.", "wrote": changed})
+        run.record(
+            SessionTold(about="protected", approval=hold.id, text=f"Approved as they are: {listed}.", wrote=changed)
+        )
         return None
     if asked.state.status == "rejected":
         return Stop("unverified", f"A person wants these protected files put back: {listed}.", cause="findings")
@@ -117,10 +119,10 @@ async def _review(session: GuardSession) -> Stop | None:
 def _approved(run: Run) -> Iterator[tuple[str, Any]]:
     """The bytes that a person has agreed to, at an earlier stop or in a call."""
     for event in run.state.events:
-        if event.kind == "told":
-            yield from event.content.get("wrote", {}).items()
-        elif event.kind == "returned" and event.facts["outcome"] == "passed" and "approval" in event.facts:
-            yield from run.state.proposal(event.facts["proposal"]).rulings[0].content["call"].get("wrote", {}).items()
+        if isinstance(event, Told):
+            yield from event.view(SessionTold).wrote.items()
+        elif isinstance(event, Returned) and event.outcome == "passed" and event.approval:
+            yield from run.state.proposal(event.proposal).rulings[0].view(GuardRuled).call.get("wrote", {}).items()
 
 
 async def _verify(session: GuardSession, answer: str) -> Stop:
@@ -130,7 +132,7 @@ async def _verify(session: GuardSession, answer: str) -> Stop:
     run.commit()
     calls = [Call(**view) for view in Calls.of(run.state).views]
     # Only a run with a goal goes without earlier results, which an agent's hands may have made stale.
-    evidence = deepcopy(Evidence(flow.project.root, "", run.state.started.content["input"], answer, calls))
+    evidence = deepcopy(Evidence(flow.project.root, "", run.state.started.input, answer, calls))
     scene = GateContext(run, evidence, flow.config.limits)
     results = await run_gates(flow.gates, flow.config.verify, scene)
     if waiting := sign_offs(results):

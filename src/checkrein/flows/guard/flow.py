@@ -6,11 +6,13 @@ from checkrein.config import Config
 from checkrein.config.guard import GuardConfig
 from checkrein.core.actors import ACTOR_SCHEMA
 from checkrein.core.errors import InputError
+from checkrein.core.events import Acted, Returned, Ruled
 from checkrein.core.ladder import Rung
 from checkrein.core.state import State
 from checkrein.core.status import Stop
 from checkrein.files.code import Sources
 from checkrein.flows.agent.transcript import CALL_STATUSES
+from checkrein.flows.guard.events import GuardRuled
 from checkrein.flows.guard.self_protection import SelfProtection
 from checkrein.gates.gate import Gates
 from checkrein.kernel.cases import Case
@@ -86,9 +88,7 @@ class GuardFlow(Flow):
     def case(self, state: State, key: str) -> Case:
         ruled, calls = state.proposal(key).rulings[0], Calls.of(state)
         earlier = calls.views[: calls.places[key]]
-        return self.case_of(
-            key, ruled.content["call"], state.actor.for_rules(), state.started.content["input"], earlier
-        )
+        return self.case_of(key, ruled.view(GuardRuled).call, state.actor.for_rules(), state.started.input, earlier)
 
     def example(self, on: str, values: dict[str, Any]) -> Case:
         tool, args = values.get("tool", on), values.get("args", {})
@@ -119,12 +119,15 @@ class Calls:
     def of(cls, state: State) -> "Calls":
         calls: Calls = state.derived.setdefault(cls, cls())
         for event in state.events[calls._seen :]:
-            key = event.facts.get("proposal", "")
-            if event.kind == "ruled" and key not in calls.places and (call := event.content.get("call")):
-                calls.places[key] = len(calls.views)
+            if (
+                isinstance(event, Ruled)
+                and event.proposal not in calls.places
+                and (call := event.view(GuardRuled).call)
+            ):
+                calls.places[event.proposal] = len(calls.views)
                 calls.views.append({"tool": call["tool"], "args": call["args"], "status": "pending"})
-            elif event.kind in ("acted", "returned") and key in calls.places:
-                otherwise = "failed" if event.kind == "acted" else "rejected"
-                calls.views[calls.places[key]]["status"] = _STATUSES.get(event.facts["outcome"], otherwise)
+            elif isinstance(event, Acted | Returned) and (key := event.proposal) in calls.places:
+                otherwise = "failed" if isinstance(event, Acted) else "rejected"
+                calls.views[calls.places[key]]["status"] = _STATUSES.get(event.outcome, otherwise)
         calls._seen = len(state.events)
         return calls

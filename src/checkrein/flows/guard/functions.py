@@ -62,9 +62,7 @@ class Functions:
                 return await (on_loop(home, job()) if home else job())
 
             end = await caller.call(tool, written, effect, caller.deadline())
-            return (
-                told(tool.name, end) if isinstance(end, Verdict) or "problem" in end.content else end.content["value"]
-            )
+            return told(tool.name, end) if isinstance(end, Verdict) or end.problem or not end.has_value else end.value
 
         async def awaited(*args: Any, **kwargs: Any) -> Any:
             return await on_loop(background_loop(), call(args, kwargs, asyncio.get_running_loop()))

@@ -9,9 +9,10 @@ from itertools import islice, starmap
 from typing import Any, Literal, NamedTuple
 
 from checkrein.core.actors import Actor
-from checkrein.core.events import Event
+from checkrein.core.events import Acted, Intended, Returned, Stopped
 from checkrein.core.state import State
 from checkrein.core.status import Stop
+from checkrein.flows.guard.events import ApprovalStarted, GuardRuled
 from checkrein.flows.guard.flow import GUARD, Calls, GuardFlow
 from checkrein.journal import queries
 from checkrein.journal.database import WriteConflict
@@ -74,9 +75,9 @@ class GuardSession:
     def open(self) -> Run:
         """The run, with any earlier verdict of the gates set aside."""
         run = self.run
-        if run.state.stopped is None or run.state.stopped.facts.get("cause") != "open":
+        if run.state.stopped is None or run.state.stopped.cause != "open":
             standing = self.flow.standing()
-            run.record_raw("stopped", {"status": standing.status, "cause": standing.cause}, {"reason": standing.reason})
+            run.record(Stopped(status=standing.status, cause=standing.cause, reason=standing.reason))
         return run
 
     def begin(self) -> None:
@@ -120,7 +121,7 @@ class GuardSession:
         timeout: timedelta | None = None,
         approval: str | None = None,
         commit: bool = True,
-    ) -> Event | Verdict:
+    ) -> Acted | Verdict:
         """For a call that the harness makes on the agent's behalf. Returns the record of its result.
 
         `approval` was used by an earlier round of the same call, and holds for this one. Without `commit`, the
@@ -135,7 +136,7 @@ class GuardSession:
                     if not isinstance(acted := await act(run, case, effect, timeout=timeout, facts=facts), Stop):
                         if commit:
                             run.commit()
-                        return acted
+                        return acted.view(Acted)
                     verdict = Verdict("rejected", acted.reason)
                 self._close(run, case, verdict)
                 run.commit()
@@ -154,7 +155,7 @@ class GuardSession:
         """
         run, ruled = self.open(), []
         for call, real in zip(parts, written or parts, strict=True):
-            calls, given = Calls.of(run.state).views, run.state.started.content["input"]
+            calls, given = Calls.of(run.state).views, run.state.started.input
             key, actor = str(len(calls) + 1), self.actor.for_rules()
             case = self.flow.case_of(key, call, actor, given, calls)
             if real != call:
@@ -189,11 +190,11 @@ class GuardSession:
         def used_up(earlier: State) -> bool:
             """A no holds for its session, and a yes for one call."""
             if earlier.status == "rejected":
-                return bool(earlier.started.facts["session"] != run.id)
+                return earlier.started.view(ApprovalStarted).session != run.id
             proposal = earlier.proposal(KEY)
             if proposal.approval is None or proposal.intent is not None or earlier.pruned:
                 return True
-            late = (proposal.approval.opened.facts["expires"] or "never") <= self.kernel.clock.stamp()
+            late = (proposal.approval.opened.expires or "never") <= self.kernel.clock.stamp()
             return late or bool(still_needed(earlier, groups, proposal.approved))
 
         while True:
@@ -204,18 +205,19 @@ class GuardSession:
             if hold and state.open_approvals:
                 return Verdict("held", reason, hold.id)
             if state.status == "rejected" and state.stopped and not used_up(state):
-                return Verdict("rejected", state.stopped.content.get("reason", "A person turned this call down."))
+                return Verdict("rejected", state.stopped.reason or "A person turned this call down.")
             if hold and state.status == "done" and not used_up(state):
                 # Of two calls that would use one approval, the second finds its sequence number taken.
                 with suppress(WriteConflict):
-                    asked.record_raw("intended", {"proposal": KEY, "tool": call["tool"], "repeatable": False})
+                    asked.record(Intended(proposal=KEY, tool=call["tool"], repeatable=False))
                     asked.commit()
                     return Verdict("passed", approval=hold.id)
 
     def _close(self, run: Run, case: Case, verdict: Verdict) -> None:
-        facts = {"proposal": case.key, "tool": case.tool, "outcome": verdict.outcome}
-        facts |= {"approval": verdict.approval} if verdict.approval else {}
-        run.record_raw("returned", facts, {"problem": verdict.reason} if verdict.reason else {})
+        returned = partial(
+            Returned, proposal=case.key, tool=case.tool, outcome=verdict.outcome, approval=verdict.approval
+        )
+        run.record(returned(problem=verdict.reason) if verdict.reason else returned())
 
 
 def _has_just_passed(run: Run, call: dict[str, Any]) -> bool:
@@ -225,7 +227,7 @@ def _has_just_passed(run: Run, call: dict[str, Any]) -> bool:
     """
     calls = Calls.of(run.state)
     for key in islice(reversed(calls.places), MOST_AT_ONCE):
-        earlier = run.state.proposal(key).rulings[0].content["call"]
+        earlier = run.state.proposal(key).rulings[0].view(GuardRuled).call
         if _gist(earlier) == _gist(call):
             return bool(earlier["heard"] != call["heard"] and calls.views[calls.places[key]]["status"] == "done")
     return False

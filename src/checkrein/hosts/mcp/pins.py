@@ -8,8 +8,10 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
+from checkrein.core.events import Connected, Stopped
 from checkrein.core.values import canonical
 from checkrein.flows.agent.registry import PINS
+from checkrein.flows.guard.events import ApprovalStarted
 from checkrein.flows.guard.session import GuardSession, Verdict
 from checkrein.journal import queries
 from checkrein.journal.database import WriteConflict
@@ -58,7 +60,9 @@ class Pins:
             self._session.actor,
             [PINS, name, old, new],
             content,
-            again=lambda earlier: earlier.status == "rejected" and earlier.started.facts["relay"] != self._id,
+            again=lambda earlier: (
+                earlier.status == "rejected" and earlier.started.view(ApprovalStarted).connection != self._id
+            ),
             relay=self._id,
         )
         state = asked.state
@@ -70,20 +74,18 @@ class Pins:
             return Verdict("held", reason, hold.id)
         return Verdict("rejected", f"{reason} A person has not accepted the change.")
 
-    def _pin(self, tools: dict[str, Listed], *, replacing: bool, **facts: Any) -> None:
+    def _pin(self, tools: dict[str, Listed], *, replacing: bool, approval: str | None = None) -> None:
         while True:
             versions = queries.requests(self._kernel.journal.database, self._key)
             if len(versions) != self._version:
-                self.tools = Run.load(self._kernel, versions[0].run).state.events[1].content["tools"]
+                self.tools = dict(Run.load(self._kernel, versions[0].run).state.events[1].view(Connected).pinned)
                 self._version = len(versions)
             if not (news := {name: tool for name, tool in tools.items() if replacing or name not in self.tools}):
                 return
             run = Run.start(self._kernel, PINS, ADMIN_FLOW, self._session.actor, {})
-            run.record_raw(
-                "connected", {"servers": [self._server], **facts}, {"servers": {}, "tools": self.tools | news}
-            )
+            run.record(Connected(servers=[self._server], approval=approval, listings={}, pinned=self.tools | news))
             said = f"Pinned from {self._server}: {', '.join(news)}."
-            run.record_raw("stopped", {"status": "done"}, {"reason": said})
+            run.record(Stopped(status="done", reason=said))
             claim = RequestVersion(self._version + 1, "", "", run.id)
             run.with_first_commit = partial(queries.claim_requests, claims={self._key: claim})
             # If another guard came first, its pins are read and stand.

@@ -10,6 +10,7 @@ from uuid import uuid4
 from checkrein.config.tools import Context, ToolError
 from checkrein.core.actors import Actor
 from checkrein.core.errors import CheckreinError, ConfigError, hint
+from checkrein.core.events import EffectResult
 from checkrein.core.values import canonical, quote
 from checkrein.flows.guard.caller import Caller, told
 from checkrein.flows.guard.session import GuardSession, Verdict
@@ -18,7 +19,6 @@ from checkrein.hosts.mcp import messages
 from checkrein.hosts.mcp.catalog import Catalog
 from checkrein.hosts.mcp.messages import CALL, CANCELLED, LIST, LIST_CHANGED, Doubtful, Id, Message, failure, part
 from checkrein.journal.database import WriteConflict
-from checkrein.kernel.effects import RawResult
 from checkrein.tools.mcp import MOST_PAGES, is_lost
 
 _OF_A_CALL = ("name", "arguments")
@@ -249,18 +249,18 @@ class McpProxy:
             return messages.refusal(request, told(full, await self._caller.refuse(full, written, str(why))))
         answers: list[Message] = []
 
-        async def effect(_context: Context, args: dict[str, Any]) -> RawResult:
+        async def effect(_context: Context, args: dict[str, Any]) -> EffectResult:
             if request["id"] in self._dropped:
                 raise ToolError("the client cancelled it before it was sent")
             ruled = params | {"arguments": args} if args else params
             answers.append(answer := await self._ask(request | {"params": ruled}))
             if "result" in answer:
                 failed = part(answer, "result").get("isError")
-                return RawResult("failed" if failed else "ok", {}, {"value": answer["result"]})
+                return EffectResult(outcome="failed" if failed else "ok", value=answer["result"])
             error = part(answer, "error")
             if self._config.url and is_lost(error.get("code"), error.get("message")):
                 raise TimeoutError(error.get("message"))
-            return RawResult("failed", {}, {"problem": str(error.get("message"))})
+            return EffectResult(outcome="failed", problem=str(error.get("message")))
 
         def round_of(state: Any) -> str:
             return canonical([name, written, state])
@@ -270,8 +270,8 @@ class McpProxy:
         end = await self._caller.call(tool, written, effect, deadline, approval)
         if isinstance(end, Verdict) or not answers:
             return messages.refusal(request, told(full, end))
-        if (result := part(answers[0], "result")).get("resultType") == "input_required" and "approval" in end.facts:
-            self._rounds[round_of(result.get("requestState"))] = end.facts["approval"]
+        if (result := part(answers[0], "result")).get("resultType") == "input_required" and end.approval:
+            self._rounds[round_of(result.get("requestState"))] = end.approval
         return answers[0]
 
     async def _accepted(self, request: Message, name: str, deadline: float) -> Verdict | None:
