@@ -156,7 +156,7 @@ def test_doctor_says_how_to_install_lighthouse(project, monkeypatch):
     ("settings", "message"),
     [
         ("floors = { seo = 90 }", "write 0.9"),
-        ("floors = { best_practices = 1 }", "best-practices"),
+        ("floors = { best_practice = 1 }", "best-practices"),
         ("pages = []", "pages"),
     ],
 )

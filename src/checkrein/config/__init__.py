@@ -1,4 +1,4 @@
-"""The shape of `checkrein.toml`. From Python, an object can stand wherever the file has a name."""
+"""The settings of a project, as one typed class for each table of `checkrein.toml`."""
 
 from checkrein.config.agents import AgentConfig, McpConfig, ToolConfig
 from checkrein.config.fields import Rate, name_of

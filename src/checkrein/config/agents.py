@@ -5,11 +5,14 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from checkrein.config.fields import Code, ContractSource, Count, Duration, Names, RungName, Section, Text, listed
-from checkrein.config.flows import FlowConfig, Limits, Waiting
+from checkrein.config.fields import Code, ContractSource, Count, Duration, Names, RungName, Text, listed
+from checkrein.config.flows import FlowConfig, Limits, SignalConfig
+from checkrein.config.section import Section
 
 
 class AgentLimits(Limits):
+    """An agent's limits: those of any flow, and how much work one run may do."""
+
     steps: Count = 12
     """Turns of the model."""
     tool_calls: Annotated[int, Field(strict=True, ge=0)] | None = None
@@ -22,7 +25,9 @@ class AgentLimits(Limits):
     """How often the gates are run before the run ends as `unverified`."""
 
 
-class AgentConfig(Waiting, FlowConfig):
+class AgentConfig(SignalConfig, FlowConfig):
+    """A flow in which a model calls tools until a goal is met."""
+
     tools: Annotated[list[Code], listed] = []
     """Functions, `browser`, `workspace` or one of its tools, `mcp:SERVER`, `SERVER.tool` or `agent:NAME`."""
     input: ContractSource | None = None
@@ -59,6 +64,8 @@ class ToolConfig(Section):
 
 
 class McpConfig(Section):
+    """An MCP server: a program to start, or an address to connect to."""
+
     command: Annotated[list[Text], Field(min_length=1)] | None = None
     """A program that speaks over stdio, and its arguments. It starts in the project's folder, with no sandbox."""
     url: Text | None = None
@@ -73,7 +80,7 @@ class McpConfig(Section):
     """To connect and list its tools."""
 
     @model_validator(mode="after")
-    def _one_way(self) -> Self:
+    def _check_alternatives(self) -> Self:
         if (self.command is None) == (self.url is None):
             raise ValueError("give either command or url")
         if self.url and not self.url.lower().startswith(("http://", "https://")):

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from checkrein.config.fields import Code, Count, Duration, Section, Text, listed
+from checkrein.config.fields import Code, Count, Duration, Text, listed
+from checkrein.config.section import Section
 
 _USUAL_PORTS = {"http": 80, "https": 443}
 
@@ -32,7 +33,7 @@ def _origin(value: str) -> str:
     if not re.fullmatch(r"https?://([\w-]+(\.[\w-]+)*\.?|\[[\da-f:.]+\])(:[1-9]\d*)?", origin):
         raise ValueError('must name one host, such as "https://shop.example"')
     if value.strip().partition("://")[2].partition("/")[2] or set(value) & set("?#"):
-        raise ValueError(f'the fence holds for whole origins; write "{origin}"')
+        raise ValueError(f'only a whole origin can be allowed; write "{origin}"')
     return origin
 
 
@@ -40,6 +41,8 @@ Origin = Annotated[str, AfterValidator(_origin)]
 
 
 class LoginStep(Section):
+    """One page of a sign-in form."""
+
     when: Text
     """A CSS selector that shows only on this page of the sign-in."""
     text: dict[str, str] = {}
@@ -52,22 +55,22 @@ class LoginStep(Section):
     """What to click. Without it, Enter is pressed in the last field."""
 
 
-class Login(LoginStep):
-    """`when` is the wall, and its own fields are the first step."""
+class LoginConfig(LoginStep):
+    """How code signs in to one site. `when` recognises the first page of the form."""
 
     origin: Origin
     """Where the form is. It must be in `origins`."""
     success: Text
     """A CSS selector that is visible on every signed-in page and on no other."""
     steps: list[LoginStep] = []
-    """Further pages of the form. Each is filled in if it appears, and is a wall too."""
+    """Further pages of the form. Each is filled in if it appears, and also shows that a sign-in is needed."""
     handler: Code | None = None
     """`async def sign_in(page)` is given Playwright's page, in place of `fill`."""
     attempts: Annotated[Count, Field(le=5)] = 2
     """Tries in a row before a person is asked."""
 
     @model_validator(mode="after")
-    def _one_way(self) -> Self:
+    def _check_alternatives(self) -> Self:
         if self.handler and (self.text or self.fill or self.totp or self.submit or self.steps):
             raise ValueError("give a handler or a form, not both")
         if not all(step.text or step.fill or step.totp or step.submit for step in self.steps):
@@ -85,10 +88,12 @@ class Login(LoginStep):
 
 
 class BrowserConfig(Section):
+    """Where the tool `browser` may go, and how it signs in."""
+
     origins: Annotated[list[Origin], listed, Field(min_length=1)]
     """All that the browser can reach."""
-    logins: list[Login] = []
-    """How code signs in. `when` is the wall, and the form there is the first step."""
+    logins: list[LoginConfig] = []
+    """How code signs in. `when` recognises the sign-in page, and the form there is the first step."""
     login_origins: Annotated[list[Origin], listed] = []
     """What a person's window can reach besides, such as a CAPTCHA's provider."""
     sandbox: bool = False
@@ -101,7 +106,7 @@ class BrowserConfig(Section):
     """For a page to load, for a control to become ready, and for each step of a sign-in."""
 
     @model_validator(mode="after")
-    def _inside_the_fence(self) -> Self:
+    def _logins_in_origins(self) -> Self:
         for login in self.logins:
             if login.origin not in self.origins:
                 raise ValueError(f"a login is for {login.origin}, which is not in origins; add it there")

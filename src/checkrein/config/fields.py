@@ -1,4 +1,4 @@
-"""The kinds of value that settings have."""
+"""The types of settings: durations, rates, names, and references to code."""
 
 import re
 from collections.abc import Callable
@@ -10,7 +10,6 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import (
     BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     PlainSerializer,
     PlainValidator,
@@ -27,12 +26,12 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-def _folded(value: object) -> object:
+def _lowercased(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
 def _lifetime(value: object) -> timedelta | None:
-    return None if _folded(value) in (None, "never", "none") else parse_duration(value)
+    return None if _lowercased(value) in (None, "never", "none") else parse_duration(value)
 
 
 def _format_lifetime(value: timedelta | None) -> str:
@@ -40,6 +39,8 @@ def _format_lifetime(value: timedelta | None) -> str:
 
 
 class Rate(NamedTuple):
+    """A number of runs in a span of time, which a file writes as `10/1m`."""
+
     runs: int
     per: timedelta
 
@@ -81,7 +82,7 @@ Names = Annotated[list[str], listed]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Count = Annotated[int, Field(strict=True, ge=1)]
 Usd = Annotated[Decimal, Field(ge=0, le=10**9)]
-RungName = Annotated[Rung, BeforeValidator(_folded)]
+RungName = Annotated[Rung, BeforeValidator(_lowercased)]
 Duration = Annotated[
     timedelta,
     PlainValidator(parse_duration, json_schema_input_type=str),
@@ -99,7 +100,3 @@ ContractSource = Annotated[
     PlainValidator(_reference, json_schema_input_type=str | dict[str, Any]),
     _AS_TEXT,
 ]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)

@@ -1,4 +1,4 @@
-"""The settings of each kind of flow."""
+"""The settings that flows share, and those of decisions and capabilities."""
 
 from datetime import timedelta
 from typing import Annotated, Literal
@@ -15,13 +15,15 @@ from checkrein.config.fields import (
     Names,
     RateSetting,
     RungName,
-    Section,
     Text,
     Usd,
 )
+from checkrein.config.section import Section
 
 
 class Caps(Section):
+    """Limits on spending, in USD."""
+
     usd: Usd | None = None
     """For one run."""
     usd_per_day: Usd | None = None
@@ -31,12 +33,14 @@ class Caps(Section):
 
 
 class Limits(Caps):
+    """A flow's limits on spending, and on how often it is started."""
+
     rate: RateSetting | None = None
     """How many runs one person may start in a sliding window, such as `10/1m` or `200/1d`."""
 
 
 class Promises(Section):
-    """What the team tells its customers. One that the configuration contradicts fails the load."""
+    """Statements about a flow for its manifest. One that the configuration contradicts fails the load."""
 
     decides: Literal["nothing"] | None = None
     """Nothing takes effect without a person."""
@@ -45,13 +49,17 @@ class Promises(Section):
 
 
 class ApprovalConfig(Section):
+    """Who approves, and how long an approval stays open."""
+
     approvers: Names = []
     """Groups of which one member each must approve whatever this flow holds for a person."""
     approval_for: Lifetime = timedelta(days=7)
     """How long an approval stays open, or `never` for no expiry."""
 
 
-class Governed(ApprovalConfig):
+class BaseFlowConfig(ApprovalConfig):
+    """The settings that every flow has."""
+
     purpose: Text | None = None
     """What the manifest says that it is for; by default the instructions."""
     promises: Promises = Field(default_factory=Promises)
@@ -62,21 +70,25 @@ class Governed(ApprovalConfig):
     """A run that meets one stops as `limit`."""
 
 
-class Waiting(Section):
-    """A flow whose runs can wait for outside events."""
+class SignalConfig(Section):
+    """The settings of a flow whose runs can wait for outside events."""
 
     senders: Names = []
     """Groups whose members may send events to anyone's run of it over HTTP, without being approvers."""
 
 
-class FlowConfig(Governed):
+class FlowConfig(BaseFlowConfig):
+    """The settings of a flow that asks one model."""
+
     model: str
     """A name from `[models]`."""
     instructions: Text
     """What the model is told."""
 
 
-class DecisionConfig(Waiting, FlowConfig):
+class DecisionConfig(SignalConfig, FlowConfig):
+    """A flow in which a model assesses a request, and the rules decide on it."""
+
     input: ContractSource
     """The request's contract."""
     answer: ContractSource | None = None
@@ -90,6 +102,8 @@ class DecisionConfig(Waiting, FlowConfig):
 
 
 class CapabilityConfig(FlowConfig):
+    """A flow in which a model makes a suggestion, and the person who asked accepts, edits or drops it."""
+
     input: ContractSource
     """The input's contract."""
     subject: Text

@@ -1,12 +1,20 @@
-"""What every gate can be told, and the kinds that need little more."""
+"""The settings that all gates share, and those of each built-in kind but `site` and `lighthouse`."""
 
 from datetime import timedelta
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import (
+    ConfigDict,
+    Field,
+    SerializationInfo,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
-from checkrein.config.fields import Code, Count, Duration, Names, Section, Text
+from checkrein.config.fields import Code, ContractSource, Count, Duration, Names, Text
 from checkrein.config.flows import ApprovalConfig, Caps
+from checkrein.config.section import Section
 
 Globs = Annotated[Names, Field(min_length=1)]
 
@@ -43,7 +51,16 @@ class Defect(Section):
         return self
 
 
+def _require_kind(schema: dict[str, Any]) -> None:
+    if schema["properties"]["kind"].pop("default", None):
+        schema["required"] = ["kind", *schema.get("required", ())]
+
+
 class GateConfig(Section):
+    """The settings that every gate has. A subclass has its `kind` as a default, but a table must name it."""
+
+    model_config = ConfigDict(json_schema_extra=_require_kind)
+
     kind: str
     needs: Names = []
     """Gates that run first. If one blocks or is skipped, this one is skipped."""
@@ -60,9 +77,14 @@ class GateConfig(Section):
     defects: list[Defect] = []
     """Faults that `check --prove` puts in, to see it fail."""
 
+    @model_serializer(mode="wrap")
+    def _keep_kind(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
+        """Stored digests leave out defaults, and must still cover the kind."""
+        return {"kind": self.kind} | dump(self) if info.exclude_defaults else dump(self)
 
-class Measured(GateConfig):
-    """With a bound, the gate gives a number each time it runs, and the median is judged."""
+
+class MeasuredGateConfig(GateConfig):
+    """The settings of a gate that can give a score. With a bound, the median of its samples is judged."""
 
     samples: Annotated[Count, Field(le=99)] = 1
     """How often it is run for a score. The median is judged."""
@@ -82,14 +104,48 @@ class Measured(GateConfig):
         return self
 
 
-class PythonGateConfig(Measured):
-    kind: Literal["python"]
+class CommandGateConfig(MeasuredGateConfig):
+    """A gate that runs a shell line, and passes when that exits with 0."""
+
+    kind: Literal["command"] = "command"
+    run: Text
+    """A shell line, run in the project's folder. With a bound, the last line that it prints is the score."""
+    junit: Names = []
+    """The JUnit XML that it writes: files or globs. Not together with `at_least` or `at_most`."""
+
+    @model_validator(mode="after")
+    def _one_verdict(self) -> Self:
+        if self.junit and self.measures:
+            raise ValueError("give junit or a bound, not both; a second gate can judge the score")
+        return self
+
+
+class ContractGateConfig(GateConfig):
+    """A gate that checks data files or front matter against a schema."""
+
+    kind: Literal["contract"] = "contract"
+    files: Globs
+    """JSON, YAML and TOML files are checked whole, and any other by its front matter."""
+    contract: ContractSource | None = Field(default=None, alias="schema")
+    """A JSON Schema, as a file or an inline table, or a pydantic model as `file.py:Name`."""
+    vocabulary: dict[Text, Text] = {}
+    """For a field, the file of its values: one a line, or a list in a `.json`, `.yaml` or `.yml` file."""
+    unique: Names = []
+    """Fields whose value may occur once in all the files."""
+
+
+class PythonGateConfig(MeasuredGateConfig):
+    """A gate that calls a function of yours."""
+
+    kind: Literal["python"] = "python"
     check: Code
     """`check(evidence)` returns a list of problems, empty when it passes; or, with a bound, a number."""
 
 
 class JudgeGateConfig(GateConfig):
-    kind: Literal["judge"]
+    """A gate that asks a model whether a claim is true."""
+
+    kind: Literal["judge"] = "judge"
     model: str
     """A name from `[models]`."""
     claim: Text | None = None
@@ -100,8 +156,8 @@ class JudgeGateConfig(GateConfig):
     """More for the judge to go by."""
 
 
-class Uncached(GateConfig):
-    """A kind that is checked afresh each time."""
+class UncachedGateConfig(GateConfig):
+    """The settings of a gate whose result is never cached."""
 
     @model_validator(mode="after")
     def _no_inputs(self) -> Self:
@@ -110,14 +166,18 @@ class Uncached(GateConfig):
         return self
 
 
-class QuotesGateConfig(Uncached):
-    kind: Literal["quotes"]
+class QuotesGateConfig(UncachedGateConfig):
+    """A gate that checks an agent's quotations against what its tools returned."""
+
+    kind: Literal["quotes"] = "quotes"
     fields: Names = []
     """Dotted paths in a typed answer, such as `stories.title`. Without them, all its text is checked."""
 
 
-class HumanGateConfig(Uncached, ApprovalConfig):
-    kind: Literal["human"]
+class HumanGateConfig(UncachedGateConfig, ApprovalConfig):
+    """A gate that a person passes by signing off files."""
+
+    kind: Literal["human"] = "human"
     files: Globs
     """What is signed off. Any change to them needs a new sign-off."""
     question: Text = "Are these files fit to ship?"
@@ -125,6 +185,8 @@ class HumanGateConfig(Uncached, ApprovalConfig):
 
 
 class CheckConfig(Section):
+    """The settings of `checkrein check`."""
+
     not_covered: Names = []
     """What no gate checks. It ends every report."""
     limits: Caps = Field(default_factory=Caps)

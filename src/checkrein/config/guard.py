@@ -9,13 +9,15 @@ from checkrein.config.flows import ApprovalConfig, Caps
 
 
 class GuardLimits(Caps):
-    """Money is for the judges among the gates."""
+    """The guard's limits. Money is for the judges among its gates."""
 
     verify_attempts: Count = 3
     """How often the gates are run at one stop, before it is let through as `unverified`."""
 
 
 class GuardConfig(ApprovalConfig):
+    """What the guard around outside agents protects and verifies."""
+
     verify: Names = []
     """The gates that run when the agent wants to stop."""
     protect: Names = []

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, AliasChoices, Field
 
-from checkrein.config.fields import Count, Names, Section, Text
+from checkrein.config.fields import Count, Names, Text
 from checkrein.config.gates import GateConfig
+from checkrein.config.section import Section
 
 
 def _score(value: float) -> float:
@@ -18,28 +19,34 @@ Floor = Annotated[float, Field(strict=True), AfterValidator(_score)]
 Bound = Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)]
 
 
-class Floors(Section):
+class LighthouseFloors(Section):
     """The least score in each of Lighthouse's categories, under its own names."""
 
     performance: Floor = 0.9
     """It only informs, unless `timing_blocks` is set."""
     accessibility: Floor = 0.9
     """For Lighthouse's category Accessibility."""
-    best_practices: Floor = Field(default=0.9, alias="best-practices")
+    best_practices: Floor = Field(
+        default=0.9,
+        validation_alias=AliasChoices("best-practices", "best_practices"),
+        serialization_alias="best-practices",
+    )
     """For Lighthouse's category Best Practices."""
     seo: Floor = 0.9
     """For Lighthouse's category SEO."""
 
 
 class LighthouseGateConfig(GateConfig):
-    kind: Literal["lighthouse"]
+    """A gate that measures pages of a built site with Lighthouse."""
+
+    kind: Literal["lighthouse"] = "lighthouse"
     folder: Text
     """The built site."""
     base_url: Text = "/"
     """Where it is published, such as `https://example.org/blog/`. It is served under that path."""
     pages: Annotated[Names, Field(min_length=1)] = ["/"]
     """Paths such as `/posts/first/`, or files inside the folder. No globs: each page is a whole run."""
-    floors: Floors = Field(default_factory=Floors)
+    floors: LighthouseFloors = Field(default_factory=LighthouseFloors)
     """The least score, from 0 to 1, in each of Lighthouse's categories."""
     lcp_ms: Bound = 2500
     """The most for Largest Contentful Paint."""

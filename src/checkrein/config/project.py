@@ -1,4 +1,4 @@
-"""The file as a whole, and the tables that all flows share."""
+"""`Config`, the whole configuration of a project, and the sections that all flows share."""
 
 from collections import Counter
 from datetime import timedelta
@@ -15,8 +15,6 @@ from pydantic.json_schema import SkipJsonSchema
 
 from checkrein.config.agents import AgentConfig, McpConfig, ToolConfig
 from checkrein.config.browser import BrowserConfig
-from checkrein.config.command_gate import CommandGateConfig
-from checkrein.config.contract_gate import ContractGateConfig
 from checkrein.config.fields import (
     Code,
     Count,
@@ -25,15 +23,23 @@ from checkrein.config.fields import (
     Name,
     Names,
     RungName,
-    Section,
     Text,
     Usd,
 )
 from checkrein.config.flows import CapabilityConfig, DecisionConfig, FlowConfig
-from checkrein.config.gates import CheckConfig, HumanGateConfig, JudgeGateConfig, PythonGateConfig, QuotesGateConfig
+from checkrein.config.gates import (
+    CheckConfig,
+    CommandGateConfig,
+    ContractGateConfig,
+    HumanGateConfig,
+    JudgeGateConfig,
+    PythonGateConfig,
+    QuotesGateConfig,
+)
 from checkrein.config.guard import GuardConfig
 from checkrein.config.lighthouse_gate import LighthouseGateConfig
 from checkrein.config.sandbox import SandboxConfig
+from checkrein.config.section import Section
 from checkrein.config.site_gate import SiteGateConfig
 from checkrein.config.teams import TeamConfig
 from checkrein.config.temporal import TemporalConfig
@@ -54,7 +60,7 @@ AnyGate = Annotated[
 
 
 class PriceConfig(Section):
-    """USD for a million tokens."""
+    """A model's price, in USD for a million tokens."""
 
     input: Usd
     """For tokens of the prompt that are not cached."""
@@ -67,6 +73,8 @@ class PriceConfig(Section):
 
 
 class ModelConfig(Section):
+    """A model, and how it is called."""
+
     use: Code
     """Any pydantic-ai model name, `local:REPO_OR_FILE` or `scripted:FILE`."""
     base_url: Text | None = None
@@ -92,6 +100,8 @@ class ModelConfig(Section):
 
 
 class Budget(Section):
+    """Limits on spending over all flows, in USD."""
+
     usd_per_day: Usd | None = None
     """For the whole project, by UTC day."""
     usd_per_month: Usd | None = None
@@ -102,18 +112,22 @@ class Budget(Section):
     """For each tenant, by UTC month."""
 
 
-class Secret(Section):
+class SecretConfig(Section):
+    """A value that is kept from models, the journal and logs."""
+
     env: Text
     """The environment variable that holds it."""
 
 
-class Audit(Section):
+class AuditConfig(Section):
+    """How long the journal keeps content."""
+
     retention: Lifetime = None
     """How long `audit prune` and the worker leave the content of a finished run."""
 
 
 class Allow(Section):
-    """Where it matches, the starting rung is `auto_approve`. Rules still apply."""
+    """A condition under which the starting rung is `auto_approve`. Rules still apply."""
 
     id: Text
     """Its name in records. No two rules or allow entries share one."""
@@ -124,7 +138,7 @@ class Allow(Section):
 
 
 class Rule(Allow):
-    """Where it fires, the ruling is at least `then`."""
+    """A condition under which the ruling is at least `then`."""
 
     then: RungName
     """The least rung where it fires."""
@@ -135,6 +149,8 @@ class Rule(Allow):
 
 
 class Config(Section):
+    """A project's whole configuration: what `checkrein.toml` holds, as an object."""
+
     root: Annotated[Path, AfterValidator(Path.absolute)] = Field(default_factory=Path.cwd, exclude=True)
     """The folder that paths are relative to, and that holds `.checkrein/`."""
     file: Annotated[Path | None, SkipJsonSchema()] = Field(default=None, exclude=True)
@@ -145,9 +161,9 @@ class Config(Section):
     """Caps on money, over all flows."""
     groups: dict[Name, Names] = {}
     """For each group of approvers or senders, the names of its members."""
-    secrets: dict[Name, Secret] = {}
+    secrets: dict[Name, SecretConfig] = {}
     """Values that are kept from models, the journal and logs."""
-    audit: Audit = Field(default_factory=Audit)
+    audit: AuditConfig = Field(default_factory=AuditConfig)
     """What the journal keeps."""
     webhooks: dict[Name, WebhookConfig] = {}
     """Whom to tell when something waits or ends."""

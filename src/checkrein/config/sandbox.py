@@ -5,10 +5,13 @@ from typing import Annotated
 
 from pydantic import Field
 
-from checkrein.config.fields import Count, Duration, Names, Section, Text
+from checkrein.config.fields import Count, Duration, Names, Text
+from checkrein.config.section import Section
 
 
 class SandboxConfig(Section):
+    """The sandbox in which the workspace's commands run."""
+
     time: Duration = timedelta(minutes=2)
     """For one of an agent's commands. A gate has its own `timeout`."""
     memory_mb: Annotated[int, Field(strict=True, ge=16)] = 4096

@@ -5,8 +5,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator
 
-from checkrein.config.fields import Names, Section, Text
+from checkrein.config.fields import Names, Text
 from checkrein.config.gates import GateConfig, Globs
+from checkrein.config.section import Section
 
 
 def _site_address(text: str) -> str:
@@ -40,7 +41,9 @@ class DisplayedCount(Section):
 
 
 class SiteGateConfig(GateConfig):
-    kind: Literal["site"]
+    """A gate that opens a built static site in Chromium and checks its pages."""
+
+    kind: Literal["site"] = "site"
     folder: Text
     """The built site. It must hold a `404.html`."""
     base_url: Annotated[Text, AfterValidator(_site_address)] | None = None

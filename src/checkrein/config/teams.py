@@ -1,4 +1,4 @@
-"""The settings of a team, and the agents that they come to."""
+"""The settings of a team, and the agent settings that follow from them for each member."""
 
 from decimal import Decimal
 from typing import Annotated, Self
@@ -6,8 +6,9 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from checkrein.config.agents import AgentConfig, AgentLimits
-from checkrein.config.fields import Code, Count, Name, Names, Section, Text, Usd, listed
-from checkrein.config.flows import Governed, Waiting
+from checkrein.config.fields import Code, Count, Name, Names, Text, Usd, listed
+from checkrein.config.flows import BaseFlowConfig, SignalConfig
+from checkrein.config.section import Section
 from checkrein.core.errors import hint
 
 READING = ("read_file", "search_files")
@@ -17,11 +18,11 @@ CHAIRS = {
     "impact": "You answer for impact: who relies on what would change, what could break, and how it is taken back.",
     "cost": "You answer for cost: the work now, the upkeep later, and whether a smaller change would do.",
 }
-_OF_THE_WHOLE = ("usd", "usd_per_day", "usd_per_month", "rate", "tasks", "at_once")
+_TEAM_WIDE_LIMITS = ("usd", "usd_per_day", "usd_per_month", "rate", "tasks", "at_once")
 
 
 class TeamLimits(AgentLimits):
-    """Money is for the whole team. Steps, calls, tokens, time and attempts are for each chair's or role's run."""
+    """A team's limits. Money is for the whole team, and steps, calls, tokens and time are for each member's run."""
 
     usd: Usd = Decimal(5)
     """For one demand. The approver of a plan is told this, so it always has a value."""
@@ -34,6 +35,8 @@ class TeamLimits(AgentLimits):
 
 
 class TeamModels(Section):
+    """A team's two models, as names from `[models]`."""
+
     light: str
     """Rates each demand, and does the simple ones."""
     heavy: str
@@ -41,6 +44,8 @@ class TeamModels(Section):
 
 
 class RoleConfig(Section):
+    """A role in a team: its instructions, its tools and what it may change."""
+
     instructions: Text
     """What the role is told."""
     tools: Annotated[list[Code], listed] = []
@@ -52,14 +57,16 @@ class RoleConfig(Section):
 
 
 class MemberConfig(AgentConfig):
-    """A chair or a role, as the agent that it is."""
+    """The agent settings of one chair or role, derived from those of its team."""
 
     role: str
     writes: Names = []
     commands: Names = []
 
 
-class TeamConfig(Waiting, Governed):
+class TeamConfig(SignalConfig, BaseFlowConfig):
+    """A flow in which several agents take a demand on a git repository to a tested branch."""
+
     repo: Text = "."
     """A git repository, or a folder in one. `writes` and the gates' commands and globs are relative to it."""
     instructions: str = ""
@@ -94,7 +101,7 @@ class TeamConfig(Waiting, Governed):
         """By the names that rules, the switch and the record know them by."""
         briefs = {name: role.instructions for name, role in self.roles.items()} | CHAIRS | self.chairs
         chairs = {name: RoleConfig(instructions=briefs[name], tools=list(READING)) for name in self.council}
-        own = {name: value for name, value in self.limits if name not in _OF_THE_WHOLE and value is not None}
+        own = {name: value for name, value in self.limits if name not in _TEAM_WIDE_LIMITS and value is not None}
         return {
             f"{prefix}.{name}": MemberConfig(
                 **dict(role) | {"instructions": f"{self.instructions}\n\n{role.instructions}"},
@@ -109,7 +116,7 @@ class TeamConfig(Waiting, Governed):
         }
 
     @model_validator(mode="after")
-    def _staffed(self) -> Self:
+    def _check_roles(self) -> Self:
         if (planner := self.roles.get(self.planner)) is None:
             raise ValueError(f'the planner "{self.planner}" is not in roles; {hint(self.planner, self.roles)}')
         if planner.writes or planner.commands or any(tool not in READING for tool in planner.tools):

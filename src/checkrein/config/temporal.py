@@ -1,15 +1,16 @@
-"""The Temporal server that hands runs to workers."""
+"""The settings of the Temporal server that hands runs to workers."""
 
 from datetime import timedelta
 from typing import Self
 
 from pydantic import Field, model_validator
 
-from checkrein.config.fields import Count, Duration, Section, Text
+from checkrein.config.fields import Count, Duration, Text
+from checkrein.config.section import Section
 
 
-class Tls(Section):
-    """Files in PEM form. With none of them, the system's authorities are trusted."""
+class TlsConfig(Section):
+    """The PEM files for a TLS connection. With none of them, the system's authorities are trusted."""
 
     ca: Text | None = None
     """A PEM file of the authorities to trust, in place of the system's."""
@@ -28,13 +29,15 @@ class Tls(Section):
 
 
 class TemporalConfig(Section):
+    """How to reach the Temporal server that hands runs to workers."""
+
     address: Text | None = None
     """`host:port`. The variable `CHECKREIN_TEMPORAL` takes its place."""
     namespace: Text = "default"
     """It must exist."""
     task_queue: Text | None = None
     """Left out, a name made from the journal. A copy of a journal has the same, so give a copy another."""
-    tls: bool | Tls | None = None
+    tls: bool | TlsConfig | None = None
     """Left out, it is on where there is an API key."""
     api_key: str | None = None
     """The name of a secret."""

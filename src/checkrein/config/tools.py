@@ -1,4 +1,4 @@
-"""How a function of the user's says what it is, and what it can ask for."""
+"""What a user's own functions import: the `@tool` decorator, `Context` and `ToolError`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import Any, TypeVar, overload
 
 from pydantic import ValidationError
 
-from checkrein.config import ToolConfig
+from checkrein.config.agents import ToolConfig
 from checkrein.core.actors import Actor
 from checkrein.core.errors import ConfigError, hint
 from checkrein.core.ladder import Rung
@@ -17,7 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    """Given to any function of yours that declares a parameter of this type."""
+    """The run that a function of yours is called for. A parameter of this type is filled in."""
 
     actor: Actor
     deps: Any
@@ -51,7 +51,7 @@ def tool(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]:
     if type(options.get("timeout")) in (int, float):
         options["timeout"] = timedelta(seconds=options["timeout"])
     try:
-        given = ToolConfig(**options)
+        given = ToolConfig.model_validate(options)
     except ValidationError as invalid:
         error = invalid.errors()[0]
         name = str(error["loc"][0])

@@ -1,4 +1,4 @@
-"""Whom to tell when something waits or ends."""
+"""The settings of webhooks."""
 
 from contextlib import suppress
 from typing import Annotated, Literal, Self, get_args
@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
-from checkrein.config.fields import Names, Section, Text, listed
+from checkrein.config.fields import Names, Text, listed
+from checkrein.config.section import Section
 
 Topic = Literal["approval.opened", "run.waiting", "run.ended"]
 
@@ -25,6 +26,8 @@ Address = Annotated[Text, AfterValidator(web_address)]
 
 
 class WebhookConfig(Section):
+    """An address that is told when a run waits or ends."""
+
     url: Address | None = None
     """Where messages are posted."""
     url_secret: str | None = None

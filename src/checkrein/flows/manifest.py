@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from checkrein.config import FlowConfig, ModelConfig, SandboxConfig, TeamConfig, name_of
-from checkrein.config.flows import Waiting
+from checkrein.config.flows import SignalConfig
 from checkrein.core.clock import format_duration
 from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError
@@ -120,7 +120,7 @@ def describe(kernel: Kernel, flow: ConfiguredFlow) -> dict[str, Any]:
             # Even a digest of the names would let a reader confirm a guess.
             members={group: len(set(project.groups[group])) for group in groups},
             approval_for="never" if config.approval_for is None else format_duration(config.approval_for),
-            senders=sorted(set(config.senders)) if isinstance(config, Waiting) and can_wait else None,
+            senders=sorted(set(config.senders)) if isinstance(config, SignalConfig) and can_wait else None,
         ),
         limits=schema.Ceilings(flow=_spelled(config.limits), project=_spelled(project.budget)),
         records=schema.RecordsManifest(

@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from checkrein.config.command_gate import CommandGateConfig
+from checkrein.config.gates import CommandGateConfig
 from checkrein.core.errors import ConfigError
 from checkrein.core.findings import Finding, GateBroken, Outcome
 from checkrein.files.environment import inheritable

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from checkrein.config import Defect
-from checkrein.config.contract_gate import ContractGateConfig
+from checkrein.config.gates import ContractGateConfig
 from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError
 from checkrein.core.findings import GateBroken, Outcome

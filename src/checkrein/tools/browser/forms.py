@@ -9,7 +9,7 @@ from contextlib import suppress
 import pyotp
 from playwright.async_api import ElementHandle, Error, Page, Request
 
-from checkrein.config.browser import BrowserConfig, Login, LoginStep, origin_of
+from checkrein.config.browser import BrowserConfig, LoginConfig, LoginStep, origin_of
 from checkrein.core.errors import ConfigError
 from checkrein.core.secrets import Secrets
 from checkrein.kernel.functions import Function
@@ -44,7 +44,7 @@ class Forms:
         self._patience = config.timeout.total_seconds()
         self._codes: set[str] = set()
 
-    async def sign_in(self, page: Page, login: Login, handler: Function | None, *, retry: bool) -> None:
+    async def sign_in(self, page: Page, login: LoginConfig, handler: Function | None, *, retry: bool) -> None:
         """Returns only once the sign of success shows, and otherwise raises Failed."""
         if handler:
             await self._hand_over(page, handler, login.origin)
@@ -66,7 +66,7 @@ class Forms:
             else:
                 await asyncio.sleep(POLL)
 
-    async def _fill_in(self, login: Login, step: LoginStep, sight: LoginSigns, retry: bool) -> None:
+    async def _fill_in(self, login: LoginConfig, step: LoginStep, sight: LoginSigns, retry: bool) -> None:
         try:
             values = step.text | {selector: self._run.kernel.secrets[name] for selector, name in step.fill.items()}
             values |= {selector: await self._code(name, retry) for selector, name in step.totp.items()}
@@ -137,6 +137,6 @@ def code_maker(secrets: Secrets, name: str) -> pyotp.TOTP:
     )
 
 
-def _ready(login: Login, step: LoginStep, sight: LoginSigns) -> bool:
+def _ready(login: LoginConfig, step: LoginStep, sight: LoginSigns) -> bool:
     needed = (step.when, *step.text, *step.fill, *step.totp)
     return sight.origin == login.origin and not sight.loading and all(selector in sight.shown for selector in needed)

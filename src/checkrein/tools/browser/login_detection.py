@@ -9,7 +9,7 @@ from importlib.resources import files
 from playwright.async_api import Error, Frame, Page
 from playwright.async_api import TimeoutError as TimedOut
 
-from checkrein.config.browser import BrowserConfig, Login, origin_of
+from checkrein.config.browser import BrowserConfig, LoginConfig, origin_of
 from checkrein.tools.browser.login import LoginRequired
 
 POLL = 0.05
@@ -78,12 +78,12 @@ def _selectors(config: BrowserConfig) -> list[str]:
     return selectors
 
 
-def signed_in(login: Login, sights: list[LoginSigns]) -> bool:
+def signed_in(login: LoginConfig, sights: list[LoginSigns]) -> bool:
     """On any origin, since single sign-on ends on another than it began on."""
     return any(login.success in sight.shown for sight in sights)
 
 
-def wall_of(login: Login, sights: list[LoginSigns]) -> LoginSigns | None:
+def wall_of(login: LoginConfig, sights: list[LoginSigns]) -> LoginSigns | None:
     for sight in sights:
         up = sight.origin == login.origin and any(step.when in sight.shown for step in (login, *login.steps))
         if up and not sight.changes and not signed_in(login, sights):

@@ -13,7 +13,7 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, Describe
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode, TLSConfig
 
-from checkrein.config.temporal import Tls
+from checkrein.config.temporal import TlsConfig
 from checkrein.core.errors import ConfigError
 from checkrein.kernel.kernel import Kernel
 from checkrein.worker.temporal.workflow import WAKE, WORKFLOW, Job
@@ -58,7 +58,7 @@ class TemporalConnection:
             raise Unreachable(f"Temporal at {self.address} cannot be reached: {said}") from None
 
     def _tls(self) -> bool | TLSConfig:
-        if not isinstance(tls := self.config.tls, Tls):
+        if not isinstance(tls := self.config.tls, TlsConfig):
             return self.config.api_key is not None if tls is None else tls
         ca, cert, key = (self._pem(name) if name else None for name in (tls.ca, tls.certificate, tls.key))
         return TLSConfig(server_root_ca_cert=ca, domain=tls.server_name, client_cert=cert, client_private_key=key)
