@@ -1,0 +1,91 @@
+"""The base class of all settings, whose errors name the key and say what to do."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
+
+from checkrein.core.errors import ConfigError, hint, nearest
+from checkrein.core.schemas import branches, fields
+from checkrein.core.values import format_path, quote
+
+
+class InvalidSettings(ConfigError, ValueError):
+    """A section was given wrong settings. Like pydantic's own error, it is also a ValueError."""
+
+
+class Section(BaseModel):
+    """One table of the configuration. It cannot be changed, and refuses unknown keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+    def __init__(self, /, **settings: Any) -> None:
+        try:
+            super().__init__(**settings)
+        except ValidationError as invalid:
+            # The keys of the whole configuration say by themselves where they are.
+            where = "" if "root" in type(self).model_fields else f"{type(self).__name__}: "
+            problems = _explain(type(self), invalid.errors(), settings)
+            raise InvalidSettings("\n".join(where + problem for problem in problems)) from None
+
+    # With this mark pydantic builds nested tables itself, so that the outermost section reports whole paths.
+    vars(__init__)["__pydantic_base_init__"] = True
+
+
+def _explain(section: type[Section], errors: list[ErrorDetails], data: dict[str, Any]) -> Iterator[str]:
+    unknown = [error["loc"] for error in errors if error["type"] == "extra_forbidden"]
+    meant = {(*loc[:-1], nearest(str(loc[-1]), _keys_at(section, loc[:-1]))) for loc in unknown}
+    for error in errors:
+        loc, message = error["loc"], error["msg"].removeprefix("Value error, ")
+        if error["type"] == "extra_forbidden":
+            yield f"unknown key {_place(loc, data)}; {hint(str(loc[-1]), _keys_at(section, loc[:-1]))}"
+        elif error["type"] == "union_tag_not_found":
+            yield f"{_place(loc, data)}.kind is missing"
+        elif error["type"] == "union_tag_invalid":
+            given, kinds = error["ctx"]["tag"], error["ctx"]["expected_tags"].replace("'", "").split(", ")
+            yield f"{_place(loc, data)}.kind is {quote(given)}; {hint(given, kinds)}"
+        elif error["type"] == "missing":
+            if loc not in meant:
+                yield f"{_place(loc, data)} is missing"
+        elif loc[-1:] == ("[key]",):
+            yield f"{_place(loc[:-1], data)}: a name is up to 64 letters, digits, _ and -"
+        elif error["type"] == "value_error":
+            yield f"{_place(loc, data)}: {message}" if loc else message
+        elif error["type"] == "list_type" and len(loc) == 1 and str(data.get("file")).endswith(".toml"):
+            yield f"{loc[0]} is a list of tables; write each as [[{loc[0]}]]"
+        else:
+            wanted = "it must be a table" if error["type"] in ("model_type", "dict_type") else message
+            yield f"{_place(loc, data)} is {quote(str(error['input']))}; {wanted.replace('Input should', 'it must')}"
+
+
+def _place(loc: tuple[str | int, ...], data: dict[str, Any]) -> str:
+    match loc:
+        case ("rules" | "allow" as section, int(index), *rest) if rest:
+            entry = "rule" if section == "rules" else "allow entry"
+            given = data[section][index] if isinstance(data[section], Sequence) else None
+            name = given.get("id") if isinstance(given, dict) else None
+            return f"{format_path(rest)} of {entry} {quote(name) if isinstance(name, str) else index + 1}"
+        case ("gates", name, _kind, *rest):
+            return format_path(("gates", name, *rest))
+    return format_path(loc)
+
+
+def _keys_at(section: type[Section], loc: tuple[str | int, ...]) -> list[str]:
+    root = section.model_json_schema()
+    schema: object = root
+    for step in loc:
+        # After a gate's name, pydantic puts its kind.
+        kinds = [node["discriminator"]["mapping"] for node in branches(schema, root) if "discriminator" in node]
+        if kinds:
+            schema = {"$ref": kinds[0][step]}
+            continue
+        inner = (
+            node.get("properties", {}).get(step)
+            or next(iter(node.get("patternProperties", {}).values()), None)
+            or node.get("additionalProperties")
+            or node.get("items")
+            for node in branches(schema, root)
+        )
+        schema = {"anyOf": list(inner)}
+    return [key for key in fields(schema, root) if loc or key != "root"]
