@@ -1,4 +1,4 @@
-"""Moving a journal from SQLite to PostgreSQL."""
+"""Copies a journal from SQLite to PostgreSQL."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +19,8 @@ def copy(kernel: Kernel, actor: Actor, file: Path | None) -> Verification:
         raise NotFound(f"there is no journal at {file}; name one, as in checkrein audit copy FILE")
     with needs_extra("postgres"):
         from checkrein.journal import copying
-    old, checkpoint = replace(kernel, database_url=f"sqlite:///{quote(str(file))}", _journal=None), {}
+    old = replace(kernel, database_url=f"sqlite:///{quote(str(file))}", _journal=None)
+    checkpoint: dict[str, object] = {}
 
     def check_source() -> None:
         try:

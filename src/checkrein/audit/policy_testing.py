@@ -1,4 +1,4 @@
-"""Trying the rules with no model: on example cases, and on recorded history."""
+"""Tests the rules with no model: on example cases, and on recorded history."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from checkrein.audit import records
 from checkrein.core.actors import Actor
 from checkrein.core.contracts import Contract, require
 from checkrein.core.errors import ConfigError, InputError, hint
+from checkrein.core.events import EffectResult, Ruled
 from checkrein.core.ladder import RUNGS, Rung
 from checkrein.core.results import Printable
 from checkrein.core.state import State
@@ -146,17 +147,17 @@ def replay(project: Project, actor: Actor | None) -> Replay:
                 report.not_judged += 1
                 continue
             report.judged += 1
-            if ruling.rung == was["rung"]:
+            if ruling.rung == was.rung:
                 report.unchanged += 1
                 continue
-            side = report.stricter if RUNGS.index(ruling.rung) > RUNGS.index(was["rung"]) else report.looser
-            added = [rule for rule in ruling.rules if rule not in was["rules"]]
-            dropped = [rule for rule in was["rules"] if rule not in ruling.rules]
+            side = report.stricter if RUNGS.index(ruling.rung) > RUNGS.index(was.rung) else report.looser
+            added = [rule for rule in ruling.rules if rule not in was.rules]
+            dropped = [rule for rule in was.rules if rule not in ruling.rules]
             side.append(
                 Change(
                     run=state.run,
-                    tool=was["tool"],
-                    was=was["rung"],
+                    tool=was.tool,
+                    was=was.rung,
                     now=ruling.rung,
                     rules_added=added,
                     rules_dropped=dropped,
@@ -165,7 +166,7 @@ def replay(project: Project, actor: Actor | None) -> Replay:
     return report
 
 
-def _rule_again(project: Project, state: State) -> Iterator[tuple[dict[str, Any], Ruling | None]]:
+def _rule_again(project: Project, state: State) -> Iterator[tuple[Ruled, Ruling | None]]:
     above = [
         project.kernel.journal.fold(rows) for run, _ in state.lineage if (rows := project.kernel.journal.rows(run))
     ]
@@ -178,12 +179,12 @@ def _rule_again(project: Project, state: State) -> Iterator[tuple[dict[str, Any]
                 )
             except ConfigError:
                 ruling = None
-            yield proposal.rulings[-1].facts, ruling
+            yield proposal.rulings[-1], ruling
 
 
 def _as_ruled(state: State, key: str, above: list[State]) -> State:
     """An agent's run, and those above it, without the calls that came after this one's last ruling."""
-    if state.started.facts["flow"] != "agent":
+    if state.started.flow != "agent":
         return state
     proposal, then = state.proposal(key), state
     ruled = proposal.rulings[-1]
@@ -193,7 +194,11 @@ def _as_ruled(state: State, key: str, above: list[State]) -> State:
         then.proposal(key).edit = proposal.edit
     ancestors = []
     for parent, child in pairwise([*above, state]):
-        later = (e.seq - 1 for e in parent.events if e.at > ruled.at or e.facts.get("child") == child.run)
+        later = (
+            e.seq - 1
+            for e in parent.events
+            if e.at > ruled.at or (isinstance(e, EffectResult) and e.child == child.run)
+        )
         ancestors.append(Transcript.of(parent, next(later, None)))
     then.derived["ancestors"] = ancestors
     return then

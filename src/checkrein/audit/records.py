@@ -1,4 +1,4 @@
-"""Runs, approvals, receipts and costs, as one actor may see them."""
+"""Lists runs, approvals, receipts and costs, as far as one actor may see them. Every function here blocks."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -56,11 +56,11 @@ def result(kernel: Kernel, state: State, *, repeat: bool = False) -> Result:
         # It may have finished, rather than died, since it was read.
         state = kernel.journal.fold(kernel.journal.rows(state.run))
     found = result_of(state, alive=alive, repeat=repeat)
-    if state.started.facts["flow"] in ("agent", "team"):
+    if state.started.flow in ("agent", "team"):
         found = _with_unfinished_children(kernel, state, found)
-    if state.stopped and "waits_below" in state.stopped.facts:
+    if state.stopped and state.stopped.waits_below:
         found = replace(found, waits=[w for w in found.waits if queries.is_parked(kernel.journal.database, w["id"])])
-    if state.stopped and "waits_for" in state.stopped.facts:
+    if state.stopped and state.stopped.waits_for:
         return replace(found, approvals=[id for id in found.approvals if queries.is_open(kernel.journal.database, id)])
     return found
 
@@ -140,7 +140,7 @@ def approvals(
 ) -> list[Approval]:
     if first is not None and first < 1:
         raise InputError(f"first must be 1 or more, not {first}; leave it out to get every approval")
-    return list(islice(_approvals(kernel, actor, _place(kernel, actor, after), on_damaged), _most(first)))
+    return list(islice(_approvals(kernel, actor, _cursor(kernel, actor, after), on_damaged), _limit(first)))
 
 
 def _approvals(
@@ -152,12 +152,12 @@ def _approvals(
         with passing_over(run, on_damaged):
             if run not in states or approval not in states[run].approvals:
                 states[run] = journal.fold(journal.rows(run))
-            hold = states[run].approvals[approval]
-            if hold in states[run].open_approvals and (hold.opened.facts["expires"] or "never") > now:
-                yield approval_of(states[run], hold)
+            held = states[run].approvals[approval]
+            if held in states[run].open_approvals and (held.opened.expires or "never") > now:
+                yield approval_of(states[run], held)
 
 
-def _place(kernel: Kernel, actor: Actor | None, approval: str | None) -> tuple[str, str]:
+def _cursor(kernel: Kernel, actor: Actor | None, approval: str | None) -> tuple[str, str]:
     """Read from its run, since the last approval of a page may be answered before the next page is asked for."""
     if approval is None:
         return "", ""
@@ -168,12 +168,12 @@ def _place(kernel: Kernel, actor: Actor | None, approval: str | None) -> tuple[s
         raise InputError(f"after must be the id of an approval, not {approval[:80]!r}") from None
 
 
-def _most(count: int | None) -> int | None:
+def _limit(count: int | None) -> int | None:
     return count and min(count, sys.maxsize)
 
 
 def _require_text(*given: object) -> None:
-    """What a database cannot take as a value."""
+    """Refuses what a database cannot take as a value."""
     for text in given:
         if isinstance(text, str) and ("\0" in text or text != to_text(text)):
             raise InputError(f"runs cannot be sought by {text[:80]!r}, which is not text")

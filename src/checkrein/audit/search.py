@@ -1,4 +1,4 @@
-"""Finding runs by some words, with work that does not grow with the journal."""
+"""Finds runs by some words, with work that does not grow with the journal."""
 
 import heapq
 import re
@@ -11,6 +11,8 @@ from pydantic_core import from_json, to_json
 
 from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError, StoreError
+from checkrein.core.events import Started
+from checkrein.gates.human import SignOffRequest
 from checkrein.journal import queries
 from checkrein.journal.queries import RunFilter
 from checkrein.journal.store import reading
@@ -72,14 +74,15 @@ def _mentioning(kernel: Kernel, among: RunFilter, words: list[str], before: str 
                 yield run
 
 
-def gist(kernel: Kernel, run: str) -> str:
+def summary(kernel: Kernel, run: str) -> str:
     """What a run was asked, in a line: its goal, or else the values of its input. Empty once it is pruned."""
-    content = kernel.journal.event(run, 1).content
-    if not isinstance(content, dict):
-        return ""
-    # The input of a petition is only a digest, and of a sign-off's arguments only the files tell a person anything.
-    args = content.get("args")
-    asked = content.get("goal") or (isinstance(args, dict) and args.get("files", args)) or content.get("input")
+    asked = None
+    # A list names its damaged runs elsewhere.
+    with suppress(StoreError), reading(run):
+        started = kernel.journal.event(run, 1).view(Started)
+        # A standalone approval's input is only a digest, and of a sign-off's arguments only the files say anything.
+        args = started.view(SignOffRequest).args
+        asked = started.goal or (isinstance(args, dict) and args.get("files", args)) or started.input
     # A bare true or false says nothing without its field's name.
     values = (one for one in _values(asked) if one not in ("", "True", "False"))
     return " · ".join(" ".join(value[:LONGEST_SEARCH].split()) for value in islice(values, 8))

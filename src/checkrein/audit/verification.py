@@ -1,16 +1,18 @@
-"""Verifying the journal, or exported receipts, and checkpoints that pin what it held."""
+"""Verifies the journal or exported receipts, makes checkpoints, and rotates the signing key."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from checkrein.audit.record_types import Checkpoint, VerificationFinding
 from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError, NotAllowed, StoreError
+from checkrein.core.events import Resumed, Rotated, Stopped
 from checkrein.core.results import Printable
 from checkrein.core.status import Stop
 from checkrein.core.values import canonical
@@ -39,24 +41,24 @@ class Verification(Printable):
     records: int = 0
     checkpoint: str | None = None
     """The time of the checkpoint that was compared. Without one, a run that was wholly removed goes unseen."""
-    findings: list[dict[str, Any]] = field(default_factory=list)
+    findings: list[VerificationFinding] = field(default_factory=list)
 
-    def find(self, run: str | None, message: str) -> None:
+    def add_finding(self, run: str | None, message: str) -> None:
         self.ok = False
         if len(self.findings) < MOST_FINDINGS:
             self.findings.append({"run": run, "message": message})
 
 
-class _Audit:
-    def __init__(self, keys: Keys, checkpoint: str | Path | dict[str, Any] | None) -> None:
+class _Verifier:
+    def __init__(self, keys: Keys, checkpoint: str | Path | Mapping[str, Any] | None) -> None:
         self.keys, self.report = keys, Verification()
         self.pinned: Heads = {}
         if checkpoint is not None:
-            given = checkpoint if isinstance(checkpoint, dict) else _read_checkpoint(Path(checkpoint))
+            given = checkpoint if isinstance(checkpoint, Mapping) else _read_checkpoint(Path(checkpoint))
             if _is_signed(given, keys):
                 self.pinned, self.report.checkpoint = dict(given["heads"]), given["at"]
             else:
-                self.report.find(None, "the checkpoint was changed, or is not signed by a trusted key")
+                self.report.add_finding(None, "the checkpoint was changed, or is not signed by a trusted key")
 
     def check(self, run: str, receipts: Iterable[tuple[Receipt, str]], more: Callable[[], None]) -> list[Any] | None:
         """Returns the run's head if it holds."""
@@ -72,34 +74,36 @@ class _Audit:
                 raise BrokenChain(seq, "is not the one in the checkpoint")
             more()
         except BrokenChain as broken:
-            self.report.find(run, str(broken))
+            self.report.add_finding(run, str(broken))
             return None
         return [len(links), links[-1][1]]
 
     def finish(self) -> Verification:
         for run in self.pinned:
-            self.report.find(run, "the run is in the checkpoint, and is missing")
+            self.report.add_finding(run, "the run is in the checkpoint, and is missing")
         return self.report
 
 
 def verify(
     kernel: Kernel,
     actor: Actor | None,
-    checkpoint: str | Path | dict[str, Any] | None,
+    checkpoint: str | Path | Mapping[str, Any] | None,
     heads: Heads | None = None,
 ) -> Verification:
     """Check the whole store in one pass. The head of each run goes into `heads`, if given."""
     if actor is not None and actor.tenant is not None:
         raise NotAllowed("the journal is verified as a whole, so an actor with a tenant cannot do it")
     journal = kernel.journal
-    audit = _Audit(journal.keys, checkpoint)
+    verifier = _Verifier(journal.keys, checkpoint)
     for run, rows, listed in journal.all_runs():
         if not rows:
-            audit.pinned.pop(run, None)
-            audit.report.find(run, "the run is listed, and all its records are missing")
-        elif (head := audit.check(run, chain.receipts(rows), partial(_check_rows, rows, listed))) and heads is not None:
+            verifier.pinned.pop(run, None)
+            verifier.report.add_finding(run, "the run is listed, and all its records are missing")
+        elif (
+            head := verifier.check(run, chain.receipts(rows), partial(_check_rows, rows, listed))
+        ) and heads is not None:
             heads[run] = head
-    return audit.finish()
+    return verifier.finish()
 
 
 def _check_rows(rows: list[Row], listed: Listing | None) -> None:
@@ -108,7 +112,7 @@ def _check_rows(rows: list[Row], listed: Listing | None) -> None:
         raise BrokenChain(1, "starts a run that was removed from the list of runs")
     if not isinstance(listed.seq, int) or listed.seq > len(rows):
         raise BrokenChain(len(rows) + 1, "is missing")
-    last = next((row for row in reversed(rows) if row.kind in ("stopped", "resumed")), None)
+    last = next((row for row in reversed(rows) if row.kind in (Stopped.kind, Resumed.kind)), None)
     status = json.loads(last.facts).get("status", "running") if last else "running"
     if listed.status != status:
         raise BrokenChain(len(rows), f"leaves the run {status}, but it is listed as {listed.status}")
@@ -118,14 +122,14 @@ def _check_rows(rows: list[Row], listed: Listing | None) -> None:
             raise BrokenChain(1, f"starts a run that is listed under another {column}")
 
 
-def make_checkpoint(kernel: Kernel, actor: Actor | None) -> dict[str, Any]:
+def make_checkpoint(kernel: Kernel, actor: Actor | None) -> Checkpoint:
     heads: Heads = {}
     if not (report := verify(kernel, actor, None, heads)).ok:
         first = report.findings[0]
         raise StoreError(f"no checkpoint was made, as run {first['run']} does not verify: {first['message']}")
     key, private = kernel.journal.keys.signer()
     body = {"checkpoint": 1, "at": kernel.clock.stamp(), "runs": len(heads), "heads": heads, "key": key}
-    return body | {"signature": private.sign(CHECKPOINT + canonical(body).encode()).hex()}
+    return cast(Checkpoint, body | {"signature": private.sign(CHECKPOINT + canonical(body).encode()).hex()})
 
 
 def rotate(kernel: Kernel, actor: Actor) -> Run:
@@ -141,7 +145,7 @@ def rotate(kernel: Kernel, actor: Actor) -> Run:
                 f"{keys.where} holds no newer key; add one after the present one, for every process, then rotate"
             )
     run = Run.start(kernel, "keys", ADMIN_FLOW, actor, {})
-    run.record_raw("rotated", {"old_key": old, "new_key": new})
+    run.record(Rotated(old_key=old, new_key=new))
     said = f"The key {new} signs from now on; {old} only verifies."
     if kernel.keys is not None:
         said = f"The key {new} signs in each process that starts from now on; keep the public half of {old}."
@@ -163,7 +167,7 @@ def _read_checkpoint(path: Path) -> dict[str, Any]:
     return given
 
 
-def _is_signed(checkpoint: dict[str, Any], keys: Keys) -> bool:
+def _is_signed(checkpoint: Mapping[str, Any], keys: Keys) -> bool:
     body = {name: value for name, value in checkpoint.items() if name != "signature"}
     try:
         return keys.verifies(body["key"], bytes.fromhex(checkpoint["signature"]), CHECKPOINT + canonical(body).encode())
@@ -174,16 +178,16 @@ def _is_signed(checkpoint: dict[str, Any], keys: Keys) -> bool:
 def verify_receipts(receipts: str | Path, key: Path, checkpoint: Path | None) -> Verification:
     """What an outsider can check, with no store and no configuration."""
     try:
-        audit = _Audit(Keys(key), checkpoint)
+        verifier = _Verifier(Keys(key), checkpoint)
     except StoreError as error:
         raise InputError(str(error)) from None
     previous = ""
     for run, group in groupby(_read_receipts(receipts), itemgetter("run")):
         if run <= previous:
-            audit.report.find(run, "the run is out of order; receipts are sorted by run, then by seq")
-        audit.check(run, ((receipt, chain.hash_of(receipt)) for receipt in group), lambda: None)
+            verifier.report.add_finding(run, "the run is out of order; receipts are sorted by run, then by seq")
+        verifier.check(run, ((receipt, chain.hash_of(receipt)) for receipt in group), lambda: None)
         previous = run
-    return audit.finish()
+    return verifier.finish()
 
 
 def _read_receipts(source: str | Path) -> Iterator[Receipt]:

@@ -119,9 +119,7 @@ def _proposal_rows(screen: Screen, harness: "Harness", approval: dict[str, Any])
     if member and team in harness.config.teams:
         yield "by", f"{speaker(state())} of {team}"
     # The diff is of what the model proposed, so after an edit it would mislead.
-    if (diff := preview.pop("diff", "")) and state().approvals[approval["id"]].opened.content["args"] != approval[
-        "args"
-    ]:
+    if (diff := preview.pop("diff", "")) and state().approvals[approval["id"]].opened.args != approval["args"]:
         diff = ""
     if not diff or diff.rpartition("\n")[2].startswith("["):
         yield "", approval["args"]

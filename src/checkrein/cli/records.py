@@ -8,7 +8,7 @@ import typer
 from checkrein.cli.cards import show_result
 from checkrein.cli.context import CommandContext, RunId
 from checkrein.cli.screen import dollars
-from checkrein.cli.team_cards import published, show_logbook
+from checkrein.cli.team_cards import published, show_team_log
 
 SCREENFUL = 50
 _ENVELOPE = {"run", "seq", "at", "kind", "digest", "prev", "commit", "key", "signature", "salt", "content"}
@@ -55,11 +55,11 @@ async def show(
             session.screen.json(line)
         return
     screen, record = session.screen, await session.harness.show(run, actor=session.actor)
-    show_result(screen, published(screen, session.harness, record))
+    show_result(screen, published(screen, session.harness, dict(record)))
     if screen.as_json:
         return
     if in_words := "log" in record:
-        show_logbook(screen, record)
+        show_team_log(screen, record)
     for event in () if in_words else record["events"]:
         screen.line(f"{event['seq']:>3} {event['at']} {event['kind']:<9}{_facts(event)}")
         for key, value in (event["content"] or {}).items():

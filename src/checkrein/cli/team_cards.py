@@ -11,6 +11,7 @@ from checkrein.cli.screen import Rows, Screen, Styled, dollars, paragraph, safe
 from checkrein.core.errors import StoreError
 
 if TYPE_CHECKING:
+    from checkrein.audit.record_types import AuditRecord
     from checkrein.core.results import Approval
     from checkrein.core.state import State
     from checkrein.harness import Harness
@@ -109,13 +110,13 @@ def plan_rows(screen: Screen, harness: "Harness", state: "State", approval: dict
         yield "to edit", f"change the file, then: {screen.command(words)}"
 
 
-def show_logbook(screen: Screen, record: dict[str, Any]) -> None:
+def show_team_log(screen: Screen, record: "AuditRecord") -> None:
     log = [(one["at"][5:16], Styled(f"{one['stage']}: {one['text']}", one["tone"])) for one in record["log"]]
     screen.card("Decisions (UTC)", [(at.replace("T", " "), line) for at, line in log])
     runs = [
         [
             *(child.get(key) for key in ("run", "role", "task", "model", "status")),
-            *(child.get("tokens", {}).get(bucket) for bucket in ("input", "output")),
+            *((tokens["input"], tokens["output"]) if (tokens := child.get("tokens")) else (None, None)),
             dollars(child.get("cost_usd")),
         ]
         for child in record["children"]

@@ -5,8 +5,9 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from checkrein.audit import audit_records, doctor, journal_copy, policy_testing, records, verification
+from checkrein.audit import audit_records, doctor, journal_copy, policy_testing, records, retention, verification
 from checkrein.audit.doctor import Checkup
+from checkrein.audit.record_types import Checkpoint
 from checkrein.core.actors import Actor
 from checkrein.core.clock import parse_duration
 from checkrein.core.errors import InputError
@@ -18,12 +19,12 @@ from checkrein.kernel.threads import blocking
 
 class AdminMethods(HarnessBase):
     async def audit_verify(
-        self, *, checkpoint: str | Path | dict[str, Any] | None = None, actor: Actor | None = None
+        self, *, checkpoint: str | Path | dict[str, Any] | Checkpoint | None = None, actor: Actor | None = None
     ) -> verification.Verification:
         """Check every record against its signature, and the whole against a checkpoint."""
         return await asyncio.to_thread(verification.verify, self._kernel, actor, checkpoint)
 
-    async def audit_checkpoint(self, *, actor: Actor | None = None) -> dict[str, Any]:
+    async def audit_checkpoint(self, *, actor: Actor | None = None) -> Checkpoint:
         """A signed statement of what the journal holds now, to be kept somewhere else."""
         return await asyncio.to_thread(verification.make_checkpoint, self._kernel, actor)
 
@@ -53,11 +54,11 @@ class AdminMethods(HarnessBase):
         except ValueError as error:
             raise InputError(str(error)) from None
         await self._sweep()
-        return await asyncio.to_thread(audit_records.prune, self._kernel, self._kernel.identify(actor), period)
+        return await asyncio.to_thread(retention.prune, self._kernel, self._kernel.identify(actor), period)
 
     async def policy_test(self, *files: str | Path) -> policy_testing.PolicyTest:
         """Run example cases, by default those in `policy-cases.yaml`."""
-        return policy_testing.test_policy(self._project, files)
+        return await asyncio.to_thread(policy_testing.test_policy, self._project, files)
 
     async def policy_replay(self, *, actor: Actor | None = None) -> policy_testing.Replay:
         """What today's rules would change over recorded history. No model is called."""

@@ -8,6 +8,7 @@ from typing import Any
 from checkrein.audit import audit_records, caps, records, report, scripts
 from checkrein.audit.approvals import detail
 from checkrein.audit.caps import Cap
+from checkrein.audit.record_types import AuditRecord, ScriptLine
 from checkrein.audit.report import Report
 from checkrein.core.actors import Actor
 from checkrein.core.results import Approval, ApprovalDetail, Result
@@ -63,18 +64,18 @@ class ReadMethods(HarnessBase):
 
     async def approval(self, approval: str, *, actor: Actor | None = None) -> ApprovalDetail:
         """One that waits, with the schema of an edit. For one that is closed, NotAllowed says who answered it."""
-        return detail(self._kernel, self._project.flow_of, approval, actor)
+        return await asyncio.to_thread(detail, self._kernel, self._project.flow_of, approval, actor)
 
-    async def show(self, run: str, *, actor: Actor | None = None) -> dict[str, Any]:
+    async def show(self, run: str, *, actor: Actor | None = None) -> AuditRecord:
         """A run's audit record: its result, and every event with its content."""
         await self._sweep()
         return await asyncio.to_thread(
             lambda: audit_records.record(self._kernel, *records.rows_of(self._kernel, actor, run))
         )
 
-    async def script(self, run: str, *, actor: Actor | None = None) -> list[dict[str, Any]]:
+    async def script(self, run: str, *, actor: Actor | None = None) -> list[ScriptLine]:
         """What the models said in a run, as lines for the scripted model."""
-        return scripts.script(self._kernel, actor, run)
+        return await asyncio.to_thread(scripts.script, self._kernel, actor, run)
 
     async def receipts(self, run: str | None = None, *, actor: Actor | None = None) -> list[dict[str, Any]]:
         """The signed facts of one run or of all, with no content."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
-from checkrein.audit import audit_records
+from checkrein.audit import retention
 from checkrein.core.actors import Actor
 from checkrein.core.errors import format_error
 from checkrein.flows.project import Project
@@ -53,7 +53,7 @@ def _prune(kernel: Kernel) -> None:
         if dropped := outbox.abandon(database, name, kernel.clock.stamp(-ORPHANS_KEPT)):
             LOG.warning("webhooks.%s is no longer configured; unsent messages dropped: %d", name, dropped)
     if kernel.config.audit.retention is not None:
-        audit_records.prune(kernel, WORKER, None)
+        retention.prune(kernel, WORKER, None)
 
 
 async def every(kernel: Kernel, seconds: float, what: str, chore: Chore, stop: asyncio.Event) -> None:

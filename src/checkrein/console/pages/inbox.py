@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 
-from checkrein.audit.approvals import album
+from checkrein.audit.approvals import screenshots
 from checkrein.audit.records import passing_over
 from checkrein.console.access import Visitor, kernel_of, needs
 from checkrein.console.pages.forms import Form
@@ -48,7 +48,7 @@ async def inbox(request: Request, visitor: Viewer, after: str = "", answered: st
         "inbox.html",
         items=items,
         damaged=damaged,
-        albums={item.id: album(kernel_of(request), item) for item in items},
+        albums={item.id: screenshots(kernel_of(request), item) for item in items},
         after=after,
         more=listed[PAGE - 1].id if listed[PAGE:] else None,
         answered=_own_answer(request, visitor, answered),
@@ -61,7 +61,7 @@ def _own_answer(request: Request, visitor: Visitor, approval: str) -> Event | No
     """From the record, so that no link can make the page say what did not happen."""
     with suppress(InputError):
         given = approvals.find(kernel_of(request), approval, visitor.actor)[1].answers
-        return next((one for one in reversed(given) if one.facts.get("actor") == visitor.actor.id), None)
+        return next((one for one in reversed(given) if one.by.id == visitor.actor.id), None)
     return None
 
 
@@ -80,7 +80,7 @@ async def screenshot(request: Request, visitor: Viewer, id: str) -> Response:
 @router.get("/approvals/{id}/screenshots/{number}.png")
 async def gate_screenshot(request: Request, visitor: Viewer, id: str, number: int) -> Response:
     item = await request.app.state.harness.approval(id, actor=visitor.actor)
-    if picture := dict(enumerate(album(kernel_of(request), item) or (), 1)).get(number):
+    if picture := dict(enumerate(screenshots(kernel_of(request), item) or (), 1)).get(number):
         with suppress(OSError):
             return Response(await asyncio.to_thread(picture.path.read_bytes), media_type="image/png")
     raise HTTPException(404, "There is no such screenshot, or a later check has replaced it.")
@@ -153,7 +153,7 @@ async def _show(request: Request, visitor: Visitor, id: str, status: int = 200, 
     except NotAllowed as closed:
         return render(request, visitor, "closed.html", status, why=str(closed), run=id.strip().partition("-")[0])
     values = {"form": None, "refusal": None, "reason": "", "seen": item.version, "focus": None} | more
-    values["albums"] = {item.id: album(kernel_of(request), item)}
+    values["albums"] = {item.id: screenshots(kernel_of(request), item)}
     # In ASCII, a hidden field comes back byte for byte.
     draft = json.dumps(more["form"].value, separators=(",", ":")) if more.get("form") else None
     return render(

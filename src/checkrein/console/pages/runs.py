@@ -2,11 +2,12 @@
 
 import asyncio
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from checkrein.audit.search import LONGEST_SEARCH, NEWEST, gist
+from checkrein.audit.record_types import AuditRecord
+from checkrein.audit.search import LONGEST_SEARCH, NEWEST, summary
 from checkrein.console.access import Visitor, kernel_of, needs, require_own
 from checkrein.console.pages import background, timeline
 from checkrein.console.pages.rendering import redirect, render
@@ -54,7 +55,7 @@ async def runs_page(
         422 if problem else 200,
         runs=runs,
         damaged=damaged,
-        gists=await asyncio.to_thread(lambda: {run.run: gist(kernel_of(request), run.run) for run in runs}),
+        summaries=await asyncio.to_thread(lambda: {run.run: summary(kernel_of(request), run.run) for run in runs}),
         older=runs[-1].run if len(found) > PAGE else None,
         asked=asked,
         paged=bool(before),
@@ -134,7 +135,7 @@ async def _show(request: Request, visitor: Visitor, run: str, start: int = 1, pr
     return await asyncio.to_thread(page)
 
 
-def _actions(request: Request, visitor: Visitor, record: dict[str, Any]) -> set[str]:
+def _actions(request: Request, visitor: Visitor, record: AuditRecord) -> set[str]:
     """Only what would work. A child is acted on through the run at the top."""
     if not record["verified"] or record["pruned"] or record.get("parent"):
         return set()
