@@ -1,1 +1,1 @@
-"""Reading the journal and testing the policy: what people use to answer for what happened."""
+"""Reads and verifies the journal, and tests the policy. Its reads block, so async code calls them in a thread."""

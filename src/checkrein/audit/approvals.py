@@ -1,4 +1,4 @@
-"""One open approval, with all that a person needs in order to answer it."""
+"""Reads one open approval, with all that a person needs in order to answer it."""
 
 from contextlib import suppress
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What is spent and reserved against each cap, today and this month."""
+"""Reports what is spent and reserved against each cap, today and this month."""
 
 from dataclasses import dataclass
 
@@ -10,12 +10,14 @@ from checkrein.journal import balances
 from checkrein.kernel.budget import shared_accounts
 from checkrein.kernel.kernel import Kernel
 
-MOST_TENANTS = 20
+MAX_TENANTS = 20
 """For each cap on tenants, this many of those that are nearest to it are listed."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cap(Printable):
+    """One spending cap in its present period."""
+
     setting: str
     scope: str
     """`project`, `flow` or `tenant`."""
@@ -42,7 +44,7 @@ def caps(kernel: Kernel, actor: Actor | None) -> list[Cap]:
             continue
         ids = {name: account.id}
         if scope == "tenant" and not own:
-            ids = {one: account.id + one for one in balances.fullest(database, f"{period} tenant", MOST_TENANTS)} or ids
+            ids = {one: account.id + one for one in balances.fullest(database, f"{period} tenant", MAX_TENANTS)} or ids
         for name, id in ids.items():
             spent, reserved = balances.balance(database, id)
             found.append(

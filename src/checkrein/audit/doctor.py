@@ -1,5 +1,6 @@
-"""What a loaded project still needs from its machine. Nothing is fetched, and no model is called."""
+"""Checks what a loaded project still needs from its machine. Nothing is fetched, and no model is called."""
 
+import asyncio
 import shlex
 import shutil
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from checkrein.flows.team.repo import starting_point
 from checkrein.gates.runner import with_needs
 from checkrein.journal import keys, outbox, queries
 from checkrein.kernel.ask import require_price
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.switch import stopped_by
 from checkrein.kernel.webhook_request import WebhookEndpoint
 from checkrein.models import readiness
@@ -26,6 +28,8 @@ from checkrein.tools import mcp
 
 @dataclass(kw_only=True)
 class Checkup(Printable):
+    """The result of one of the doctor's checks."""
+
     check: str
     status: Literal["ok", "note", "problem"] = "ok"
     message: str = ""
@@ -45,17 +49,8 @@ async def examine(project: Project) -> list[Checkup]:
             checkup.status, checkup.message = "problem", kernel.secrets.scrub(str(error))
 
     with checking("journal") as checkup:
-        with kernel.journal.database.write() as tx:
-            queries.try_writing(tx)
-            switches = queries.switches(tx)
-        checkup.message = f"{kernel.journal.database.name}, signed with key {kernel.journal.keys.signer()[0]}"
-        if (database := kernel.journal.database).shared and kernel.keys is None:
-            advice = f"other machines need the key in {kernel.journal.keys.where}; give it to them in {keys.VARIABLE}"
-            found.append(Checkup(check="signing key", status="note", message=advice))
-        found += (Checkup(check="database", status="note", message=risk) for risk in database.risks())
-        for name, switch in switches.items():
-            if off := stopped_by({name: switch}, [name]):
-                found.append(Checkup(check="switch", status="note", message=off.reason))
+        checkup.message, notes = await asyncio.to_thread(_check_journal, kernel)
+        found += notes
     for name, model in config.models.items():
         with checking(f"models.{name}") as checkup:
             checkup.message = await readiness(kernel.models[name], model, config.root)
@@ -98,13 +93,30 @@ async def examine(project: Project) -> list[Checkup]:
         with checking(f"webhooks.{name}") as checkup:
             WebhookEndpoint(webhook, kernel.secrets)
             checkup.message = "no message is unsent"
-            if backlog := outbox.backlog(kernel.journal.database).get(name):
+            if backlog := (await asyncio.to_thread(lambda: outbox.backlog(kernel.journal.database))).get(name):
                 checkup.status = "note"
                 checkup.message = f"unsent: {backlog[0]:,}, of which tried: {backlog[1]:,}; serve or worker sends them"
     for name, secret in config.secrets.items():
         with checking(f"secrets.{name}") as checkup:
             checkup.message = kernel.secrets[name] and f"{secret.env} is set"
     return found
+
+
+def _check_journal(kernel: Kernel) -> tuple[str, list[Checkup]]:
+    """Tries a write. Returns what the journal is, and notes on its key, its database and its switches."""
+    journal, database = kernel.journal, kernel.journal.database
+    with database.write() as tx:
+        queries.try_writing(tx)
+        switches = queries.switches(tx)
+    notes = []
+    if database.shared and kernel.keys is None:
+        advice = f"other machines need the key in {journal.keys.where}; give it to them in {keys.VARIABLE}"
+        notes.append(Checkup(check="signing key", status="note", message=advice))
+    notes += (Checkup(check="database", status="note", message=risk) for risk in database.risks())
+    for name, switch in switches.items():
+        if off := stopped_by({name: switch}, [name]):
+            notes.append(Checkup(check="switch", status="note", message=off.reason))
+    return f"{database.name}, signed with key {journal.keys.signer()[0]}", notes
 
 
 async def _look_for_programs(team: TeamFlow, checkup: Checkup) -> None:
@@ -115,9 +127,9 @@ async def _look_for_programs(team: TeamFlow, checkup: Checkup) -> None:
     wanted = sorted(of_gates.union(*(role.commands for role in config.roles.values())))
     if not repo.is_dir():
         raise ConfigError(f"there is no folder {repo}")
-    walls = next(iter(team.members.values())).sandbox_for(sandbox.Area(repo, repo))
+    isolated = next(iter(team.members.values())).sandbox_for(sandbox.Area(repo, repo))
     line = f'for name in {shlex.join(wanted)}; do command -v -- "$name" > /dev/null || echo "$name"; done'
-    if (looked := await walls.run(line, walls.config.time)).code:
+    if (looked := await isolated.run(line, isolated.config.time)).code:
         raise ConfigError(f"no command can be run in the sandbox: {looked.limit or looked.err.strip()}")
     checkup.message = f"{', '.join(wanted) or 'none is needed, so all'} can be run in the sandbox"
     if missing := looked.out.splitlines():

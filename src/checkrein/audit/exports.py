@@ -1,4 +1,4 @@
-"""Screenshots, minutes and plans as files, for people at a terminal. They are copies of what the journal holds."""
+"""Saves copies of screenshots, minutes and plans from the journal as files, for people at a terminal."""
 
 import os
 import tempfile

@@ -11,7 +11,7 @@ from checkrein.audit import records
 from checkrein.core.actors import Actor
 from checkrein.core.contracts import Contract, require
 from checkrein.core.errors import ConfigError, InputError, hint
-from checkrein.core.events import EffectResult, Ruled
+from checkrein.core.events import EffectResult, Event, Ruled
 from checkrein.core.ladder import RUNGS, Rung
 from checkrein.core.results import Printable
 from checkrein.core.state import State
@@ -52,6 +52,8 @@ _CASE = {
 
 @dataclass(frozen=True, kw_only=True)
 class CaseResult(Printable):
+    """One example case, with the ruling that it expected and the one that it got."""
+
     case: str
     passed: bool
     expected: Rung
@@ -62,6 +64,8 @@ class CaseResult(Printable):
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyTest(Printable):
+    """The result of `policy_test`."""
+
     ok: bool
     cases: list[CaseResult]
     never_fired: list[str]
@@ -70,6 +74,8 @@ class PolicyTest(Printable):
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Change(Printable):
+    """A recorded ruling that today's rules would change."""
+
     run: str
     tool: str
     was: Rung
@@ -80,6 +86,8 @@ class Change(Printable):
 
 @dataclass(kw_only=True)
 class Replay(Printable):
+    """The result of `policy_replay`: today's rules, tried on recorded rulings."""
+
     judged: int = 0
     unchanged: int = 0
     not_judged: int = 0
@@ -194,11 +202,11 @@ def _as_ruled(state: State, key: str, above: list[State]) -> State:
         then.proposal(key).edit = proposal.edit
     ancestors = []
     for parent, child in pairwise([*above, state]):
-        later = (
-            e.seq - 1
-            for e in parent.events
-            if e.at > ruled.at or (isinstance(e, EffectResult) and e.child == child.run)
-        )
+        later = (event.seq - 1 for event in parent.events if event.at > ruled.at or _reports_on(event, child))
         ancestors.append(Transcript.of(parent, next(later, None)))
     then.derived["ancestors"] = ancestors
     return then
+
+
+def _reports_on(event: Event, child: State) -> bool:
+    return isinstance(event, EffectResult) and event.child == child.run

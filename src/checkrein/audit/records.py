@@ -1,4 +1,4 @@
-"""Lists runs, approvals, receipts and costs, as far as one actor may see them. Every function here blocks."""
+"""Lists runs, approvals, receipts and costs, as far as one actor may see them."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -88,7 +88,7 @@ def _read(kernel: Kernel, rows: list[Row]) -> Result:
 
 
 @contextmanager
-def passing_over(run: str, on_damaged: OnDamaged) -> Iterator[None]:
+def skip_if_damaged(run: str, on_damaged: OnDamaged) -> Iterator[None]:
     """One run that cannot be read need not hide the others, as long as someone is told of it."""
     try:
         with reading(run):
@@ -102,32 +102,32 @@ def passing_over(run: str, on_damaged: OnDamaged) -> Iterator[None]:
 def runs(
     kernel: Kernel,
     actor: Actor | None,
-    among: RunFilter,
+    wanted: RunFilter,
     words: str | None,
     last: int | None,
     before: str | None,
     on_damaged: OnDamaged,
 ) -> list[Result]:
     """Oldest first."""
-    _require_text(*among, words)
-    if (status := among.status) is not None and status not in STATUSES:
+    _require_text(*wanted, words)
+    if (status := wanted.status) is not None and status not in STATUSES:
         raise NotFound(f'there is no status "{status}"; {hint(status, STATUSES)}')
     if last is not None and last < 1:
         raise InputError(f"last must be 1 or more, not {last}; leave it out to get every run")
     if before is not None and not RUN_ID.fullmatch(before):
         raise InputError(f"before must be the id of a run, not {before[:80]!r}")
-    if actor is not None and among.tenant is not None and not actor.sees(among.tenant):
+    if actor is not None and wanted.tenant is not None and not actor.sees(wanted.tenant):
         return []
     journal = kernel.journal
     stored = "running" if status == "interrupted" else status
-    among = among._replace(tenant=tenant_of(actor) or among.tenant, status=stored)
+    wanted = wanted._replace(tenant=tenant_of(actor) or wanted.tenant, status=stored)
     if words := (words or "").strip():
-        ids = search.find(kernel, among, words, before)
+        ids = search.find(kernel, wanted, words, before)
     else:
-        ids = queries.run_ids(journal.database, before=before, newest_first=True, **among._asdict())
+        ids = queries.run_ids(journal.database, before=before, newest_first=True, **wanted._asdict())
     found: list[Result] = []
     for run in ids:
-        with passing_over(run, on_damaged):
+        with skip_if_damaged(run, on_damaged):
             if (rows := journal.rows(run)) and status in (None, (one := _read(kernel, rows)).status):
                 found.append(one)
         if len(found) == last:
@@ -149,7 +149,7 @@ def _approvals(
     journal, now = kernel.journal, kernel.clock.stamp()
     states: dict[str, State] = {}
     for approval, run in queries.open_approvals(journal.database, tenant_of(actor), after):
-        with passing_over(run, on_damaged):
+        with skip_if_damaged(run, on_damaged):
             if run not in states or approval not in states[run].approvals:
                 states[run] = journal.fold(journal.rows(run))
             held = states[run].approvals[approval]

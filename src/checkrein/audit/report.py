@@ -1,4 +1,4 @@
-"""What the rules and the gates have done: what each blocked, what people made of that, and which never did."""
+"""Reports what each rule and gate has blocked, how people answered, and which have never fired."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -14,8 +14,8 @@ from checkrein.journal.store import reading
 from checkrein.journal.tallies import Tally
 from checkrein.kernel.kernel import Kernel
 
-MOST_FAULTS = 100
-MOST_REFUSALS = 1000
+MAX_FAULTS = 100
+MAX_REFUSALS = 1000
 """Faults are counted over this many of the newest."""
 ENOUGH_APPROVALS = 5
 """Fewer than this, all given, do not yet show that people always approve."""
@@ -29,7 +29,7 @@ _Key = tuple[str, str | None, str | None]
 
 @dataclass(kw_only=True)
 class Answers(Printable):
-    """What became of the proposals that went to a person."""
+    """Counts of what became of the proposals that went to a person."""
 
     approved: int = 0
     """As they were."""
@@ -40,6 +40,8 @@ class Answers(Printable):
 
 @dataclass(kw_only=True)
 class RuleRecord(Answers):
+    """How often one rule fired, and what came of it."""
+
     rule: str
     configured: bool
     then: Rung | None = None
@@ -54,6 +56,8 @@ class RuleRecord(Answers):
 
 @dataclass(kw_only=True)
 class Overrides(Answers):
+    """How often the model's recommendation was raised in one flow, and how people then answered."""
+
     flow: str
     recommended: int = 0
     overridden: int = 0
@@ -62,6 +66,8 @@ class Overrides(Answers):
 
 @dataclass(kw_only=True)
 class GateRecord(Printable):
+    """How often one gate ran, and what it found."""
+
     gate: str
     configured: bool
     checked: int = 0
@@ -80,6 +86,8 @@ class GateRecord(Printable):
 
 @dataclass(frozen=True, kw_only=True)
 class Fault(Printable):
+    """A finding that a gate made in more than one run."""
+
     gate: str
     check: str | None
     file: str | None
@@ -90,6 +98,8 @@ class Fault(Printable):
 
 @dataclass(frozen=True, kw_only=True)
 class Report(Printable):
+    """The result of `report`: what the rules and the gates have done."""
+
     rules: list[RuleRecord]
     always_approved: list[str]
     never_fired: list[str]
@@ -172,13 +182,13 @@ def _refusal(kernel: Kernel, run: str, seq: int) -> tuple[str, list[Finding]]:
 def _recurring(kernel: Kernel, tenant: str | None) -> tuple[list[Fault], int]:
     """With the number of refusals whose findings were pruned."""
     seen, messages, pruned = dict[tuple[str, _Key], None](), dict[_Key, str](), 0
-    for run, seq in tallies.refusals(kernel.journal.database, tenant, MOST_REFUSALS):
+    for run, seq in tallies.refusals(kernel.journal.database, tenant, MAX_REFUSALS):
         gate, findings = _refusal(kernel, run, seq)
         pruned += not findings
         faults = {(gate, finding.check, finding.file): finding.message for finding in reversed(findings)}
         seen |= {(run, key): None for key in faults}
         messages |= faults
-    commonest = Counter(key for _, key in seen).most_common(MOST_FAULTS)
+    commonest = Counter(key for _, key in seen).most_common(MAX_FAULTS)
     return [
         Fault(gate=key[0], check=key[1], file=key[2], runs=runs, message=messages[key])
         for key, runs in commonest

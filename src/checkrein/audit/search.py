@@ -19,47 +19,47 @@ from checkrein.journal.store import reading
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.starts import request_key
 
-LONGEST_SEARCH = 256
+MAX_SEARCH_LENGTH = 256
 NEWEST = 5000
 """Text is sought in this many runs. An id, a flow, an actor and a request id are found at any age."""
-LONGEST_TEXT = 8000
-MOST_TENANTS = 1000
+MAX_TEXT_LENGTH = 8000
+MAX_TENANTS = 1000
 _ID = re.compile("([0-9a-v]{6,20})(-[0-9]+)?")
 """The start of a run's id, or the id of one of its approvals."""
 
 
-def find(kernel: Kernel, among: RunFilter, search: str, before: str | None) -> Iterator[str]:
+def find(kernel: Kernel, wanted: RunFilter, search: str, before: str | None) -> Iterator[str]:
     """The ids of the runs that match, newest first."""
-    if len(search) > LONGEST_SEARCH:
-        raise InputError(f"a search is at most {LONGEST_SEARCH} characters, and this one has {len(search):,}")
-    exact: list[dict[str, str]] = [{field: search} for field in ("name", "requester") if not getattr(among, field)]
+    if len(search) > MAX_SEARCH_LENGTH:
+        raise InputError(f"a search is at most {MAX_SEARCH_LENGTH} characters, and this one has {len(search):,}")
+    exact: list[dict[str, str]] = [{field: search} for field in ("name", "requester") if not getattr(wanted, field)]
     if match := _ID.fullmatch(search.lower()):
         exact.append({"prefix": match[1]})
-    database, filters = kernel.journal.database, among._asdict()
+    database, filters = kernel.journal.database, wanted._asdict()
     found = heapq.merge(
         *(queries.run_ids(database, before=before, newest_first=True, **filters | more) for more in exact),
-        sorted((run for run in _requested(kernel, among, search) if before is None or run < before), reverse=True),
-        _mentioning(kernel, among, search.casefold().split(), before),
+        sorted((run for run in _requested(kernel, wanted, search) if before is None or run < before), reverse=True),
+        _mentioning(kernel, wanted, search.casefold().split(), before),
         reverse=True,
     )
     return (run for run, _ in groupby(found))
 
 
-def _requested(kernel: Kernel, among: RunFilter, request_id: str) -> Iterator[str]:
+def _requested(kernel: Kernel, wanted: RunFilter, request_id: str) -> Iterator[str]:
     """Request ids are kept only blinded, each with its flow and its tenant."""
     database = kernel.journal.database
     if names := [name for name, flow in kernel.config.flows.items() if getattr(flow, "id_field", None)]:
-        for tenant in [among.tenant] if among.tenant else [None, *islice(queries.tenants(database), MOST_TENANTS)]:
+        for tenant in [wanted.tenant] if wanted.tenant else [None, *islice(queries.tenants(database), MAX_TENANTS)]:
             for name in names:
                 key = request_key(kernel, name, Actor("search", tenant), request_id)
                 if queries.requests(database, key):
-                    yield from queries.requested(database, among, key)
+                    yield from queries.requested(database, wanted, key)
 
 
-def _mentioning(kernel: Kernel, among: RunFilter, words: list[str], before: str | None) -> Iterator[str]:
+def _mentioning(kernel: Kernel, wanted: RunFilter, words: list[str], before: str | None) -> Iterator[str]:
     """The journal's own content is read, and no copy of it, so what was pruned cannot be found."""
     as_stored = [to_json(word).decode()[1:-1] for word in words]
-    rows = queries.texts(kernel.journal.database, among, before, runs=NEWEST, longest=LONGEST_TEXT)
+    rows = queries.texts(kernel.journal.database, wanted, before, runs=NEWEST, longest=MAX_TEXT_LENGTH)
     for run, name, actor, *contents in rows:
         # Most runs are passed over unparsed.
         raw = f"{to_json([name, actor]).decode()} {contents[0] or ''} {contents[1] or ''}".casefold()
@@ -85,7 +85,7 @@ def summary(kernel: Kernel, run: str) -> str:
         asked = started.goal or (isinstance(args, dict) and args.get("files", args)) or started.input
     # A bare true or false says nothing without its field's name.
     values = (one for one in _values(asked) if one not in ("", "True", "False"))
-    return " · ".join(" ".join(value[:LONGEST_SEARCH].split()) for value in islice(values, 8))
+    return " · ".join(" ".join(value[:MAX_SEARCH_LENGTH].split()) for value in islice(values, 8))
 
 
 def _values(value: Any) -> Iterator[str]:

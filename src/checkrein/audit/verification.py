@@ -27,7 +27,7 @@ from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 
 CHECKPOINT = b"checkrein checkpoint "
-MOST_FINDINGS = 1000
+MAX_FINDINGS = 1000
 _ENVELOPE = {"run": str, "seq": int, "commit": int, "prev": object, "key": object, "signature": object}
 
 Heads = dict[str, list[Any]]
@@ -36,6 +36,8 @@ Heads = dict[str, list[Any]]
 
 @dataclass(kw_only=True)
 class Verification(Printable):
+    """The result of checking records against their signatures."""
+
     ok: bool = True
     runs: int = 0
     records: int = 0
@@ -45,11 +47,13 @@ class Verification(Printable):
 
     def add_finding(self, run: str | None, message: str) -> None:
         self.ok = False
-        if len(self.findings) < MOST_FINDINGS:
+        if len(self.findings) < MAX_FINDINGS:
             self.findings.append({"run": run, "message": message})
 
 
 class _Verifier:
+    """Checks runs one by one against the keys and a checkpoint, and collects the findings."""
+
     def __init__(self, keys: Keys, checkpoint: str | Path | Mapping[str, Any] | None) -> None:
         self.keys, self.report = keys, Verification()
         self.pinned: Heads = {}
@@ -99,9 +103,9 @@ def verify(
         if not rows:
             verifier.pinned.pop(run, None)
             verifier.report.add_finding(run, "the run is listed, and all its records are missing")
-        elif (
-            head := verifier.check(run, chain.receipts(rows), partial(_check_rows, rows, listed))
-        ) and heads is not None:
+            continue
+        head = verifier.check(run, chain.receipts(rows), partial(_check_rows, rows, listed))
+        if head and heads is not None:
             heads[run] = head
     return verifier.finish()
 

@@ -1,10 +1,10 @@
-"""Who is asking, and whether their role is enough."""
+"""Authenticates a request, and checks the caller's role."""
 
+import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from fastapi import Depends, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
@@ -13,11 +13,13 @@ from fastapi.security import HTTPBearer
 from checkrein.core.actors import Actor
 from checkrein.core.errors import ConfigError, NotAllowed
 from checkrein.harness import Harness, project_of
+from checkrein.journal.database import Database
 from checkrein.kernel import tokens
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.starts import top_of
 from checkrein.kernel.tokens import ROLES, Role
 
+T = TypeVar("T")
 Identity = tuple[Actor, str] | None
 Identify = Callable[[Request], Identity | Awaitable[Identity]]
 _VISITOR = "checkrein.visitor"
@@ -26,6 +28,8 @@ _DOCUMENTED = HTTPBearer(auto_error=False, scheme_name="token", description="Fro
 
 @dataclass(frozen=True, slots=True)
 class Visitor:
+    """The authenticated caller of a request, with their role."""
+
     actor: Actor
     """Authenticated, and with the groups that the configuration gives."""
     role: Role
@@ -34,12 +38,11 @@ class Visitor:
         return ROLES.index(self.role) >= ROLES.index(role)
 
 
-@cache
-def needs(role: Role) -> Callable[..., Awaitable[Visitor]]:
+def _with_role(role: Role) -> Callable[..., Awaitable[Visitor]]:
     """A dependency that gives the Visitor, and leaves it in `request.state.visitor` for error pages."""
 
     async def admit(request: Request, _: Annotated[object, Depends(_DOCUMENTED)]) -> Visitor:
-        request.state.visitor = visitor = await known(request)
+        request.state.visitor = visitor = await authenticate(request)
         if not visitor.may(role):
             raise HTTPException(403, f"This needs the role {role}, and {visitor.actor.id} has {visitor.role}.")
         return visitor
@@ -47,7 +50,13 @@ def needs(role: Role) -> Callable[..., Awaitable[Visitor]]:
     return admit
 
 
-async def known(request: Request) -> Visitor:
+Viewer = Annotated[Visitor, Depends(_with_role("viewer"))]
+Requester = Annotated[Visitor, Depends(_with_role("requester"))]
+Approver = Annotated[Visitor, Depends(_with_role("approver"))]
+Admin = Annotated[Visitor, Depends(_with_role("admin"))]
+
+
+async def authenticate(request: Request) -> Visitor:
     """Found once for each request. `request.state` is shared with the host, so nothing in it is believed."""
     visitor: Visitor | None = request.scope.get(_VISITOR) or await visitor_of(request)
     if visitor is None:
@@ -61,12 +70,12 @@ async def visitor_of(request: Request) -> Visitor | None:
     """A token that is sent decides alone: a revoked one never falls back on a cookie."""
     kernel = kernel_of(request)
     if secret := bearer(request.headers.get("authorization", "")):
-        token = tokens.holder(kernel, secret)
+        token = await asyncio.to_thread(tokens.holder, kernel, secret)
     elif (identify := request.app.state.identify) is not None:
         return await _from_host(request, identify)
     else:
-        session = request.cookies.get(cookie_name(request))
-        token = tokens.signed_in(kernel, session) if session else None
+        session = request.cookies.get(await cookie_name(request))
+        token = await asyncio.to_thread(tokens.signed_in, kernel, session) if session else None
     if token is None:
         return None
     return Visitor(kernel.identify(Actor(token.name, token.tenant, authenticated=True)), token.role)
@@ -93,7 +102,7 @@ async def require_own(harness: Harness, visitor: Visitor, run: str) -> None:
 
 async def require_sender(harness: Harness, visitor: Visitor, run: str) -> None:
     """Besides those, the flow's `senders` may send it events. A child goes by the flow at the top."""
-    top = top_of(project_of(harness).kernel, run, visitor.actor).state
+    top = (await asyncio.to_thread(top_of, project_of(harness).kernel, run, visitor.actor)).state
     flow = harness.config.flows.get(top.name)
     if not set(getattr(flow, "senders", ())) & set(visitor.actor.groups):
         await require_own(harness, visitor, run)
@@ -109,9 +118,15 @@ def kernel_of(request: Request) -> Kernel:
     return project_of(request.app.state.harness).kernel
 
 
-def cookie_name(request: Request) -> str:
+async def read_database(request: Request, query: Callable[[Database], T]) -> T:
+    """Runs a blocking query in a thread. The journal is opened there too, if this is its first use."""
+    return await asyncio.to_thread(lambda: query(kernel_of(request).journal.database))
+
+
+async def cookie_name(request: Request) -> str:
     """Cookies ignore ports, so two projects on one machine need different names."""
-    return f"checkrein_{kernel_of(request).journal.blind('cookie')[:8]}"
+    digest = await asyncio.to_thread(lambda: kernel_of(request).journal.blind("cookie"))
+    return f"checkrein_{digest[:8]}"
 
 
 def root_of(request: Request) -> str:

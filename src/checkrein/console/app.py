@@ -1,4 +1,4 @@
-"""The application: its routes, its walls and its worker."""
+"""Builds the FastAPI application: its routes, its middleware and its worker."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -15,18 +15,20 @@ from starlette.exceptions import HTTPException
 
 from checkrein.console import api, pages, sign_in
 from checkrein.console.access import Identify
-from checkrein.console.errors import LOG, explain
+from checkrein.console.errors import LOG, error_response
 from checkrein.console.middleware import SecurityMiddleware, host_names
 from checkrein.harness import Harness, project_of
 
 
 class _Console(FastAPI):
+    """The FastAPI application, with a corrected OpenAPI document."""
+
     def openapi(self) -> dict[str, Any]:
         return api.describe(self)
 
 
 class Worker:
-    """A mounted application is sent no lifespan, so any request also starts the worker."""
+    """The task that advances runs. A mounted application is sent no lifespan, so any request also starts it."""
 
     def __init__(self, harness: Harness, deps: Any) -> None:
         self._harness, self._deps = harness, deps
@@ -66,7 +68,7 @@ def build(harness: Harness, identify: Identify | None, deps: Any, hosts: Sequenc
         telemetry={"tracing": False, "logs": False, "auto_configure": False},
         lifespan=worker.lifespan,
         dependencies=[Depends(worker.start)],
-        exception_handlers={HTTPException: explain, RequestValidationError: explain},
+        exception_handlers={HTTPException: error_response, RequestValidationError: error_response},
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.harness, app.state.deps, app.state.identify = harness, deps, identify

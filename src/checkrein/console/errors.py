@@ -1,4 +1,4 @@
-"""An error as an answer: JSON on the API's routes, and a page elsewhere."""
+"""Turns an error into a response: JSON on the API's routes, and a page elsewhere."""
 
 import logging
 import re
@@ -22,24 +22,26 @@ LOG = logging.getLogger("checkrein")
 NEXT = "checkrein_next"
 """The cookie that holds the page which was asked for before signing in."""
 _FOR_PROGRAMS = re.compile(r"/(v1(/.*)?|health|openapi\.json)", re.DOTALL)
-_MOST_PROBLEMS = 50
+_MAX_PROBLEMS = 50
 
 
 class FieldProblem(BaseModel):
+    """What is wrong with one field of a request."""
+
     field: str
     message: str
 
 
 class Failure(BaseModel):
-    """A run that was rejected or waits is not a failure: see its `status`."""
+    """The body of an error response. A run that was rejected or waits is not a failure: see its `status`."""
 
     error: str
     problems: list[FieldProblem]
 
 
-async def explain(request: Request, error: Exception) -> Response:
+async def error_response(request: Request, error: Exception) -> Response:
     scrub = kernel_of(request).secrets.scrub
-    status, message, problems = _read(error)
+    status, message, problems = _classify(error)
     if status >= 500:
         said = str(error) if isinstance(error, CheckreinError) else "".join(traceback.format_exception(error))
         LOG.error("a request failed: %s", scrub(said))
@@ -59,18 +61,17 @@ async def explain(request: Request, error: Exception) -> Response:
     return response
 
 
-def _read(error: Exception) -> tuple[int, str, Sequence[tuple[str, str]]]:
+def _classify(error: Exception) -> tuple[int, str, Sequence[tuple[str, str]]]:
     match error:
         case HTTPException(status_code=413):
             return 413, f"The request is larger than the limit of {MAX_BYTES // 2**20} MB.", ()
         case HTTPException():
             return error.status_code, str(error.detail), ()
         case RequestValidationError():
-            problems = [(format_path(e["loc"][1:] or e["loc"]), e["msg"]) for e in error.errors()[:_MOST_PROBLEMS]]
+            problems = [(format_path(e["loc"][1:] or e["loc"]), e["msg"]) for e in error.errors()[:_MAX_PROBLEMS]]
             return 422, "; ".join(f"{at}: {what}" for at, what in problems), problems
         case InputError():
             problems = [(format_path(problem["path"]), problem["message"]) for problem in error.problems]
-            # Every message about an unknown run, approval, flow or token begins so.
             return 404 if isinstance(error, NotFound) else 422, str(error), problems
         case NotAllowed():
             return 403, str(error), ()

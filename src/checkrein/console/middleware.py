@@ -1,4 +1,4 @@
-"""What every request passes before it reaches a route, and what every response carries."""
+"""Checks each request's host, origin and size, and adds security headers to each response."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,7 +10,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from checkrein.console.access import bearer
-from checkrein.console.errors import explain
+from checkrein.console.errors import error_response
 from checkrein.core.errors import ConfigError
 from checkrein.core.values import MAX_BYTES
 
@@ -46,6 +46,8 @@ def _name(authority: str) -> str | None:
 
 
 class SecurityMiddleware:
+    """ASGI middleware that refuses foreign hosts, cross-site writes and large bodies, and sets `HEADERS`."""
+
     def __init__(self, app: ASGIApp, hosts: frozenset[str]) -> None:
         self._app, self._hosts = RequestBodyLimitMiddleware(app, MAX_BYTES), hosts
 
@@ -69,7 +71,7 @@ class SecurityMiddleware:
             await self._app(scope, receive, marked)
         except Exception as error:
             # Not raised again, since the server would log it without the scrub.
-            response = await explain(Request(scope), error)
+            response = await error_response(Request(scope), error)
             if not begun:
                 await response(scope, receive, marked)
         return None

@@ -1,4 +1,4 @@
-"""The console as a server of its own."""
+"""Serves the console with uvicorn."""
 
 import socket
 
@@ -22,6 +22,8 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 class ConsoleServer(uvicorn.Server):
+    """A uvicorn server that keeps no access log, and ends event streams when it shuts down."""
+
     def __init__(self, app: FastAPI) -> None:
         # An access log would hold the codes of sign-in links.
         super().__init__(

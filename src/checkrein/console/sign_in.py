@@ -1,5 +1,6 @@
-"""Turning a token or a one-use link into a session, and ending it."""
+"""Signs a browser in with a token or a one-use link, and signs it out."""
 
+import asyncio
 from datetime import timedelta
 from typing import Annotated
 from urllib.parse import unquote
@@ -24,24 +25,24 @@ async def form(request: Request, code: str | None = None) -> Response:
         return pages.sign_in_page(request, None)
     problem = "That link has been used or has expired. checkrein token link NAME prints another."
     # A token in an address would stay in the browser's history and in a proxy's log.
-    return _attempt(request, "" if code.strip().startswith(tokens.PREFIX) else code, problem)
+    return await _attempt(request, "" if code.strip().startswith(tokens.PREFIX) else code, problem)
 
 
 @router.post("/sign-in")
 async def sign_in(request: Request, token: Annotated[str, Form()] = "") -> Response:
-    return _attempt(request, token, "That token is not known, or has been revoked.")
+    return await _attempt(request, token, "That token is not known, or has been revoked.")
 
 
 @router.post("/sign-out")
 async def sign_out(request: Request) -> Response:
-    if session := request.cookies.get(cookie_name(request)):
-        tokens.sign_out(kernel_of(request), session)
+    if session := request.cookies.get(await cookie_name(request)):
+        await asyncio.to_thread(tokens.sign_out, kernel_of(request), session)
     response = RedirectResponse(f"{root_of(request)}/sign-in", 303)
-    response.delete_cookie(cookie_name(request), f"{root_of(request)}/")
+    response.delete_cookie(await cookie_name(request), f"{root_of(request)}/")
     return response
 
 
-def _attempt(request: Request, secret: str, problem: str) -> Response:
+async def _attempt(request: Request, secret: str, problem: str) -> Response:
     kernel, address = kernel_of(request), request.client.host if request.client else ""
     failures: list[tuple[str, str]] = request.app.state.failed_sign_ins
     since = kernel.clock.stamp(-WITHIN)
@@ -50,15 +51,18 @@ def _attempt(request: Request, secret: str, problem: str) -> Response:
         refusal = _refuse(request, 429, "Too many attempts. Wait a minute, then try again.")
         refusal.headers["Retry-After"] = str(WITHIN.seconds)
         return refusal
-    if (session := tokens.sign_in(kernel, secret.strip())) is None:
-        failures.append((address, kernel.clock.stamp()))
+    # It counts as a failure from the start, so that attempts made side by side cannot pass the limit.
+    failures.append(attempt := (address, kernel.clock.stamp()))
+    if (session := await asyncio.to_thread(tokens.sign_in, kernel, secret.strip())) is None:
         return _refuse(request, 401, problem)
+    if attempt in failures:
+        failures.remove(attempt)
     root = f"{root_of(request)}/"
     # With no slash of either kind at its start, it cannot name another site.
     response = RedirectResponse(root + unquote(request.cookies.get(NEXT, "")).lstrip("/\\"), 303)
     response.delete_cookie(NEXT, root)
     response.set_cookie(
-        cookie_name(request),
+        await cookie_name(request),
         session,
         int(tokens.LIFETIMES["session"].total_seconds()),
         path=root,

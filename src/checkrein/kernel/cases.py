@@ -94,10 +94,19 @@ def explain(case: Case, ruling: Ruling, *, quoting: bool = True) -> str:
     reasons = [
         f'The rule "{fired.id}" could not be evaluated, so it counts as fired{f": {fired.error}" * quoting}.'
         if fired.error
-        else fired.reason or f'The rule "{fired.id}" fired.'
+        else rule_reason(fired.id, fired.reason)
         for fired in ruling.fired
         if fired.rung == ruling.rung
     ]
     if case.why and case.at_least == ruling.rung and (not reasons or ruling.rung != "reject"):
         reasons.append(case.why)
-    return " ".join(reasons) or f"{case.tool} starts at {ruling.start}."
+    return " ".join(reasons) or default_reason(case.tool, ruling.start)
+
+
+def rule_reason(rule: str, reason: str) -> str:
+    return reason or f'The rule "{rule}" fired.'
+
+
+def default_reason(tool: str, start: Rung) -> str:
+    """For a ruling that neither a rule nor the model raised."""
+    return f"{tool} starts at {start}."

@@ -1,4 +1,4 @@
-"""Starting runs, answering approvals, and going on with or taking back a run."""
+"""The routes that start, resume, cancel and undo runs, and that answer approvals."""
 
 from typing import Annotated, Any
 
@@ -6,8 +6,8 @@ from fastapi import Body as Payload
 from fastapi import Header, Response
 from pydantic import Field
 
-from checkrein.console.access import require_own, require_sender
-from checkrein.console.api.routing import AnyResult, Approver, Body, Deps, Requester, Served, reply, routes
+from checkrein.console.access import Approver, Requester, require_own, require_sender
+from checkrein.console.api.routing import AnyResult, AppHarness, Body, Deps, reply, routes
 from checkrein.core.findings import CheckReport
 from checkrein.core.results import AgentResult, Decision, Suggestion, TeamResult
 from checkrein.kernel.starts import LONGEST_KEY
@@ -29,22 +29,30 @@ Edit = Annotated[Any, Field(description="The whole new answer or arguments.")]
 
 
 class DecideRequest(Body):
+    """A request to rule on."""
+
     request: Any
     again: Again = False
     wait: Wait = True
 
 
 class SuggestRequest(Body):
+    """The input for a suggestion."""
+
     input: Any
 
 
 class AcceptRequest(Body):
+    """A grant to use, with any edit."""
+
     grant: str
     edit: Edit = None
     subject: str | int | None = Field(None, description="A grant for any other subject is refused.")
 
 
 class RunRequest(Body):
+    """A goal for an agent, or a demand for a team."""
+
     goal: str
     input: Any = Field(None, description="Facts that rules can trust.")
     again: Again = False
@@ -52,24 +60,34 @@ class RunRequest(Body):
 
 
 class CheckRequest(Body):
+    """The gates to run, and how."""
+
     gates: list[str] = Field([], description="By default, all.")
     again: bool = Field(False, description="Use no earlier result.")
     keep_going: bool = False
 
 
 class ResumeRequest(Body):
+    """How to resume a run."""
+
     message: str | None = Field(None, description="For an agent's run that has finished.")
 
 
 class ReasonRequest(Body):
+    """A reason to put on record."""
+
     reason: str = ""
 
 
 class RejectRequest(ReasonRequest):
+    """A person's rejection."""
+
     resume: bool = Field(False, description="Go on with the run before answering. Otherwise the worker does.")
 
 
 class ApproveRequest(RejectRequest):
+    """A person's approval, with any edit."""
+
     edit: Edit = None
     happened: bool = Field(False, description="An effect of unknown outcome did take place.")
     version: int | None = Field(None, description="As it was seen. If it has been edited since, this is refused.")
@@ -86,7 +104,7 @@ _CHECK, _RESUME, _REASON, _REJECT, _APPROVE = (
 
 @router.post("/decide/{name}", response_model=Decision)
 async def decide(
-    name: str, body: DecideRequest, who: Requester, harness: Served, deps: Deps, key: Key = None
+    name: str, body: DecideRequest, who: Requester, harness: AppHarness, deps: Deps, key: Key = None
 ) -> Response:
     """Rule on a request."""
     return reply(await harness.decide(name, **dict(body), actor=who.actor, deps=deps, key=key))
@@ -94,54 +112,60 @@ async def decide(
 
 @router.post("/suggest/{name}", response_model=Suggestion)
 async def suggest(
-    name: str, body: SuggestRequest, who: Requester, harness: Served, deps: Deps, key: Key = None
+    name: str, body: SuggestRequest, who: Requester, harness: AppHarness, deps: Deps, key: Key = None
 ) -> Response:
     """Ask a capability for a suggestion. It comes with the grant that `accept` needs."""
     return reply(await harness.suggest(name, body.input, actor=who.actor, deps=deps, key=key))
 
 
 @router.post("/accept/{name}", response_model=Suggestion)
-async def accept(name: str, body: AcceptRequest, who: Requester, harness: Served, deps: Deps) -> Response:
+async def accept(name: str, body: AcceptRequest, who: Requester, harness: AppHarness, deps: Deps) -> Response:
     """Use a grant. A refusal is a result whose `cause` says why."""
     return reply(await harness.accept(**dict(body), name=name, actor=who.actor, deps=deps))
 
 
 @router.post("/run/{name}", response_model=TeamResult | AgentResult)
-async def run(name: str, body: RunRequest, who: Requester, harness: Served, deps: Deps, key: Key = None) -> Response:
+async def run(
+    name: str, body: RunRequest, who: Requester, harness: AppHarness, deps: Deps, key: Key = None
+) -> Response:
     """Give an agent a goal, or a team a demand."""
     return reply(await harness.run(name, **dict(body), actor=who.actor, deps=deps, key=key))
 
 
 @router.post("/check", response_model=CheckReport)
-async def check(who: Requester, harness: Served, deps: Deps, body: CheckRequest = _CHECK, key: Key = None) -> Response:
+async def check(
+    who: Requester, harness: AppHarness, deps: Deps, body: CheckRequest = _CHECK, key: Key = None
+) -> Response:
     """Run gates, and those that they need."""
     options = body.model_dump(exclude={"gates"})
     return reply(await harness.check(*body.gates, **options, actor=who.actor, deps=deps, key=key))
 
 
 @router.post("/runs/{run}/resume", response_model=AnyResult)
-async def resume(run: str, who: Requester, harness: Served, deps: Deps, body: ResumeRequest = _RESUME) -> Response:
+async def resume(run: str, who: Requester, harness: AppHarness, deps: Deps, body: ResumeRequest = _RESUME) -> Response:
     """Go on with a run that was interrupted, or stopped by the switch or a limit."""
     await require_own(harness, who, run)
     return reply(await harness.resume(run, message=body.message, actor=who.actor, deps=deps))
 
 
 @router.post("/runs/{run}/signal/{event}", response_model=AnyResult)
-async def signal(run: str, event: str, who: Requester, harness: Served, data: Data = None, key: Key = None) -> Response:
+async def signal(
+    run: str, event: str, who: Requester, harness: AppHarness, data: Data = None, key: Key = None
+) -> Response:
     """Send an outside event to a run. The body is its data, and the worker goes on with the run."""
     await require_sender(harness, who, run)
     return reply(await harness.signal(run, event, data=data, key=key, actor=who.actor))
 
 
 @router.post("/runs/{run}/cancel", response_model=AnyResult)
-async def cancel(run: str, who: Requester, harness: Served, deps: Deps, body: ReasonRequest = _REASON) -> Response:
+async def cancel(run: str, who: Requester, harness: AppHarness, deps: Deps, body: ReasonRequest = _REASON) -> Response:
     """End an unfinished run and close its approvals, or drop a suggestion."""
     await require_own(harness, who, run)
     return reply(await harness.cancel(run, reason=body.reason, actor=who.actor, deps=deps))
 
 
 @router.post("/runs/{run}/undo", response_model=AnyResult)
-async def undo(run: str, who: Requester, harness: Served, deps: Deps) -> Response:
+async def undo(run: str, who: Requester, harness: AppHarness, deps: Deps) -> Response:
     """Reverse a run's effects."""
     await require_own(harness, who, run)
     return reply(await harness.undo(run, actor=who.actor, deps=deps))
@@ -149,13 +173,15 @@ async def undo(run: str, who: Requester, harness: Served, deps: Deps) -> Respons
 
 @router.post("/approvals/{approval}/approve", response_model=AnyResult)
 async def approve(
-    approval: str, who: Approver, harness: Served, deps: Deps, body: ApproveRequest = _APPROVE
+    approval: str, who: Approver, harness: AppHarness, deps: Deps, body: ApproveRequest = _APPROVE
 ) -> Response:
-    """Record a yes, in the caller's name."""
+    """Approve a pending approval, in the caller's name."""
     return reply(await harness.approve(approval, **dict(body), actor=who.actor, deps=deps))
 
 
 @router.post("/approvals/{approval}/reject", response_model=AnyResult)
-async def reject(approval: str, who: Approver, harness: Served, deps: Deps, body: RejectRequest = _REJECT) -> Response:
-    """Record a no, in the caller's name."""
+async def reject(
+    approval: str, who: Approver, harness: AppHarness, deps: Deps, body: RejectRequest = _REJECT
+) -> Response:
+    """Reject a pending approval, in the caller's name."""
     return reply(await harness.reject(approval, **dict(body), actor=who.actor, deps=deps))

@@ -1,4 +1,4 @@
-"""The journal as it grows, as server-sent events with no content."""
+"""Streams new journal entries as server-sent events with no content."""
 
 import asyncio
 import json
@@ -10,15 +10,15 @@ from typing import Annotated
 from fastapi import Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from checkrein.console.access import Visitor, kernel_of, visitor_of
-from checkrein.console.api.routing import Viewer, routes
+from checkrein.console.access import Viewer, Visitor, kernel_of, read_database, visitor_of
+from checkrein.console.api.routing import routes
 from checkrein.journal import feed
 
-LOOKS_EVERY, SPEAKS_EVERY = 0.2, 15
+POLL_EVERY, HEARTBEAT_EVERY = 0.2, 15
 """In seconds. A proxy closes a connection that stays silent."""
 MOUNTED_FOR = 20
 """Seconds after which a stream ends in a host's server, whose shutdown would otherwise wait for it for ever."""
-_TOLD = ("status", "approval")
+_SENT_FACTS = ("status", "approval")
 
 router = routes("reading")
 
@@ -31,26 +31,26 @@ async def events(
     last: Annotated[int | None, Header(alias="Last-Event-ID", ge=0, description="It overrides `after`.")] = None,
 ) -> Response:
     """Each event's `run`, `name`, `seq`, `at` and `kind`, and its `status` or `approval` where it has one."""
-    end = feed.end(kernel_of(request).journal.database)
+    end = await read_database(request, feed.end)
     place = next(place for place in (last, after, end) if place is not None)
     stream = _follow(request, who, min(place, end))
     return StreamingResponse(stream, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
 
 async def _follow(request: Request, who: Visitor, place: int) -> AsyncIterator[str]:
-    database, spoke = kernel_of(request).journal.database, time.monotonic()
-    ends = math.inf if request.app.state.own_server else spoke + MOUNTED_FOR
+    database, last_sent = kernel_of(request).journal.database, time.monotonic()
+    ends = math.inf if request.app.state.own_server else last_sent + MOUNTED_FOR
     # With an id from the start, a client that is cut off before any event misses none.
     yield f"retry: 1000\nid: {place}\n\n"
     while not request.app.state.closing:
-        entries, reached = feed.since(database, place, who.actor.tenant)
-        if entries or time.monotonic() - spoke > SPEAKS_EVERY:
+        entries, reached = await asyncio.to_thread(feed.since, database, place, who.actor.tenant)
+        if entries or time.monotonic() - last_sent > HEARTBEAT_EVERY:
             # Asked after the read, so that nothing committed after a revocation is sent.
             if await visitor_of(request) != who:
                 return
             yield "".join(map(_frame, entries)) or ":\n\n"
-            spoke = time.monotonic()
-        await asyncio.sleep(0 if reached - place == feed.AT_ONCE else LOOKS_EVERY)
+            last_sent = time.monotonic()
+        await asyncio.sleep(0 if reached - place == feed.AT_ONCE else POLL_EVERY)
         place = reached
         if time.monotonic() > ends:
             break
@@ -60,4 +60,4 @@ async def _follow(request: Request, who: Visitor, place: int) -> AsyncIterator[s
 def _frame(entry: feed.FeedEntry) -> str:
     facts = json.loads(entry.facts)
     data = {"run": entry.run, "name": entry.name, "seq": entry.seq, "at": entry.at, "kind": entry.kind}
-    return f"id: {entry.place}\ndata: {json.dumps(data | {key: facts[key] for key in _TOLD if key in facts})}\n\n"
+    return f"id: {entry.place}\ndata: {json.dumps(data | {key: facts[key] for key in _SENT_FACTS if key in facts})}\n\n"

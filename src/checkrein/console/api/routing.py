@@ -1,4 +1,4 @@
-"""What the routes share: who may call them, how a body is read, and how a result is written."""
+"""What the routes share: how a body is read, and how a result is written."""
 
 import json
 from collections.abc import Callable, Coroutine, Sequence
@@ -9,14 +9,14 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, Field
 
-from checkrein.console.access import Visitor, known, needs
+from checkrein.console.access import authenticate
 from checkrein.core.errors import InputError
 from checkrein.core.results import AgentResult, Decision, Result, Suggestion, TeamResult
 from checkrein.core.values import loads
 from checkrein.harness import Harness
 
 T = TypeVar("T")
-PAGE, LONGEST_PAGE = 50, 500
+PAGE, MAX_PAGE = 50, 500
 
 
 async def _harness(request: Request) -> Any:
@@ -27,23 +27,21 @@ async def _deps(request: Request) -> Any:
     return request.app.state.deps
 
 
-Served = Annotated[Harness, Depends(_harness)]
+AppHarness = Annotated[Harness, Depends(_harness)]
 Deps = Annotated[Any, Depends(_deps)]
-Viewer = Annotated[Visitor, Depends(needs("viewer"))]
-Requester = Annotated[Visitor, Depends(needs("requester"))]
-Approver = Annotated[Visitor, Depends(needs("approver"))]
-Admin = Annotated[Visitor, Depends(needs("admin"))]
-Limit = Annotated[int, Query(ge=1, le=LONGEST_PAGE)]
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 After = Annotated[str | None, Query(pattern="^[0-9a-v-]{1,40}$", description="The `next` of the page before.")]
 AnyResult = Decision | Suggestion | TeamResult | AgentResult | Result
 
 
 class Body(BaseModel):
+    """The base of request bodies, which refuse unknown fields and values of the wrong type."""
+
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
 
 class ResultPage(BaseModel, Generic[T]):
-    """Subclasses give it a name in the OpenAPI document."""
+    """One page of a list. Subclasses give it a name in the OpenAPI document."""
 
     items: list[T]
     next: str | None = Field(description="Pass it as `after` for the next page. Null on the last.")
@@ -62,6 +60,8 @@ def page(found: Sequence[T], limit: int, place: Callable[[T], str], damaged: lis
 
 
 class _StrictRequest(Request):
+    """A request whose JSON is read as strictly as any other input."""
+
     problem: str | None = None
 
     async def json(self) -> Any:
@@ -75,13 +75,15 @@ class _StrictRequest(Request):
 
 
 class _Route(APIRoute):
+    """A route that authenticates the caller before it parses the body."""
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
 
         async def strictly(request: Request) -> Response:
             # FastAPI parses a body before it asks who sent it.
             if self.body_field is not None:
-                await known(request)
+                await authenticate(request)
             strict = _StrictRequest(request.scope, request.receive)
             try:
                 return await handle(strict)

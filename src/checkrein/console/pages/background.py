@@ -11,7 +11,7 @@ from fastapi import Request
 from checkrein.console.access import kernel_of
 
 LOG = logging.getLogger("checkrein")
-PATIENCE = 3.0
+WAIT_SECONDS = 3.0
 """Seconds for which the form waits, so that quick work shows its result at once."""
 _UNDER_WAY: set[asyncio.Task[None]] = set()
 """The event loop holds a task only weakly."""
@@ -32,7 +32,7 @@ async def begin(request: Request, work: Coroutine[Any, Any, object]) -> None:
     _UNDER_WAY.add(task := asyncio.create_task(finish(), context=Context()))
     task.add_done_callback(_UNDER_WAY.discard)
     try:
-        await asyncio.wait([task], timeout=PATIENCE)
+        await asyncio.wait([task], timeout=WAIT_SECONDS)
     finally:
         waiting = False
     if task.done():

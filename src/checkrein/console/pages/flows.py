@@ -1,12 +1,13 @@
-"""Each flow's manifest, and the switches."""
+"""The pages that show each flow's manifest, and the form that switches things off and on."""
 
+import asyncio
 from typing import Annotated, Literal
 from urllib.parse import quote
 
-from fastapi import APIRouter, Depends, Form, Request, Response
+from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
-from checkrein.console.access import Visitor, kernel_of, needs
+from checkrein.console.access import Admin, Viewer, Visitor, kernel_of, read_database
 from checkrein.console.pages.rendering import link, render
 from checkrein.flows.guard.flow import GUARD, OURS
 from checkrein.harness import Harness, project_of
@@ -15,9 +16,6 @@ from checkrein.journal.tables import ALL
 from checkrein.kernel.switch import reason_for, why_off
 from checkrein.manifest.text import manifest_sections
 
-Viewer = Annotated[Visitor, Depends(needs("viewer"))]
-Admin = Annotated[Visitor, Depends(needs("admin"))]
-
 router = APIRouter()
 
 
@@ -25,7 +23,7 @@ router = APIRouter()
 async def flows_page(request: Request, visitor: Viewer) -> Response:
     harness: Harness = request.app.state.harness
     kernel, manifests = kernel_of(request), await harness.manifests()
-    switches = queries.switches(kernel.journal.database)
+    switches = await read_database(request, queries.switches)
     members = project_of(harness).members
     guarded = _guarded(harness, switches)
     listed = {ALL, *harness.config.flows, *kernel.models, *members, *guarded}
@@ -35,7 +33,7 @@ async def flows_page(request: Request, visitor: Viewer) -> Response:
         "flows.html",
         flows=[(one, why_off(kernel, switches, one["name"])) for one in manifests],
         switches=switches,
-        reasons=_reasons(request, visitor, switches),
+        reasons=await asyncio.to_thread(_reasons, request, visitor, switches),
         everything=ALL,
         groups={
             "Models": list(kernel.models),
@@ -53,7 +51,7 @@ async def flow_page(request: Request, visitor: Viewer, name: str) -> Response:
         # It calls no model, and so has no manifest.
         return RedirectResponse(f"{link(request, 'flows')}#switch-{GUARD}", 303)
     kernel, manifest = kernel_of(request), await request.app.state.harness.manifest(name)
-    switches = queries.switches(kernel.journal.database)
+    switches = await read_database(request, queries.switches)
     return render(
         request,
         visitor,
@@ -61,7 +59,7 @@ async def flow_page(request: Request, visitor: Viewer, name: str) -> Response:
         flow=manifest,
         sections=manifest_sections(manifest),
         switches=switches,
-        reasons=_reasons(request, visitor, switches),
+        reasons=await asyncio.to_thread(_reasons, request, visitor, switches),
         stop=why_off(kernel, switches, name),
     )
 

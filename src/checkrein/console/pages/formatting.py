@@ -1,4 +1,4 @@
-"""How values read on a page."""
+"""The template filters that format text, money and times for a page."""
 
 import json
 import re
@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup, escape
 
 from checkrein.core.results import ApprovalDetail
+from checkrein.kernel.cases import default_reason, rule_reason
 
 # A joiner between two letters of another script, or inside an emoji, is spelling and hides nothing.
 UNSEEN = re.compile(
@@ -93,13 +94,14 @@ def ambiguous(text: str) -> bool:
 
 def other_grounds(item: ApprovalDetail) -> str:
     """What an approval's reason says beyond the rules and the model, which are shown by themselves."""
-    told = [rule["reason"] or f'The rule "{rule["id"]}" fired.' for rule in item.fired]
-    told += [f"The model: {item.answer.get('reason') or item.recommended}"] if item.answer else []
+    shown = [rule_reason(rule["id"], rule["reason"]) for rule in item.fired]
+    shown += [f"The model: {item.answer.get('reason') or item.recommended}"] if item.answer else []
     rest = item.reason
-    for sentence in told:
+    for sentence in shown:
         rest = rest.replace(sentence, "", 1)
-    plain = f"Every call of {item.tool} needs a person." if item.tool != item.name else "Every request needs a person."
-    return rest.strip().replace(f"{item.tool} starts at human_review.", plain.replace("Every", "By default, every"))
+    if rest.strip() == default_reason(item.tool, "human_review"):
+        return f"By default, every {'request' if item.tool == item.name else f'call of {item.tool}'} needs a person."
+    return rest.strip()
 
 
 def plural(count: int, noun: str) -> str:

@@ -15,7 +15,7 @@ from checkrein.core.schemas import Schema, resolve
 from checkrein.core.values import dumps, format_path, loads
 
 ABSENT: Any = object()
-DEEPEST, LONGEST_LIST = 8, 200
+MAX_DEPTH, MAX_ITEMS = 8, 200
 """Past these, a part is edited as JSON."""
 Kind = Literal["text", "number", "choice", "object", "list", "json"]
 _KINDS: dict[str, tuple[Kind, type | tuple[type, ...]]] = {
@@ -32,6 +32,8 @@ _LINE_END = re.compile(r"\r\n?")
 
 @dataclass
 class Field:
+    """One input of a form, or a group of inputs for an object or a list."""
+
     name: str
     """By position, since a key may hold any character."""
     label: str
@@ -100,6 +102,8 @@ class Field:
 
 
 class Form:
+    """The fields for editing one value, made from its JSON Schema."""
+
     def __init__(self, schema: Schema, value: Any, fixed: Sequence[str] = ()) -> None:
         self._schema, self.value = schema, value
         self.root = self._field("f", "Value", schema, value, required=True)
@@ -187,7 +191,7 @@ class Form:
 
     def _flat(self, given: object, hops: int = 0) -> tuple[Schema, bool]:
         """The schema through its references and its "or null", and whether null fits. Other unions have no type."""
-        if not isinstance(given, dict) or hops > DEEPEST:
+        if not isinstance(given, dict) or hops > MAX_DEPTH:
             return {}, False
         schema, nullable = dict(given), False
         inner = [resolve(schema.pop("$ref"), self._schema)] if "$ref" in schema else []
@@ -211,22 +215,22 @@ class Form:
         schema, _ = self._flat(given)
         if schema.get("default") is not None or "const" in schema:
             return schema.get("const", schema.get("default"))
-        if schema.get("type") == "object" and depth < DEEPEST:
+        if schema.get("type") == "object" and depth < MAX_DEPTH:
             inner = schema.get("properties", {})
             return {
                 key: None if self._flat(inner.get(key))[1] else self._blank(inner.get(key), depth + 1)
                 for key in schema.get("required", ())
             }
         if schema.get("type") == "array":
-            return [self._blank(schema.get("items"), depth + 1)] if schema.get("minItems") and depth < DEEPEST else []
+            return [self._blank(schema.get("items"), depth + 1)] if schema.get("minItems") and depth < MAX_DEPTH else []
         return "" if schema.get("type") == "string" and "enum" not in schema else None
 
 
 def _has_a_form(name: str, kind: Kind, schema: Schema, value: Any) -> bool:
     if kind == "list":
         plain = isinstance(schema.get("items"), dict) and "prefixItems" not in schema
-        return plain and len(value if isinstance(value, list) else ()) <= LONGEST_LIST and name.count("-") < DEEPEST
-    return kind != "object" or (bool(schema.get("properties")) and name.count("-") < DEEPEST)
+        return plain and len(value if isinstance(value, list) else ()) <= MAX_ITEMS and name.count("-") < MAX_DEPTH
+    return kind != "object" or (bool(schema.get("properties")) and name.count("-") < MAX_DEPTH)
 
 
 def _options(schema: Schema) -> dict[str, Any]:

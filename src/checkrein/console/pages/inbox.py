@@ -1,31 +1,30 @@
-"""What waits for a person, and their answers."""
+"""The inbox: pages that show open approvals, and the forms that answer them."""
 
 import asyncio
 import json
 from base64 import b64decode
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import parse_qsl
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 
-from checkrein.audit.approvals import screenshots
-from checkrein.audit.records import passing_over
-from checkrein.console.access import Visitor, kernel_of, needs
+from checkrein.audit.approvals import Screenshot, screenshots
+from checkrein.audit.records import skip_if_damaged
+from checkrein.console.access import Approver, Viewer, Visitor, kernel_of, read_database
 from checkrein.console.pages.forms import Form
 from checkrein.console.pages.rendering import redirect, render
 from checkrein.core.errors import InputError, NotAllowed
 from checkrein.core.events import Event
 from checkrein.core.results import ApprovalDetail
+from checkrein.core.state import ApprovalState
 from checkrein.core.values import loads
 from checkrein.harness import Harness
 from checkrein.journal import queries
 from checkrein.kernel import approvals
 
-PAGE, MOST_FIELDS = 20, 50_000
-Viewer = Annotated[Visitor, Depends(needs("viewer"))]
-Approver = Annotated[Visitor, Depends(needs("approver"))]
+PAGE, MAX_FIELDS = 20, 50_000
 
 router = APIRouter()
 
@@ -40,7 +39,7 @@ async def inbox(request: Request, visitor: Viewer, after: str = "", answered: st
     items = []
     for approval in listed[:PAGE]:
         # It may have been answered since it was listed.
-        with suppress(NotAllowed), passing_over(approval.run, damaged.append):
+        with suppress(NotAllowed), skip_if_damaged(approval.run, damaged.append):
             items.append(await harness.approval(approval.id, actor=visitor.actor))
     return render(
         request,
@@ -48,19 +47,27 @@ async def inbox(request: Request, visitor: Viewer, after: str = "", answered: st
         "inbox.html",
         items=items,
         damaged=damaged,
-        albums={item.id: screenshots(kernel_of(request), item) for item in items},
+        screenshots={item.id: await _screenshots(request, item) for item in items},
         after=after,
         more=listed[PAGE - 1].id if listed[PAGE:] else None,
-        answered=_own_answer(request, visitor, answered),
-        off=list(queries.switches(kernel_of(request).journal.database)),
+        answered=await _own_answer(request, visitor, answered),
+        off=list(await read_database(request, queries.switches)),
         teams=harness.config.teams,
     )
 
 
-def _own_answer(request: Request, visitor: Visitor, approval: str) -> Event | None:
+async def _screenshots(request: Request, item: ApprovalDetail) -> list[Screenshot] | None:
+    return await asyncio.to_thread(screenshots, kernel_of(request), item)
+
+
+async def _find(request: Request, visitor: Visitor, approval: str) -> ApprovalState:
+    return (await asyncio.to_thread(approvals.find, kernel_of(request), approval, visitor.actor))[1]
+
+
+async def _own_answer(request: Request, visitor: Visitor, approval: str) -> Event | None:
     """From the record, so that no link can make the page say what did not happen."""
     with suppress(InputError):
-        given = approvals.find(kernel_of(request), approval, visitor.actor)[1].answers
+        given = (await _find(request, visitor, approval)).answers
         return next((one for one in reversed(given) if one.by.id == visitor.actor.id), None)
     return None
 
@@ -80,7 +87,7 @@ async def screenshot(request: Request, visitor: Viewer, id: str) -> Response:
 @router.get("/approvals/{id}/screenshots/{number}.png")
 async def gate_screenshot(request: Request, visitor: Viewer, id: str, number: int) -> Response:
     item = await request.app.state.harness.approval(id, actor=visitor.actor)
-    if picture := dict(enumerate(screenshots(kernel_of(request), item) or (), 1)).get(number):
+    if picture := dict(enumerate(await _screenshots(request, item) or (), 1)).get(number):
         with suppress(OSError):
             return Response(await asyncio.to_thread(picture.path.read_bytes), media_type="image/png")
     raise HTTPException(404, "There is no such screenshot, or a later check has replaced it.")
@@ -95,12 +102,14 @@ async def answer(request: Request, visitor: Approver, id: str) -> Response:
         if said == "reject":
             await harness.reject(id, actor=actor, reason=reason)
         elif said in ("approve", "happened"):
-            await harness.approve(id, actor=actor, reason=reason, happened=said == "happened", version=_seen(posted))
+            await harness.approve(
+                id, actor=actor, reason=reason, happened=said == "happened", version=_version_seen(posted)
+            )
         else:
             raise HTTPException(422, "The answer must be approve, reject or happened.")
     except NotAllowed as refusal:
         return await _show(request, visitor, id, 409, refusal=str(refusal), reason=reason)
-    return await _onward(request, visitor, id, posted.get("after"))
+    return await _after_answer(request, visitor, id, posted.get("after"))
 
 
 @router.get("/approvals/{id}/edit")
@@ -117,7 +126,7 @@ async def edit(request: Request, visitor: Approver, id: str) -> Response:
     """Every post carries the whole draft, so adding a row or being refused loses nothing."""
     harness: Harness = request.app.state.harness
     posted = await _posted(request)
-    reason, seen, form = posted.get("reason", "").strip(), _seen(posted), None
+    reason, seen, form = posted.get("reason", "").strip(), _version_seen(posted), None
     try:
         item = await harness.approval(id, actor=visitor.actor)
         value = (form := _form(item, _draft(posted))).read(posted)
@@ -136,12 +145,12 @@ async def edit(request: Request, visitor: Approver, id: str) -> Response:
         for problem in error.problems or [{"path": [], "message": str(error)}]:
             form.blame(problem["path"], problem["message"])
         return await _show(request, visitor, id, 422, form=form, reason=reason, seen=seen)
-    return await _onward(request, visitor, id)
+    return await _after_answer(request, visitor, id)
 
 
-async def _onward(request: Request, visitor: Visitor, id: str, after: str | None = None) -> Response:
+async def _after_answer(request: Request, visitor: Visitor, id: str, after: str | None = None) -> Response:
     """A late answer raises nothing, and must not look as if it had counted."""
-    if approvals.find(kernel_of(request), id, visitor.actor)[1].status == "expired":
+    if (await _find(request, visitor, id)).status == "expired":
         return await _show(request, visitor, id, 409)
     return redirect(request, after=after, answered=id)
 
@@ -153,7 +162,7 @@ async def _show(request: Request, visitor: Visitor, id: str, status: int = 200, 
     except NotAllowed as closed:
         return render(request, visitor, "closed.html", status, why=str(closed), run=id.strip().partition("-")[0])
     values = {"form": None, "refusal": None, "reason": "", "seen": item.version, "focus": None} | more
-    values["albums"] = {item.id: screenshots(kernel_of(request), item)}
+    values["screenshots"] = {item.id: await _screenshots(request, item)}
     # In ASCII, a hidden field comes back byte for byte.
     draft = json.dumps(more["form"].value, separators=(",", ":")) if more.get("form") else None
     return render(
@@ -171,12 +180,12 @@ async def _posted(request: Request) -> dict[str, str]:
     """Starlette's own reader stops at 1,000 fields, which a long plan can pass."""
     try:
         body = (await request.body()).decode()
-        return dict(parse_qsl(body, keep_blank_values=True, errors="strict", max_num_fields=MOST_FIELDS))
+        return dict(parse_qsl(body, keep_blank_values=True, errors="strict", max_num_fields=MAX_FIELDS))
     except ValueError:
-        raise HTTPException(422, f"A form must be UTF-8, with at most {MOST_FIELDS:,} fields.") from None
+        raise HTTPException(422, f"A form must be UTF-8, with at most {MAX_FIELDS:,} fields.") from None
 
 
-def _seen(posted: Mapping[str, str]) -> int:
+def _version_seen(posted: Mapping[str, str]) -> int:
     if not (version := posted.get("version", "")).isdecimal() or len(version) > 9:
         raise HTTPException(422, "The form does not say which version you saw. Load the page again.")
     return int(version)

@@ -1,13 +1,12 @@
-"""What the rules and the gates have done, and whether the audit chain holds."""
+"""The page that shows what the rules and the gates have done, and whether the audit chain holds."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 
 from checkrein.audit.report import ENOUGH_APPROVALS
 from checkrein.audit.verification import Verification
-from checkrein.console.access import Visitor, kernel_of, needs
+from checkrein.console.access import Approver, Viewer, Visitor, kernel_of
 from checkrein.console.pages import background
 from checkrein.console.pages.rendering import redirect, render
 from checkrein.core.errors import CheckreinError, StoreError
@@ -26,7 +25,7 @@ class ChainCheck:
 
 
 @router.get("/record")
-async def record_page(request: Request, visitor: Annotated[Visitor, Depends(needs("viewer"))]) -> Response:
+async def record_page(request: Request, visitor: Viewer) -> Response:
     state, report, problem, check = request.app.state, None, None, None
     # A check's counts and findings are about every tenant's runs.
     if visitor.actor.tenant is None:
@@ -40,7 +39,7 @@ async def record_page(request: Request, visitor: Annotated[Visitor, Depends(need
 
 
 @router.post("/record/verify")
-async def verify_chain(request: Request, visitor: Annotated[Visitor, Depends(needs("approver"))]) -> Response:
+async def verify_chain(request: Request, visitor: Approver) -> Response:
     if visitor.actor.tenant is not None:
         raise HTTPException(403, "The journal is verified as a whole, so an actor with a tenant cannot do it.")
     if not ((latest := getattr(request.app.state, "chain_check", None)) and latest.under_way):

@@ -1,17 +1,15 @@
-"""From a template to a response."""
+"""Renders a page's template, and builds links and redirects between pages."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote, urlencode
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 
+from checkrein.console.access import Visitor
 from checkrein.console.pages import formatting
 from checkrein.harness import project_of
-
-if TYPE_CHECKING:
-    from checkrein.console.access import Visitor
 
 
 def link(request: Request, path: str = "", **query: object) -> str:
@@ -25,7 +23,7 @@ def redirect(request: Request, path: str = "", **query: object) -> RedirectRespo
 
 
 def render(
-    request: Request, visitor: "Visitor | None", template: str, /, status: int = 200, **values: Any
+    request: Request, visitor: Visitor | None, template: str, /, status: int = 200, **values: Any
 ) -> HTMLResponse:
     harness = request.app.state.harness
     shared = {

@@ -1,14 +1,14 @@
-"""The list of runs, one run's timeline, and what a person can do to a run."""
+"""The pages that list runs and show one, and the forms that cancel, resume and undo it."""
 
 import asyncio
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from checkrein.audit.record_types import AuditRecord
-from checkrein.audit.search import LONGEST_SEARCH, NEWEST, summary
-from checkrein.console.access import Visitor, kernel_of, needs, require_own
+from checkrein.audit.search import MAX_SEARCH_LENGTH, NEWEST, summary
+from checkrein.console.access import Requester, Viewer, Visitor, kernel_of, require_own
 from checkrein.console.pages import background, timeline
 from checkrein.console.pages.rendering import redirect, render
 from checkrein.core.errors import CheckreinError, InputError, NotAllowed
@@ -21,8 +21,6 @@ PAGE = 50
 _CAN_RESUME = ("interrupted", "off", "limit")
 """The worker takes up a run that waited, as soon as it is answered."""
 _CAN_CANCEL = (*RESUMABLE, "interrupted", "needs_info", "suggested")
-Viewer = Annotated[Visitor, Depends(needs("viewer"))]
-Requester = Annotated[Visitor, Depends(needs("requester"))]
 router = APIRouter()
 
 
@@ -62,7 +60,7 @@ async def runs_page(
         problem=problem,
         names=sorted({*harness.config.flows, *["check"] * bool(harness.config.gates), name} - {""}),
         statuses=sorted(STATUSES),
-        longest=LONGEST_SEARCH,
+        longest=MAX_SEARCH_LENGTH,
         newest=NEWEST,
     )
 

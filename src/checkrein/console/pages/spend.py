@@ -1,4 +1,4 @@
-"""What the models cost: by day, flow, model and role, and against each cap."""
+"""The page that shows what the models cost: by day, flow, model and role, and against each cap."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,10 +8,10 @@ from decimal import Decimal
 from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from checkrein.audit.records import Cost
-from checkrein.console.access import Visitor, kernel_of, needs
+from checkrein.console.access import Viewer, kernel_of
 from checkrein.console.pages.rendering import render
 from checkrein.harness import Harness
 
@@ -25,6 +25,8 @@ router = APIRouter()
 
 @dataclass
 class Sum:
+    """The total of some model calls."""
+
     cost: Decimal = Decimal(0)
     calls: int = 0
     tokens: int = 0
@@ -41,7 +43,7 @@ class Sum:
 
 
 class BarSegment(NamedTuple):
-    """Of a day's bar. `top` and `height` are percentages of the chart's height."""
+    """One flow's part of a day's bar. `top` and `height` are percentages of the chart's height."""
 
     series: int
     flow: str
@@ -53,7 +55,7 @@ class BarSegment(NamedTuple):
 @router.get("/spend")
 async def spend_page(
     request: Request,
-    visitor: Annotated[Visitor, Depends(needs("viewer"))],
+    visitor: Viewer,
     days: Annotated[int, Query(ge=1, le=366)] = 30,
     measure: Measure | None = None,
 ) -> Response:
