@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
 
+from typing_extensions import is_typeddict
+
 import checkrein
 import checkrein.testing
 from reference.markdown import page_of, table
@@ -31,13 +33,12 @@ def page() -> str:
         parts += [part for name in names for part in _entry(name, getattr(module, name))]
     parts += ["## Other values", "You get these from the names above. They are not exported, but their fields stay."]
     for kind in _others():
-        own = [row for base in reversed(kind.__mro__) if _has_fields(base) for row in _fields(base)]
-        parts += [f"### {kind.__name__}", _docs(kind)[0], table(("field", "type", "meaning"), own)]
+        parts += [f"### {kind.__name__}", _docs(kind)[0], table(("field", "type", "meaning"), _fields(kind))]
     return page_of("Python names", "the docstrings, or scripts/reference/names.py", INTRODUCTION, *parts)
 
 
 def _has_fields(kind) -> bool:
-    return inspect.isclass(kind) and (dataclasses.is_dataclass(kind) or hasattr(kind, "_fields"))
+    return inspect.isclass(kind) and (dataclasses.is_dataclass(kind) or hasattr(kind, "_fields") or is_typeddict(kind))
 
 
 def _others() -> list[type]:
@@ -63,7 +64,7 @@ def _entry(name: str, thing) -> Iterator[str]:
     else:
         bases = [base.__name__ for base in thing.__bases__ if base.__name__ in checkrein.__all__]
         yield "".join(f"A kind of [`{base}`](#{base.lower()}). " for base in bases) + _docs(thing)[0]
-        if dataclasses.is_dataclass(thing):
+        if _has_fields(thing):
             yield table(("field", "type", "meaning"), _fields(thing))
         elif not issubclass(thing, Exception):
             yield table(("call", "does"), _methods(thing))
@@ -82,7 +83,10 @@ def _methods(cls: type) -> Iterator[tuple[str, str]]:
 
 
 def _fields(cls: type) -> Iterator[tuple[str, str, str]]:
-    """Its own, since those of a public base are listed there."""
+    """Its own and those of private bases, since those of a public base are listed there."""
+    for base in cls.__bases__:
+        if _has_fields(base) and base.__name__ not in checkrein.__all__:
+            yield from _fields(base)
     for name, (kind, meaning) in _docs(cls)[1].items():
         if not name.startswith("_"):
             yield f"`{name}`", f"`{kind}`", meaning

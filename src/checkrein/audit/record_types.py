@@ -133,17 +133,15 @@ class ScriptCall(TypedDict):
     args: Any
 
 
-ScriptLine = TypedDict(
-    "ScriptLine",
-    {
-        "for": str,
-        "model": str,
-        "text": str,
-        "calls": list[ScriptCall],
-        "stop": str,
-        "fault": Literal["unavailable", "denied", "failed"],
-        "tokens": dict[str, int],
-    },
-    total=False,
-)
-ScriptLine.__doc__ = "One reply of the scripted model."
+_Speaker = TypedDict("_Speaker", {"for": str}, total=False)
+
+
+class ScriptLine(_Speaker, total=False):
+    """One reply of the scripted model. Its key `for` names the speaker, unless that is the run's own flow."""
+
+    model: str
+    text: str
+    calls: list[ScriptCall]
+    stop: str
+    fault: Literal["unavailable", "denied", "failed"]
+    tokens: dict[str, int]

@@ -130,7 +130,7 @@ async def off(session: CommandContext, name: Target = None, all: Everything = Fa
         session.screen.error(f"{error}\nThe switch works all the same, but the name cannot be checked.")
         session.harness = harness = Harness(Config(root=file.absolute().parent))
         run = flip(session.project.kernel, to_text(name or ALL), "off", session.actor, to_text(reason))
-        return _recorded(session, (await harness.show(run.id)))
+        return _recorded(session, (dict(await harness.show(run.id))))
     return _recorded(session, (await harness.off(name, actor=session.actor, all=all, reason=reason)).to_json())
 
 
