@@ -1,9 +1,12 @@
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from checkrein.console.sign_in import ATTEMPTS
 from checkrein.testing import Clock
 
-from support.consoles import OPERATOR, serving
+from support.consoles import OPERATOR, serving, until
 from support.journals import stored
 from support.projects import Project
 from support.shops import ok, shop
@@ -148,3 +151,19 @@ def test_too_many_failures_close_the_form_for_a_minute(console, clock):
     assert works(console.client("viewer"))
     clock.advance("61s")
     assert browser.post("/sign-in", data=right).status_code == 303
+
+
+def test_attempts_made_side_by_side_count_against_the_same_limit(console):
+    browser = console.client()
+    with ThreadPoolExecutor(ATTEMPTS * 3) as pool:
+        answers = pool.map(lambda _: browser.post("/sign-in", data={"token": "wrong"}), range(ATTEMPTS * 3))
+    assert Counter(answer.status_code for answer in answers) == {401: ATTEMPTS, 429: ATTEMPTS * 2}
+
+
+def test_a_sign_in_that_waits_for_the_database_holds_up_no_other_request(console):
+    with ThreadPoolExecutor(1) as pool, console.harness._kernel.journal.database.write():
+        signing_in = pool.submit(console.client().post, "/sign-in", data={"token": console.tokens["viewer"]})
+        until(lambda: console.app.state.failed_sign_ins)
+        assert console.client().get("/static/logo.svg").status_code == 200
+        assert not signing_in.done()
+    assert signing_in.result().status_code == 303

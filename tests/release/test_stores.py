@@ -9,11 +9,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
 import pytest
+from pydantic import TypeAdapter
 from release import sample
 from release.sample import ANA, BO, ZED
 from standardwebhooks import Webhook
 
-from checkrein import Harness
+from checkrein import AuditRecord, Checkpoint, Harness, ScriptLine, TeamResult
 from checkrein.harness import project_of
 from checkrein.kernel import tokens
 from checkrein.kernel.threads import blocking
@@ -134,3 +135,15 @@ def test_every_unfinished_run_goes_on_to_its_end_and_no_effect_happens_twice(old
     ends = {"done", "undone", "rejected", "cancelled", "unverified"}
     assert {one.status for one in harness.runs_sync()} == ends
     assert harness.audit_verify_sync(checkpoint=old.checkpoint).findings == []
+
+
+def test_what_the_audit_returns_has_the_keys_and_types_that_it_declares(old):
+    harness = old.harness
+
+    def fits(kind, value):
+        return TypeAdapter(kind).validate_python(value, strict=True, extra="forbid") == value
+
+    assert [run for run in old.notes["runs"] if not fits(AuditRecord, harness.show_sync(run))] == []
+    team = next(result for result in harness.runs_sync() if isinstance(result, TeamResult))
+    assert fits(list[ScriptLine], harness.script_sync(team.run))
+    assert fits(Checkpoint, harness.audit_checkpoint_sync())
