@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from itertools import product
 from operator import add
 from typing import Any
 
 from cel_expr_python import cel  # type: ignore[import-untyped]
 
-from checkrein.policy.functions import ARITHMETIC, total, unique
+from checkrein.policy.functions import ARITHMETIC
 from checkrein.policy.projection import Read
+from checkrein.policy.rule_functions import RuleFunction, functions_in
 from checkrein.policy.static_types import Shape
 from checkrein.policy.syntax import (
     ACCUMULATOR,
@@ -43,17 +44,15 @@ _UNBOUND = re.compile(r'No value with name "(\w+)"')
 
 
 @cache
-def _environment() -> cel.Env:
+def _environment(*added: RuleFunction) -> cel.Env:
     from cel_expr_python.ext import ext_strings  # type: ignore[import-untyped]
 
     def declare(name: str, result: cel.Type, ways: list[tuple[Any, Sequence[cel.Type]]]) -> cel.FunctionDecl:
         overloads = [cel.Overload(f"{name}{n}", result, types, impl=impl) for n, (impl, types) in enumerate(ways)]
         return cel.FunctionDecl(name, overloads)
 
-    functions = [
-        declare("sum", _T.DYN, [(total, [_T.LIST])]),
-        declare("unique", _T.BOOL, [(unique, [_T.LIST])]),
-    ]
+    # The library has no parameter of any type, so the arguments come as one list.
+    functions = [declare(f"@{function.name}", _T.DYN, [(function, [_T.LIST])]) for function in added]
     for name, calculate in ARITHMETIC.items():
         on_numbers = [(calculate, pair) for pair in product((_T.INT, _T.UINT, _T.DOUBLE), repeat=2)]
         joins = [(add, (kind, kind)) for kind in (_T.STRING, _T.LIST) if name == "_+_"]
@@ -98,14 +97,15 @@ class Condition:
             detail = _STATUS.sub("", str(error)).split("\nERROR")[0]
             detail = re.sub(r"ERROR: <input>:(\d+):(\d+):( Syntax error:)?", r"line \1, column \2:", detail)
             raise Mistake(f"has a syntax error in its condition, at {detail}") from None
+        self.functions = functions_in(self.tree)
         self.serialized = write_node(self._rewrite(self.tree, TYPE_NAMES))
         try:
-            self.program = _environment().deserialize(write_tree(self.serialized))
+            _environment().deserialize(write_tree(self.serialized))
         except RuntimeError:
             raise RecursionError from None
 
     def _rewrite(self, node: Node, local: frozenset[str]) -> Node:
-        """Turn each read into a variable, and each sum or product into a call of our own."""
+        """Turn each read into a variable, and arithmetic and rule functions into calls of our own."""
         if read := _as_read(node, local):
             self.reads[variable := read.variable] = read
             return Node("name", variable)
@@ -114,6 +114,8 @@ class Condition:
             body = (self._rewrite(part, inner) for part in node.args[1:])
             return node._replace(args=(self._rewrite(node.args[0], local), *body))
         args = tuple(self._rewrite(arg, local) for arg in node.args)
+        if node.form == "call" and node.name in self.functions:
+            return Node("call", f"@{node.name}", (Node("list", args=args),))
         # The library takes no time back from a function of ours, and the macros' own sums need no help.
         ours = node.name in ARITHMETIC and not node.is_time and args[0] != Node("name", ACCUMULATOR)
         return Node(node.form, f"@{node.name}" if ours else node.name, args, node.raw)
@@ -144,12 +146,27 @@ class Batch:
         self._conditions = list(conditions)
         reads = {name: read for condition in self._conditions for name, read in condition.reads.items()}
         self._reads = [(name, read, read.shape_in(variables)) for name, read in reads.items()]
+        functions = {name: found for condition in self._conditions for name, found in condition.functions.items()}
+        self._environment = _environment(*(functions[name] for name in sorted(functions)))
+        self.calls_a_plugin = any(function.plugin.package for function in functions.values())
         # A call into the library costs ten times what a condition does, so one list holds them all.
         together = write_tree(write_list([condition.serialized for condition in self._conditions]))
         try:
-            self._together: cel.Expression | None = _environment().deserialize(together)
+            self._together: cel.Expression | None = self._environment.deserialize(together)
         except RuntimeError:
             self._together = None
+
+    @cached_property
+    def _apart(self) -> list[cel.Expression]:
+        return [self._environment.deserialize(write_tree(condition.serialized)) for condition in self._conditions]
+
+    def size(self, values: Mapping[str, Any], limit: int) -> int:
+        """About how many conditions and values an evaluation would go through. It stops counting at `limit`."""
+        count = len(self._conditions)
+        for _, read, _ in self._reads:
+            if count < limit:
+                count += read.size(values, limit - count)
+        return count
 
     def evaluate(self, values: Mapping[str, Any]) -> Sequence[object]:
         """For each condition: True, False, or as a string the reason why it is neither."""
@@ -160,7 +177,7 @@ class Batch:
                 data[name] = read.take(values, shape)
             except Exception as error:
                 unread[name] = read.explain(values, error)
-        activation = _environment().Activation(data)
+        activation = self._environment.Activation(data)
         if self._together is not None:
             try:
                 outcomes = self._together.eval(activation).plain_value()
@@ -169,7 +186,7 @@ class Batch:
             except Exception:
                 pass
         # One error spoils the whole list, so only now is each asked for its own outcome.
-        return [_outcome(condition.program, activation, unread) for condition in self._conditions]
+        return [_outcome(program, activation, unread) for program in self._apart]
 
 
 def _outcome(program: cel.Expression, activation: cel.Activation, unread: dict[str, str]) -> bool | str:

@@ -1,28 +1,34 @@
 """Which rules apply to what, and the rung that they come to."""
 
+import asyncio
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
-from itertools import compress
+from itertools import accumulate, compress
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from checkrein.config import Allow, Rule
 from checkrein.core.errors import ConfigError, hint
 from checkrein.core.ladder import Rung, highest
+from checkrein.core.plugins import Plugin, PluginError
 from checkrein.policy.cel import Batch, Condition
 from checkrein.policy.ruling import Fired, Ruling, Target
 from checkrein.policy.static_types import ANYTHING, Shape
 from checkrein.policy.syntax import Mistake
 from checkrein.policy.type_check import check, check_one_target
 
+LARGE = 1000
+"""Conditions and values, beyond which a ruling takes more than a millisecond or two."""
+_PER_EVALUATION = 20
+"""What one call into the CEL library costs, counted in values."""
 _WILDCARD = re.compile(r"[*?]|\[.+?\]")
 _OF_ANY_TOOL = dict.fromkeys(("tool", "args", "input", "run", "actor"), ANYTHING)
 
 
 class Policy:
-    """Raises ConfigError for a rule that is wrong. `later` has globs for names that are not known yet."""
+    """A project's rules and allow entries, checked against the targets that they are on."""
 
     def __init__(
         self,
@@ -32,6 +38,7 @@ class Policy:
         *,
         later: Sequence[str] = (),
     ) -> None:
+        """Raises ConfigError for a rule that is wrong. `later` has globs for names that are not known yet."""
         self._rules, self._allow = tuple(rules), tuple(allow)
         self._conditions: dict[str, Condition] = {}
         self._plans: WeakKeyDictionary[Target, _Plan] = WeakKeyDictionary()
@@ -49,12 +56,31 @@ class Policy:
     def allow_for(self, target: Target) -> list[Allow]:
         return [entry for entry in self._allow if _covers(entry.on, target)]
 
+    def plugins(self, target: Target | None = None) -> set[Plugin]:
+        """The installed rule functions that are called for this target, or for any."""
+        entries = (entry for entry in (*self._rules, *self._allow) if target is None or _covers(entry.on, target))
+        functions = (function for entry in entries for function in self._conditions[entry.id].functions.values())
+        return {function.plugin for function in functions if function.plugin.package}
+
+    def is_large(self, target: Target, values: Mapping[str, Any]) -> bool:
+        """Whether a ruling may hold up an event loop. Finding out takes far less than the ruling would."""
+        batch = self._plan(target).batch
+        if batch.calls_a_plugin:
+            return True
+        if target.each is None:
+            return batch.size(values, LARGE) >= LARGE
+        sizes = (batch.size({**values, target.each: one}, LARGE) + _PER_EVALUATION for one in values[target.each])
+        return any(total >= LARGE for total in accumulate(sizes))
+
+    async def rule_async(self, target: Target, values: Mapping[str, Any], *, at_least: Rung = "auto_approve") -> Ruling:
+        """As `rule`, and in a thread if it is large. The values must not change meanwhile."""
+        if self.is_large(target, values):
+            return await asyncio.to_thread(self.rule, target, values, at_least=at_least)
+        return self.rule(target, values, at_least=at_least)
+
     def rule(self, target: Target, values: Mapping[str, Any], *, at_least: Rung = "auto_approve") -> Ruling:
         """The highest of the start, `at_least` and every rule that fires. No value makes this raise."""
-        plan = self._plans.get(target)
-        if plan is None:
-            plan = _Plan(target, self.rules_for(target), self.allow_for(target), self._conditions)
-            self._plans[target] = plan
+        plan = self._plan(target)
         outcomes = plan.batch.evaluate(values) if target.each is None else plan.of_each(target.each, values)
         # A reason is as true as True, so a rule that could not be evaluated fires.
         fired = tuple(
@@ -64,6 +90,11 @@ class Policy:
         allowed = tuple(name for place, name in plan.allow if outcomes[place] is True)
         start = "auto_approve" if allowed else target.start
         return Ruling(highest(start, at_least, *{rule.rung for rule in fired}), start, allowed, fired)
+
+    def _plan(self, target: Target) -> "_Plan":
+        if (plan := self._plans.get(target)) is None:
+            plan = self._plans[target] = _Plan(target, self.rules_for(target), self.allow_for(target), self._conditions)
+        return plan
 
 
 class _Plan:
@@ -101,9 +132,9 @@ class _Scopes:
         if tuple(on) not in self._found:
             self._found[tuple(on)] = self._find(on)
         variables, named = self._found[tuple(on)]
-        check(condition.tree, variables)
+        check(condition, variables)
         for target in named:
-            check_one_target(condition.tree, self._variables[target], ".".join(target.names))
+            check_one_target(condition, self._variables[target], ".".join(target.names))
 
     def _find(self, on: list[str]) -> tuple[dict[str, Shape], list[Target]]:
         """The variables of all the targets taken together and, of several, those that `on` names exactly."""
@@ -147,5 +178,7 @@ def _naming(entry: Allow) -> Iterator[None]:
         yield
     except Mistake as mistake:
         raise ConfigError(f"{name} {mistake}") from None
+    except PluginError as error:
+        raise PluginError(f"{name}: {error}") from error.__cause__
     except RecursionError:
         raise ConfigError(f"{name} is nested too deeply; split it into several") from None

@@ -7,6 +7,7 @@ prices that is exactly at a limit is not found to be over it.
 from collections.abc import Callable, Hashable
 from decimal import Context, Decimal
 from functools import reduce
+from typing import Any
 
 _DECIMAL = Context(prec=60)
 
@@ -19,12 +20,8 @@ def number(value: int | float | Decimal) -> int | float:
     return whole if whole == value else float(value)
 
 
-def _exact(value: object) -> int | Decimal:
-    if type(value) is int:
-        return value
-    if type(value) is float:
-        return Decimal(repr(value))
-    raise ValueError("only numbers can be summed")
+def _exact(value: float) -> int | Decimal:
+    return value if isinstance(value, int) else Decimal(repr(value))
 
 
 def _in_decimal(operate: Callable[..., Decimal]) -> Callable[[float, float], float]:
@@ -37,11 +34,11 @@ def _in_decimal(operate: Callable[..., Decimal]) -> Callable[[float, float], flo
     return calculate
 
 
-def total(items: list[object]) -> int | float:
+def total(items: list[float]) -> float:
     return number(reduce(_DECIMAL.add, map(_exact, items), Decimal(0)))
 
 
-def unique(items: list[object]) -> bool:
+def unique(items: list[Any]) -> bool:
     return len(set(map(_identity, items))) == len(items)
 
 

@@ -9,6 +9,8 @@ from checkrein.policy.static_types import ANYTHING, JSON_KINDS, Shape, format_ki
 from checkrein.policy.syntax import format_field
 
 MAX_DEPTH = 100
+_CHARACTERS_PER_VALUE = 200
+"""Text of this length costs a condition about as much as one more value does."""
 
 
 class Read(NamedTuple):
@@ -35,15 +37,30 @@ class Read(NamedTuple):
         for name in self.path:
             value = value[name]
         if self.asks == "value":
-            return _plain(value, shape, MAX_DEPTH)
+            return for_cel(value, shape)
         kind = _kind(value, shape)
         if self.asks == "size" and kind in ("string", "array", "object"):
             return len(value)
         if kind == "object":
             return self.key in value
         if self.asks == "in" and kind == "array":
-            return self.key in _plain(value, shape, MAX_DEPTH)
+            return self.key in for_cel(value, shape)
         raise ValueError(f"it is {format_kind(kind)}")
+
+    def size(self, values: Mapping[str, Any], limit: int) -> int:
+        """About how many values `take` would copy. It stops counting at `limit`, and never raises."""
+        value: Any = values
+        for name in self.path:
+            value = value.get(name) if isinstance(value, Mapping) else None
+        if self.asks in ("size", "has"):
+            return 1
+        count, ahead = 1, [value]
+        while ahead and count < limit:
+            if isinstance(value := ahead.pop(), str):
+                count += len(value) // _CHARACTERS_PER_VALUE
+            elif isinstance(value, list | tuple | dict) and (count := count + len(value)) < limit:
+                ahead += value.values() if isinstance(value, dict) else value
+        return count
 
     def explain(self, values: Mapping[str, Any], error: Exception) -> str:
         """Why `take` raised."""
@@ -69,7 +86,8 @@ def _kind(value: object, shape: Shape) -> str:
     return kind
 
 
-def _plain(value: Any, shape: Shape, depth: int) -> Any:
+def for_cel(value: Any, shape: Shape, depth: int = MAX_DEPTH) -> Any:
+    """A copy that CEL sees truly. Raises ValueError where there can be none."""
     kind = _kind(value, shape)
     if kind == "string":
         return _text(value)
@@ -78,10 +96,10 @@ def _plain(value: Any, shape: Shape, depth: int) -> Any:
     if not depth:
         raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
     if kind == "array":
-        return [_plain(item, shape.items, depth - 1) for item in value]
+        return [for_cel(item, shape.items, depth - 1) for item in value]
     if kind == "object":
         declared = shape.declared
-        return {_text(key): _plain(item, declared.get(key, ANYTHING), depth - 1) for key, item in value.items()}
+        return {_text(key): for_cel(item, declared.get(key, ANYTHING), depth - 1) for key, item in value.items()}
     return value
 
 

@@ -22,6 +22,8 @@ class Target:
 
 @dataclass(frozen=True)
 class Fired:
+    """A rule that fired, or that could not be evaluated and so counts as fired."""
+
     id: str
     rung: Rung
     reason: str
@@ -32,6 +34,8 @@ class Fired:
 
 @dataclass(frozen=True)
 class Ruling:
+    """The rung that a proposal comes to, with the rules and allow entries that led there."""
+
     rung: Rung
     start: Rung
     """The starting rung, after the allow entries."""

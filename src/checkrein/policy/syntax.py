@@ -17,6 +17,10 @@ _ids = count(1)
 
 ACCUMULATOR = "@result"
 TYPE_NAMES = frozenset({"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"})
+_NAMED = """all bool bytes charAt contains double duration dyn endsWith exists exists_one filter format has indexOf
+    int join lastIndexOf lowerAscii map matches replace reverse size split startsWith string substring
+    timestamp trim type uint upperAscii"""
+CEL_FUNCTIONS = frozenset(_NAMED.split())
 
 
 class Mistake(Exception):
@@ -24,6 +28,8 @@ class Mistake(Exception):
 
 
 class Node(NamedTuple):
+    """One expression of a condition, with the expressions inside it."""
+
     form: Literal["constant", "name", "select", "has", "call", "method", "list", "map", "loop"]
     name: str = ""
     """The variable, field or function; of a constant, its kind."""

@@ -8,33 +8,34 @@ from itertools import product
 from typing import NamedTuple
 
 from checkrein.core.errors import hint, nearest
-from checkrein.policy.cel import complaint, returns
+from checkrein.core.plugins import RULE_FUNCTIONS
+from checkrein.policy.cel import Condition, complaint, returns
 from checkrein.policy.functions import ARITHMETIC
+from checkrein.policy.rule_functions import RuleFunction
 from checkrein.policy.static_types import ANYTHING, KINDS, OF_KIND, Shape
-from checkrein.policy.syntax import ACCUMULATOR, TYPE_NAMES, Mistake, Node, format_field, spell
+from checkrein.policy.syntax import ACCUMULATOR, CEL_FUNCTIONS, TYPE_NAMES, Mistake, Node, format_field, spell
 
 _BOOLEAN, _NUMBER, _STRING = OF_KIND["boolean"], OF_KIND["number"], OF_KIND["string"]
 _ORDERED = KINDS - {"null", "array", "object", "type"}
 _TIMES = {"timestamp", "duration"}
-_FUNCTIONS = """all bool charAt contains double duration endsWith exists exists_one filter format has indexOf
-    int join lastIndexOf lowerAscii map matches replace reverse size split startsWith string substring sum
-    timestamp trim type unique upperAscii"""
 
 
-def check(tree: Node, variables: Mapping[str, Shape]) -> None:
+def check(condition: Condition, variables: Mapping[str, Shape]) -> None:
     """Raise a Mistake unless the condition makes sense for some value of the variables."""
-    _Checker(variables, alone=False).condition(tree)
+    _Checker(variables, condition.functions, alone=False).condition(condition.tree)
 
 
-def check_one_target(tree: Node, variables: Mapping[str, Shape], name: str) -> None:
+def check_one_target(condition: Condition, variables: Mapping[str, Shape], name: str) -> None:
     """Raise a Mistake where a condition that is sound for several targets can never work for this one."""
     try:
-        _Checker(variables, alone=True).condition(tree)
+        _Checker(variables, condition.functions, alone=True).condition(condition.tree)
     except Mistake as mistake:
         raise Mistake(f'cannot work on "{name}", where it {mistake}. Narrow `on`, or add a guard') from None
 
 
 class _Term(NamedTuple):
+    """An expression, and what it may evaluate to."""
+
     node: Node
     shape: Shape
 
@@ -47,10 +48,10 @@ class _Term(NamedTuple):
 
 
 class _Checker:
-    """With `alone`, it lets pass whatever a guard may keep from being evaluated."""
+    """Infers the type of each expression. With `alone`, it lets pass what a guard may keep from being evaluated."""
 
-    def __init__(self, variables: Mapping[str, Shape], *, alone: bool) -> None:
-        self._variables = variables
+    def __init__(self, variables: Mapping[str, Shape], functions: Mapping[str, RuleFunction], *, alone: bool) -> None:
+        self._variables, self._functions = variables, functions
         self._alone = alone
 
     def condition(self, node: Node) -> Shape:
@@ -104,7 +105,7 @@ class _Checker:
             return ANYTHING
         item = Shape.either([source.shape.items, *([_STRING] if source.may_be("object") else [])])
         variables = {**self._variables, node.name: item, ACCUMULATOR: self._shape(first)}
-        inner = _Checker(variables, alone=False)
+        inner = _Checker(variables, self._functions, alone=False)
         variables[ACCUMULATOR] = inner._shape(step)
         return inner._shape(result)
 
@@ -144,6 +145,8 @@ class _Checker:
                 return _calculate(node, terms[0], terms[0])
             case name if name in ARITHMETIC:
                 return _calculate(node, *terms)
+            case name if name in self._functions and node.form == "call":
+                return _call_rule_function(self._functions[name], terms)
             case _:
                 return _call(node, terms)
         return _BOOLEAN
@@ -250,20 +253,28 @@ def _call(node: Node, terms: list[_Term]) -> Shape:
         return returns(f"{receiver}{node.name}({', '.join(names)})")
 
     if not result(*["anything"] * len(terms)):
-        if node.name in _FUNCTIONS.split():
+        if node.name in (known := CEL_FUNCTIONS.union(RULE_FUNCTIONS.names())):
             raise Mistake(f"calls {node.name}() in a form that it does not have; see docs/rules.md")
-        raise Mistake(f"calls the unknown function {node.name}(); {hint(node.name, _FUNCTIONS.split())}")
+        raise Mistake(f"calls the unknown function {node.name}(); {hint(node.name, known)}")
     kinds = set(filter(None, (result(*way) for way in product(*map(_samples, terms)))))
     if not kinds:
         raise Mistake(f"calls {node.name}() on {' and '.join(map(str, terms))}, which it does not take")
     _try_literal(node)
-    if node.name == "sum":
-        if not _items(terms[0]).may_be("number"):
-            raise Mistake(f"sums {_items(terms[0])}; use map() to pick a number from each")
-        return _NUMBER
     if node.name == "split":
         return Shape.list_of(_STRING)
     return Shape.either(OF_KIND.get(kind, ANYTHING) for kind in kinds)
+
+
+def _call_rule_function(function: RuleFunction, terms: list[_Term]) -> Shape:
+    name = function.name
+    if len(terms) != len(function.parameters):
+        raise Mistake(f"calls {name}() on {len(terms)} values, and it takes {len(function.parameters)}")
+    for term, wanted in zip(terms, function.parameters, strict=True):
+        if not term.may_be(*wanted.shape.kinds):
+            raise Mistake(f"calls {name}() on {term}, which it does not take; it takes {wanted}")
+        if wanted.shape.kinds == {"array"} and not _items(term).may_be(*wanted.shape.items.kinds):
+            raise Mistake(f"gives {name}() {_items(term)}; use map() to pick {wanted.shape.items} from each")
+    return function.result.shape
 
 
 def _samples(term: _Term) -> frozenset[str]:
