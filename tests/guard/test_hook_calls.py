@@ -5,7 +5,8 @@ import time
 import pytest
 
 from checkrein.flows.guard.self_protection import SelfProtection
-from checkrein.hosts import hook, install
+from checkrein.hosts import hook
+from checkrein.hosts.adapters import adapter_for
 
 from support.hosts import EVENTS, HOSTS, Host, hear
 from support.projects import ANA, BO
@@ -260,7 +261,7 @@ async def test_a_broken_configuration_denies_calls_but_traps_nobody(project, nam
 
 async def test_every_file_that_a_hook_is_installed_in_is_guarded(project):
     host = Host(project, "claude")
-    for settings in install.SETTINGS.values():
+    for settings in (adapter_for(name).settings for name in HOSTS):
         assert (await host.tool("Write", {"file_path": settings.file, "content": "{}"})).decision == "ask"
 
 

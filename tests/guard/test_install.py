@@ -7,10 +7,12 @@ import subprocess
 
 import pytest
 
-from checkrein.hosts.dialects import DIALECTS
-from checkrein.hosts.install import SETTINGS
+from checkrein.hosts.adapters import adapter_for
 from checkrein.hosts.resident import protocol
 
+from support.hosts import HOSTS
+
+SETTINGS = {host: adapter_for(host).settings for host in HOSTS}
 THEIRS = {
     "model": "café",
     "hooks": {
@@ -32,12 +34,12 @@ def hook_of(project, host, event):
     return entry["hooks"][0] if SETTINGS[host].grouped else entry
 
 
-@pytest.mark.parametrize("host", DIALECTS)
+@pytest.mark.parametrize("host", HOSTS)
 def test_it_can_be_repeated_and_undone(project, host):
     file = project.root / SETTINGS[host].file
     assert project.cli("hook", "install", host, "--json").one["changed"]
     written = file.read_bytes()
-    assert {DIALECTS[host].moments[event] for event in json.loads(written)["hooks"]} == {"start", "tool", "stop"}
+    assert {adapter_for(host).moments[event] for event in json.loads(written)["hooks"]} == {"start", "tool", "stop"}
     assert not project.cli("hook", "install", host, "--json").one["changed"]
     assert file.read_bytes() == written
     assert project.cli("hook", "install", host, "--remove", "--json").one["changed"]
@@ -45,7 +47,7 @@ def test_it_can_be_repeated_and_undone(project, host):
     assert not project.cli("hook", "install", host, "--remove", "--json").one["changed"]
 
 
-@pytest.mark.parametrize("host", protocol.HOSTS)
+@pytest.mark.parametrize("host", HOSTS)
 def test_the_host_waits_longer_than_the_hook_takes(project, host):
     project.cli("hook", "install", host)
     settings, ticks = SETTINGS[host], 1000 if host == "gemini" else 1

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from checkrein.hosts.resident import launch, protocol
-from checkrein.hosts.resident.staleness import Basis
+from checkrein.hosts.resident.staleness import Freshness
 
 CONFIG = """
 [secrets]
@@ -136,10 +136,10 @@ def test_a_resident_knows_when_it_is_out_of_date(host, project, monkeypatch, cha
     module = type(sys)("checkrein.part")
     module.__file__ = str(project.write("part.py", ""))
     monkeypatch.setitem(sys.modules, module.__name__, module)
-    basis = Basis(config := str(project.config), time.time_ns())
-    basis.extend([project.root / "own.py"])
+    freshness = Freshness(config := str(project.config), time.time_ns())
+    freshness.extend([project.root / "own.py"])
     monkeypatch.setenv("UNRELATED", "1")
-    assert basis.holds(protocol.describe_setting(config))
+    assert freshness.holds(protocol.describe_setting(config))
     {
         "code": lambda: project.write("own.py", CHECK),
         "state": lambda: shutil.rmtree(project.root / ".checkrein"),
@@ -148,7 +148,7 @@ def test_a_resident_knows_when_it_is_out_of_date(host, project, monkeypatch, cha
         "package": lambda: project.write("part.py", "newer = True"),
         "installation": lambda: monkeypatch.setattr(sys, "prefix", "/other"),
     }[change]()
-    assert not basis.holds(protocol.describe_setting(config))
+    assert not freshness.holds(protocol.describe_setting(config))
 
 
 def test_a_hung_resident_gives_a_denial_and_a_killed_one_is_replaced(host, project):

@@ -7,31 +7,33 @@ import typer
 
 from checkrein.cli.context import CommandContext
 from checkrein.core.errors import ConfigError, InputError, NotFound, hint
+from checkrein.core.plugins import HOSTS
+from checkrein.hosts.adapters import adapter_for
 from checkrein.hosts.resident import client
-from checkrein.hosts.resident.protocol import HOSTS
 
 
 async def hook(
     session: CommandContext,
     words: Annotated[
-        list[str] | None, typer.Argument(metavar="[install] HOST", help=f"One of: {', '.join(HOSTS)}.")
+        list[str] | None, typer.Argument(metavar="[install] HOST", help=f"One of: {', '.join(HOSTS.built_in)}, or a plugin's.")
     ] = None,
     remove: Annotated[bool, typer.Option("--remove", help="With install: take the hooks out again.")] = False,
     stop: Annotated[bool, typer.Option("--stop", help="End this project's resident process.")] = False,
 ) -> None:
     """Answer a coding agent's hook, or install it in the agent's settings."""
     config = Path(client.locate(None if session.config is None else str(session.config)))
+    hosts = HOSTS.names()
     match words or [], remove, stop:
         case [], False, True:
             _stop(session, config)
-        case ["install", host], _, False if host in HOSTS:
+        case ["install", host], _, False if host in hosts:
             _install(session, host, config, remove)
-        case (["install", host] | [host], _, False) if host not in (*HOSTS, "install"):
-            raise NotFound(f'there is no host "{host}"; {hint(host, HOSTS)}')
+        case (["install", host] | [host], _, False) if host not in (*hosts, "install"):
+            raise NotFound(f'there is no host "{host}"; {hint(host, hosts)}')
         case _:
             raise InputError(
                 "write hook HOST, hook install HOST [--remove] or hook --stop, and give each option a value; "
-                f"the hosts are {', '.join(HOSTS)}"
+                f"the hosts are {', '.join(hosts)}"
             )
 
 
@@ -48,7 +50,7 @@ def _stop(session: CommandContext, config: Path) -> None:
 def _install(session: CommandContext, host: str, config: Path, remove: bool) -> None:
     from checkrein.hosts import install
 
-    settings = install.SETTINGS[host]
+    settings = adapter_for(host).settings
     file = config.parent / settings.file
     if remove:
         changed = install.remove(host, config)

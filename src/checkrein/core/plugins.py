@@ -161,10 +161,10 @@ HOSTS = PluginGroup(
     "checkrein.hosts",
     "host",
     {
-        "claude": "checkrein.hosts.dialects.claude:Claude",
-        "codex": "checkrein.hosts.dialects.codex:Codex",
-        "cursor": "checkrein.hosts.dialects.cursor:Cursor",
-        "gemini": "checkrein.hosts.dialects.gemini:Gemini",
+        "claude": "checkrein.hosts.adapters.claude:Claude",
+        "codex": "checkrein.hosts.adapters.codex:Codex",
+        "cursor": "checkrein.hosts.adapters.cursor:Cursor",
+        "gemini": "checkrein.hosts.adapters.gemini:Gemini",
     },
 )
 GROUPS = (GATES, TOOLSETS, RULE_FUNCTIONS, HOSTS)

@@ -19,9 +19,9 @@ from checkrein.flows.guard.flow import FILE_TOOLS
 from checkrein.flows.guard.self_protection import SelfProtection
 from checkrein.flows.guard.session import GuardSession, Verdict
 from checkrein.harness import Harness, project_of
-from checkrein.hosts.dialects import DIALECTS, Dialect, HookAnswer
-from checkrein.hosts.dialects.base import Fields, HookMessage, text
-from checkrein.hosts.dialects.tools import Use, translate
+from checkrein.hosts.adapters import HookAnswer, HostAdapter, adapter_for, deny
+from checkrein.hosts.adapters.base import Fields, HookMessage, text
+from checkrein.hosts.adapters.tools import ToolUse, translate
 from checkrein.kernel.threads import call_blocking
 
 DEADLINE = 20.0
@@ -55,46 +55,43 @@ class Hooks:
 
     async def answer(self, host: str, payload: bytes, *, cwd: str, actor: Actor) -> HookAnswer:
         """`cwd` is the hook's own, for a host that does not say where it is. It never raises."""
-        dialect = DIALECTS.get(host, DIALECTS["claude"])
         try:
-            if host not in DIALECTS:
-                raise InputError(f"the host must be one of: {', '.join(DIALECTS)}")
-            return await self._answer(dialect, _read(payload), cwd, actor)
+            return await self._answer(adapter_for(host), _read(payload), cwd, actor)
         except (Exception, SystemExit) as error:
             problem = _spell(error)
             if self._harness:
                 problem = project_of(self._harness).kernel.secrets.scrub(problem)
-            return dialect.deny(payload, f"Checkrein could not check this, so it is not allowed: {problem}")
+            return deny(host, payload, f"Checkrein could not check this, so it is not allowed: {problem}")
 
     async def close(self) -> None:
         if self._harness:
             await self._harness.close()
 
-    async def _answer(self, dialect: Dialect, fields: Fields, cwd: str, actor: Actor) -> HookAnswer:
-        host = dialect.speaker(fields)
+    async def _answer(self, adapter: HostAdapter, fields: Fields, cwd: str, actor: Actor) -> HookAnswer:
+        host = adapter.speaker(fields)
         if (moment := host.moment(fields)) is None:
             raise InputError(f"hook_event_name is not an event of {host.name} that the hook knows")
         if moment == "other":
             return host.carry_on()
         message = host.read(fields)
         if isinstance(message.args, dict) and (written := text(fields, "tool_input")):
-            # A dialect parses arguments that come as text, but has only the standard library's lax reader.
+            # An adapter parses arguments that come as text, but has only the standard library's lax reader.
             _read(written.encode())
         folder = os.path.join(cwd, message.folder)
         if self._harness is None:
-            if self._may_mend(message, folder):
+            if self._may_mend(host, message, folder):
                 return host.ask(f"Checkrein cannot load its configuration, which this call may mend: {self._problem}")
             raise ConfigError(f"{self._problem}\nAsk the user to mend {self._file}; checkrein doctor checks it.")
         if not message.session:
             raise InputError("the input names no session")
         session, lock = self._session(self._harness, host.name, message.session, actor)
-        by = f"{dialect.name} {text(fields, 'hook_event_name')}"
+        by = f"{adapter.name} {text(fields, 'hook_event_name')}"
         heard = {"by": by, "turn": message.turn} if message.turn else {}
         async with asyncio.timeout(None if moment == "stop" else DEADLINE), lock:
             if moment == "tool":
-                verdict = await _judge(session, message, folder, heard)
+                verdict = await _judge(session, host, message, folder, heard)
                 # Through Claude Code's hook, silence is the only way to leave the decision to the others.
-                return dialect.allow() if verdict.outcome == "passed" else _object(host, verdict)
+                return adapter.allow() if verdict.outcome == "passed" else _object(host, verdict)
             if moment == "start":
                 session.begin()
                 return host.carry_on()
@@ -104,10 +101,10 @@ class Hooks:
             )
         return host.send_back(ending.findings) if ending.findings else host.carry_on(_signed(ending.note))
 
-    def _may_mend(self, message: HookMessage, folder: str) -> bool:
+    def _may_mend(self, host: HostAdapter, message: HookMessage, folder: str) -> bool:
         """Whether the call touches only the configuration, and the host can put that to a person."""
         with suppress(ValueError):
-            uses = translate(message.tool, message.args)
+            uses = translate(message.tool, message.args, host.tools)
             paths = {os.path.realpath(os.path.join(folder, path)) for use in uses for path in use.paths}
             by_file_tools = all(use.tool in FILE_TOOLS for use in uses)
             return message.can_ask and by_file_tools and paths == {os.path.realpath(self._file)}
@@ -140,9 +137,9 @@ def _read(payload: bytes) -> Fields:
     return fields
 
 
-async def _judge(session: GuardSession, message: HookMessage, folder: str, heard: dict[str, str]) -> Verdict:
+async def _judge(session: GuardSession, host: HostAdapter, message: HookMessage, folder: str, heard: dict[str, str]) -> Verdict:
     try:
-        uses = translate(message.tool, message.args)
+        uses = translate(message.tool, message.args, host.tools)
         # A glob or a link can lead into a slow disk, and the deadline has to hold.
         calls = await call_blocking(partial(_calls, session, uses, folder))
     except ValueError as error:
@@ -151,7 +148,7 @@ async def _judge(session: GuardSession, message: HookMessage, folder: str, heard
     return await session.judge(*calls, can_ask=message.can_ask)
 
 
-def _calls(session: GuardSession, uses: list[Use], folder: str) -> list[dict[str, Any]]:
+def _calls(session: GuardSession, uses: list[ToolUse], folder: str) -> list[dict[str, Any]]:
     bounds, calls = session.flow.bounds, []
     for use in uses:
         start, paths = os.path.join(folder, use.folder), use.paths
@@ -183,7 +180,7 @@ def _after(bounds: SelfProtection, call: dict[str, Any]) -> bytes | None:
     return None
 
 
-def _object(host: Dialect, verdict: Verdict) -> HookAnswer:
+def _object(host: HostAdapter, verdict: Verdict) -> HookAnswer:
     if verdict.outcome == "prompted":
         return host.ask(_signed(verdict.reason))
     how = f" A person must approve this. Ask the user to run: checkrein approve {verdict.approval}"

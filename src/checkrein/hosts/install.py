@@ -11,46 +11,26 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from checkrein.audit.doctor import Checkup
 from checkrein.core.errors import InputError
+from checkrein.core.plugins import HOSTS, PluginError
 from checkrein.core.values import loads
 from checkrein.files.documents import read_text
+from checkrein.hosts.adapters import adapter_for
+from checkrein.hosts.adapters.base import HookSettings
 
 CALL_TIMEOUT, STOP_TIMEOUT = 60, 3600
 """In seconds, and above the hook's own deadlines, since a host that gives up lets the call through."""
 
 
-class Settings(NamedTuple):
-    file: str
-    before: str
-    stop: str
-    fail_closed: dict[str, Any]
-    ticks: int = 1
-    """Units of `timeout` in a second."""
-    grouped: bool = True
-    start: str = "SessionStart"
-    advice: str = ""
-
-
-SETTINGS = {
-    "claude": Settings(".claude/settings.json", "PreToolUse", "Stop", {"onFailure": "block"}),
-    "codex": Settings(
-        ".codex/hooks.json", "PreToolUse", "Stop", {}, advice="Codex skips them until you trust them with /hooks."
-    ),
-    "cursor": Settings(
-        ".cursor/hooks.json", "preToolUse", "stop", {"failClosed": True}, grouped=False, start="sessionStart"
-    ),
-    "gemini": Settings(".gemini/settings.json", "BeforeTool", "AfterAgent", {}, ticks=1000),
-}
-
-
 def install(host: str, config: Path, options: list[str]) -> bool:
     """Whether the file had to change. `options` go on the hook's command line."""
-    settings, line = SETTINGS[host], shlex.join([*_program(), "hook", host, "--config", str(config), *options])
-    if host == "gemini" and "$" in line:
-        raise InputError(f"Gemini CLI would expand the $ in {line}; use a path and a name without one")
+    settings = adapter_for(host).settings
+    line = shlex.join([*_program(), "hook", host, "--config", str(config), *options])
+    if settings.expands_variables and "$" in line:
+        raise InputError(f"{host} would expand the $ in {line}; use a path and a name without one")
     # Without an option for it, the shell turns a program that is missing or killed into a denial.
     strict = line if settings.fail_closed else f"{line} || exit 2"
     wanted: dict[str, dict[str, Any]] = {
@@ -58,7 +38,7 @@ def install(host: str, config: Path, options: list[str]) -> bool:
         settings.before: {"command": strict, "timeout": CALL_TIMEOUT * settings.ticks, **settings.fail_closed},
         settings.stop: {"command": line, "timeout": STOP_TIMEOUT * settings.ticks},
     }
-    data = _read(path := config.parent / settings.file)
+    data = _read(path := config.parent / settings.file, settings)
     old = json.dumps(data)
     if not settings.grouped:
         data.setdefault("version", 1)
@@ -75,7 +55,8 @@ def install(host: str, config: Path, options: list[str]) -> bool:
 
 def remove(host: str, config: Path) -> bool:
     """Whether there was anything to take out. A file that holds nothing else goes too."""
-    data = _read(path := config.parent / SETTINGS[host].file)
+    settings = adapter_for(host).settings
+    data = _read(path := config.parent / settings.file, settings)
     events = data.get("hooks", {})
     kept = {event: _without(entries, host) for event, entries in events.items() if isinstance(entries, list)}
     if not (changed := {event: entries for event, entries in kept.items() if entries != events[event]}):
@@ -89,10 +70,15 @@ def remove(host: str, config: Path) -> bool:
 
 def examine(config: Path) -> Iterator[Checkup]:
     """Whether each installed hook still leads to a program, and to this configuration."""
-    for host, settings in SETTINGS.items():
+    for host in HOSTS.names():
+        try:
+            settings = adapter_for(host).settings
+        except PluginError as error:
+            yield Checkup(check=f"hooks.{host}", status="problem", message=str(error))
+            continue
         # A file that cannot be parsed may have nothing to do with Checkrein.
         with suppress(InputError):
-            entries = _read(config.parent / settings.file).get("hooks", {}).get(settings.before, [])
+            entries = _read(config.parent / settings.file, settings).get("hooks", {}).get(settings.before, [])
             for line in _commands(entries):
                 if _is_ours(line, host):
                     words = shlex.split(line)
@@ -141,7 +127,7 @@ def _is_ours(command: object, host: str) -> bool:
     return plain and words[1:3] == ["hook", host] and os.path.basename(words[0]) == "checkrein"
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path, settings: HookSettings) -> dict[str, Any]:
     try:
         text = read_text(path) if os.path.lexists(path) else ""
         if "\0" in text:
@@ -149,9 +135,7 @@ def _read(path: Path) -> dict[str, Any]:
         data = loads(text) if text.strip() else {}
         if not isinstance(data, dict) or not isinstance(data.get("hooks", {}), dict):
             raise ValueError('it must hold an object, and "hooks" in it must be one too')
-        for event in {
-            name for settings in SETTINGS.values() for name in (settings.start, settings.before, settings.stop)
-        }:
+        for event in (settings.start, settings.before, settings.stop):
             if not isinstance(data.get("hooks", {}).get(event, []), list):
                 raise ValueError(f"hooks.{event} must be a list")
     except (ValueError, InputError) as error:
@@ -176,7 +160,7 @@ def _write(path: Path, data: dict[str, Any] | None) -> None:
         indent = re.search(rb'^([ \t]+)"', old, re.MULTILINE)
         text = json.dumps(data, indent=indent[1].decode() if indent else 2, ensure_ascii=False) + "\n"
         new = text.replace("\n", "\r\n" if b"\r\n" in old else "\n").encode(errors="backslashreplace")
-        real.parent.mkdir(exist_ok=True)
+        real.parent.mkdir(parents=True, exist_ok=True)
         draft.touch()
         if real.exists():
             shutil.copymode(real, draft)

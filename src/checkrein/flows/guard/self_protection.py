@@ -4,11 +4,13 @@ import glob
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from checkrein.config import Config
+from checkrein.core.plugins import HOSTS, PluginError
 from checkrein.files.code import Sources
 from checkrein.files.globs import UNSEARCHED, Globs
 from checkrein.files.referenced import named_files
@@ -20,16 +22,10 @@ from checkrein.gates.runner import with_needs
 from checkrein.shell import Command, Line, Write, read_line
 
 STATE = ".checkrein"
-SETTINGS = (
-    ".claude/settings.json",
-    ".codex/hooks.json",
-    ".codex/config.toml",
-    ".cursor/hooks.json",
-    ".gemini/settings.json",
-)
 LOCAL_SETTINGS = ".claude/settings.local.json"
 """Claude Code writes this one itself, so a change in it shows nothing."""
-_GUARDING = tuple(f"/{name}" for name in (*SETTINGS, LOCAL_SETTINGS, "checkrein.toml"))
+CODEX_CONFIG = ".codex/config.toml"
+"""It holds no hook of ours, but can switch hooks off."""
 _OPEN_NO_FILE = frozenset({"echo", "printf", "ls", "test", "[", "[[", "stat", "du"})
 _LEAVES_OUT = re.compile(r"--(?:exclude|ignore)[\w-]*|-(?:not|i?path|i?name|I)")
 _CHANGES = re.compile("write|edit|move|delete|remove|create|rename|replace|patch|append|copy", re.IGNORECASE)
@@ -53,6 +49,19 @@ class SelfProtection:
         return sorted({spelling for path in files for spelling in self.spellings(str(path))})
 
     @cached_property
+    def _settings(self) -> list[str]:
+        """The hosts' files that say which hooks run. A broken host is left out, since its hook denies every call."""
+        files = [CODEX_CONFIG]
+        for name in HOSTS.names():
+            with suppress(PluginError, AttributeError):
+                files.append(HOSTS.get(name).load().settings.file)
+        return sorted(files)
+
+    @cached_property
+    def _guarding(self) -> tuple[str, ...]:
+        return tuple(f"/{name}".casefold() for name in (*self._settings, LOCAL_SETTINGS, "checkrein.toml"))
+
+    @cached_property
     def _protected(self) -> list[Globs]:
         of_gates = [self._gates[name].config.protect for name in with_needs(self._gates, self._config.guard.verify)]
         return [Globs(globs) for globs in (self._config.guard.protect, *of_gates) if globs]
@@ -60,7 +69,7 @@ class SelfProtection:
     @cached_property
     def _own(self) -> dict[str, Path]:
         """By a key in which letter case does not count, as on the disks of many laptops."""
-        homes = [f"{home}{name}" for home in ("", "~/") for name in (*SETTINGS, LOCAL_SETTINGS)]
+        homes = [f"{home}{name}" for home in ("", "~/") for name in (*self._settings, LOCAL_SETTINGS)]
         others = (spelling for path in (STATE, *homes, *map(str, self.private)) for spelling in self.spellings(path))
         return {f"{self.root / path}/".casefold(): self.root / path for path in (*self.named, *others)}
 
@@ -95,7 +104,7 @@ class SelfProtection:
 
     def snapshot(self) -> dict[str, Any]:
         """Of all that is compared at a stop."""
-        own = [name for name in (*self.named, *SETTINGS) if not name.endswith("__pycache__")]
+        own = [name for name in (*self.named, *self._settings) if not name.endswith("__pycache__")]
         more = [self._config.guard.protect, [glob.escape(name) for name in own]]
         return protect.snapshot(self._gates, self._config.guard.verify, self.root, more)
 
@@ -105,7 +114,7 @@ class SelfProtection:
 
     def _on_writing(self, write: Write) -> str | None:
         path, whole = write.path, str(self.root / write.path).casefold().rstrip("/")
-        if self.why_private(path) or whole.endswith(_GUARDING) or any(map(f"{whole}/".startswith, self._own)):
+        if self.why_private(path) or whole.endswith(self._guarding) or any(map(f"{whole}/".startswith, self._own)):
             # Python makes these again, and tidying them away is an everyday thing.
             return None if write.deep and path.endswith("__pycache__") else f"{path} is part of the guard."
         if write.deep and any(key.startswith(f"{whole}/") and os.path.lexists(own) for key, own in self._own.items()):
@@ -128,7 +137,7 @@ class SelfProtection:
         for resolve in (self.resolve, lambda path: self.spellings(path)[-1]):
             yield from map(self._on_writing, reached(writes, self.root, resolve))
         for path in line.unplaced:
-            if f"/{path}".casefold().endswith(_GUARDING):
+            if f"/{path}".casefold().endswith(self._guarding):
                 yield f"{path} may be part of the guard."
         yield line.doubt and f"What this line would run cannot be told: {line.doubt}."
 

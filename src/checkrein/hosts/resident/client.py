@@ -9,12 +9,9 @@ import sys
 import time
 
 from checkrein.hosts.resident import protocol
+from checkrein.hosts.resident.protocol import Unanswered
 
 Reply = tuple[bytes, bytes, int]
-
-
-class Unanswered(Exception):
-    """Its text is the reason for the denial."""
 
 
 def parse(words: list[str]) -> tuple[str, dict[str, str]] | None:
@@ -26,12 +23,16 @@ def parse(words: list[str]) -> tuple[str, dict[str, str]] | None:
             options[name] = value if equals else next(rest, "")
         elif word != "--json":
             hosts.append(word)
-    return (hosts[0], options) if len(hosts) == 1 and hosts[0] in protocol.HOSTS and all(options.values()) else None
+    # Looking the host up would take longer than a warm call does, so an unknown one is denied later.
+    is_plain = len(hosts) == 1 and hosts[0] != "install" and hosts[0][:1].isalnum() and all(options.values())
+    return (hosts[0], options) if is_plain else None
 
 
 def hook(host: str, options: dict[str, str]) -> int:
     """Read the call from standard input, write the answer, and return the exit code."""
-    received = bytearray()
+    received, answers = bytearray(), os.dup(1)
+    # What a plugin's adapter prints as it loads would spoil the answer, and a host lets that through.
+    os.dup2(2, 1)
     try:
         started = time.monotonic()
         _read_input(received, started + protocol.INPUT_SECONDS)
@@ -43,7 +44,7 @@ def hook(host: str, options: dict[str, str]) -> int:
     except BaseException as error:
         cause = str(error) if isinstance(error, Unanswered) else f"{type(error).__name__}: {error}"
         out, err, code = _denial(host, bytes(received), f"Checkrein could not rule on this: {cause}.")
-    for descriptor, text in ((1, out), (2, err)):
+    for descriptor, text in ((answers, out), (2, err)):
         while text:
             text = text[os.write(descriptor, text) :]
     return code
@@ -77,10 +78,9 @@ def _ask(config: str, request: protocol.HookRequest, started: float) -> Reply:
         if address and (line := protocol.connect(address)):
             said = protocol.exchange(line, message, started + seconds)
         if not said.startswith(protocol.TAKEN):
-            from checkrein.hosts.dialects import DIALECTS
             from checkrein.hosts.resident import launch
 
-            if DIALECTS[request.host].is_stop(request.payload):
+            if launch.is_stop(request):
                 address, seconds = None, protocol.STOP_SECONDS
             if address and os.path.isfile(config) and (line := launch.resident(config, address)):
                 said = protocol.exchange(line, message, started + seconds)
@@ -101,9 +101,9 @@ def _ask(config: str, request: protocol.HookRequest, started: float) -> Reply:
 
 def _denial(host: str, payload: bytes, reason: str) -> Reply:
     try:
-        from checkrein.hosts.dialects import DIALECTS
+        from checkrein.hosts.resident import launch
 
-        return protocol.unpack_answer(protocol.pack_answer(*DIALECTS[host].deny(payload, reason)))
+        return protocol.unpack_answer(launch.denial(host, payload, reason))
     except BaseException:
         # Every host takes this exit as a denial.
         return b"", f"{reason}\n".encode(errors="replace"), 2

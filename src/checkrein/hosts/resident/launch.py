@@ -9,11 +9,43 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from checkrein.core.plugins import PluginError
+from checkrein.hosts.adapters import adapter_for, deny
 from checkrein.hosts.resident import protocol
 
 _LOCK_SECONDS = 2
 _GRACE_SECONDS = 5
 """For a process to end its gates, once the client has given up."""
+
+
+def is_stop(request: protocol.HookRequest) -> bool:
+    """Whether the agent wants to stop, which runs gates and so gets a process of its own."""
+    try:
+        with _in_time(request.host):
+            return adapter_for(request.host).is_stop(request.payload)
+    except PluginError as error:
+        raise protocol.Unanswered(str(error)) from None
+
+
+def denial(host: str, payload: bytes, reason: str) -> bytes:
+    """A packed answer that denies."""
+    with _in_time(host):
+        return protocol.pack_answer(*deny(host, payload, reason))
+
+
+@contextmanager
+def _in_time(host: str) -> Iterator[None]:
+    """An adapter can be a plugin's code, and a host lets a call through once its hook has hung."""
+
+    def give_up(*_: object) -> None:
+        raise protocol.Unanswered(f"the adapter for {host} took more than {protocol.INPUT_SECONDS:g} s")
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, protocol.INPUT_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def resident(config: str, address: str) -> _socket.socket | None:
@@ -59,12 +91,10 @@ def alone(config: str, seconds: float) -> _socket.socket:
 
             answer_once(config, theirs, request)
         except Exception as error:
-            from checkrein.hosts.dialects import DIALECTS
-
             # An error of another kind might quote a secret.
             cause = f"{type(error).__name__}: {error}" if isinstance(error, ImportError) else type(error).__name__
             reason = f"Checkrein could not rule on this: {cause}. Run checkrein doctor."
-            theirs.sendall(protocol.pack_answer(*DIALECTS[request.host].deny(request.payload, reason)))
+            theirs.sendall(protocol.pack_answer(*deny(request.host, request.payload, reason)))
 
     with theirs:
         _detach(answer, theirs, config)

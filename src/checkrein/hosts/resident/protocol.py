@@ -12,7 +12,6 @@ import time
 from io import BufferedIOBase
 from zlib import crc32
 
-HOSTS = ("claude", "codex", "cursor", "gemini")
 TAKEN, DECLINED = b"+", b"-"
 STOP = "--stop"
 """In place of a host, it asks the resident to exit."""
@@ -23,7 +22,13 @@ _LONGEST_PATH = 103
 """Of a socket, in bytes, on macOS. Linux allows four more."""
 
 
+class Unanswered(Exception):
+    """The hook could not get a ruling. Its text is the reason for the denial."""
+
+
 class HookRequest:
+    """One call of a hook, as the client sends it to the process that answers."""
+
     def __init__(self, host: str, who: str, tenant: str, cwd: str, setting: str, payload: bytes) -> None:
         """`setting` is the caller's `describe_setting`. An empty `who` is the system's user."""
         self.host, self.who, self.tenant = host, who, tenant

@@ -10,18 +10,19 @@ from pathlib import Path
 
 from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError
+from checkrein.core.plugins import HOSTS
 from checkrein.files.current_user import system_user
-from checkrein.hosts.dialects import DIALECTS
+from checkrein.hosts.adapters import adapter_for
 from checkrein.hosts.hook import Hooks
 from checkrein.hosts.resident import launch, protocol
-from checkrein.hosts.resident.staleness import Basis
+from checkrein.hosts.resident.staleness import Freshness
 
 _LOOK_SECONDS = 2
 """How often an idle resident looks whether its project and its socket are still there."""
 
 
 def serve(config: str, listener: socket.socket, address: str, inode: int, since: int) -> None:
-    basis, hooks, idle = Basis(config, since), Hooks(Path(config)), 0.0
+    freshness, hooks, idle = Freshness(config, since), Hooks(Path(config)), 0.0
     own, line = protocol.describe_setting(config), None
     listener.settimeout(pause := min(_LOOK_SECONDS, protocol.IDLE_SECONDS))
     gc.freeze()
@@ -33,7 +34,7 @@ def serve(config: str, listener: socket.socket, address: str, inode: int, since:
                     line = listener.accept()[0]
                 except TimeoutError:
                     idle += pause
-                    if os.stat(address).st_ino != inode or not basis.holds(own):
+                    if os.stat(address).st_ino != inode or not freshness.holds(own):
                         return
                     continue
                 idle = 0
@@ -44,14 +45,14 @@ def serve(config: str, listener: socket.socket, address: str, inode: int, since:
                     if request.host == protocol.STOP:
                         line.sendall(b"%d" % os.getpid())
                         return
-                    if not basis.holds(request.setting):
+                    if not freshness.holds(request.setting):
                         return
-                    if DIALECTS[request.host].is_stop(request.payload):
+                    if not _is_for_the_resident(request):
                         line.sendall(protocol.DECLINED)
                     else:
                         line.sendall(protocol.TAKEN)
                         answer = runner.get_loop().run_until_complete(_answer(hooks, request))
-                        basis.extend(hooks.files)
+                        freshness.extend([*hooks.files, *HOSTS.get(request.host).files()])
                         line.sendall(answer)
                 line.close()
                 if not hooks.loaded:
@@ -61,6 +62,14 @@ def serve(config: str, listener: socket.socket, address: str, inode: int, since:
             launch.withdraw(address, inode)
             listener.close()
             runner.run(hooks.close())
+
+
+def _is_for_the_resident(request: protocol.HookRequest) -> bool:
+    """A stop is not. Nor is a call whose adapter fails here: the client loads it afresh, and reports the fault."""
+    try:
+        return not adapter_for(request.host).is_stop(request.payload)
+    except Exception:
+        return False
 
 
 def answer_once(config: str, line: socket.socket, request: protocol.HookRequest) -> None:

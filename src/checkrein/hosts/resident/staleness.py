@@ -17,7 +17,9 @@ _PREFIXES = ("CHECKREIN_", "OTEL_", "PG")
 Stamp = tuple[int, ...]
 
 
-class Basis:
+class Freshness:
+    """The files, installed packages and environment variables that a resident has loaded its project from."""
+
     def __init__(self, config: str, since: int) -> None:
         """`since` is the time, in nanoseconds, before anything was loaded."""
         self._since, self._config = since, config
@@ -31,6 +33,8 @@ class Basis:
         self._accepted = protocol.describe_setting(config)
         self._setting = self._relevant(self._accepted)
         self._modules = 0
+        # Installing or removing a package changes its folder, and the package may be a plugin.
+        self._files |= {path: _stamp(path) for path in sys.path if path.endswith(("site-packages", "dist-packages"))}
 
     def extend(self, files: Iterable[str | Path]) -> None:
         """Call it after each answer, which may have loaded more."""

@@ -2,22 +2,24 @@
 
 import json
 from contextlib import suppress
-from typing import ClassVar
 
-from checkrein.hosts.dialects.base import Dialect, Fields, HookAnswer, HookMessage, Moment, cut, say, text
+from checkrein.hosts.adapters.base import HostAdapter, Fields, HookAnswer, HookMessage, HookSettings, Moment, cut, say, text
 
 _ASKING = ("beforeShellExecution", "beforeMCPExecution")
 
 
-class Cursor(Dialect):
-    name = "cursor"
-    moments: ClassVar[dict[str, Moment]] = {
-        **Dialect.moments,
-        **dict.fromkeys(("preToolUse", "beforeReadFile", *_ASKING), "tool"),
-        "sessionStart": "start",
-        "stop": "stop",
-    }
+class Cursor(HostAdapter):
+    """Cursor, which also runs the hooks that are installed for Claude Code."""
+
+    settings = HookSettings(
+        ".cursor/hooks.json", "sessionStart", "preToolUse", "stop", fail_closed={"failClosed": True}, grouped=False
+    )
     unruled = "post.*|after.*|subagent.*|sessionEnd|beforeSubmitPrompt|preCompact"
+
+    @property
+    def moments(self) -> dict[str, Moment]:
+        calls: dict[str, Moment] = dict.fromkeys(("PreToolUse", "beforeReadFile", *_ASKING), "tool")
+        return {**super().moments, **calls, "SessionStart": "start", "Stop": "stop"}
 
     def moment(self, fields: Fields) -> Moment | None:
         """A tool with no event is taken for a call to come, which errs towards a ruling."""

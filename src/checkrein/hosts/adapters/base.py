@@ -1,7 +1,8 @@
-"""What the hosts have in common, which is Claude Code's shape."""
+"""The base class of host adapters, which read a coding agent's hook input and write its answers."""
 
 import json
 import re
+from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, NamedTuple
 
 Moment = Literal["start", "tool", "stop", "other"]
@@ -13,7 +14,32 @@ _TELLING = re.compile(
 )
 
 
+class HookSettings(NamedTuple):
+    """Where a host keeps a project's hooks, and what it calls their events."""
+
+    file: str
+    """A JSON file with a `hooks` object, relative to the project."""
+    start: str = "SessionStart"
+    """The event at the start of a session."""
+    before: str = "PreToolUse"
+    """The event before each tool call."""
+    stop: str = "Stop"
+    """The event when the agent wants to stop."""
+    fail_closed: Mapping[str, Any] = {}
+    """The keys that make the host deny when the hook fails. Without any, the command ends in `|| exit 2`."""
+    ticks: int = 1
+    """Units of the host's `timeout` in a second."""
+    grouped: bool = True
+    """Whether each entry wraps its commands in a `hooks` list of its own."""
+    expands_variables: bool = False
+    """Whether the host expands `$NAME` in a command, even in quotes."""
+    advice: str = ""
+    """Printed after `hook install`."""
+
+
 class HookAnswer(NamedTuple):
+    """What the hook prints, and its exit code."""
+
     stdout: str = ""
     stderr: str = ""
     code: int = 0
@@ -23,42 +49,62 @@ class HookMessage(NamedTuple):
     """What a host sent, in the same words for all."""
 
     session: str
+    """The host's id for the conversation."""
     folder: str
     """Empty if the host did not say."""
     tool: Any = None
+    """The tool's name, as the host has it."""
     args: Any = None
+    """The tool's arguments."""
     can_ask: bool = False
+    """Whether the host can put a held call to its user."""
     turn: str = ""
     """Set where one call or stop can reach the hook more than once, and the same each time."""
 
 
-class Dialect:
-    name: ClassVar[str]
-    moments: ClassVar[dict[str, Moment]] = {"SessionStart": "start", "PreToolUse": "tool", "Stop": "stop"}
-    unruled: ClassVar[str] = "Post.*|After.*|Subagent.*|SessionEnd|UserPromptSubmit|Notification|PreComp.*"
-    """Events that come before no action, so that there is nothing to deny."""
+class HostAdapter:
+    """Translates between one coding agent's hooks and the guard. By default it speaks as Claude Code does."""
 
-    def speaker(self, _fields: Fields) -> "Dialect":
+    settings: ClassVar[HookSettings]
+    """Where `hook install` writes, and the names of the three events."""
+    tools: ClassVar[Mapping[str, str]] = {}
+    """For each of the host's own tools, which of `shell`, `read_file`, `write_file` and `edit_file` it is."""
+    unruled: ClassVar[str] = "Post.*|After.*|Subagent.*|SessionEnd|UserPromptSubmit|Notification|PreComp.*"
+    """A pattern for the events that come before no action, so that there is nothing to deny."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @property
+    def moments(self) -> dict[str, Moment]:
+        """What each event stands for."""
+        return {self.settings.start: "start", self.settings.before: "tool", self.settings.stop: "stop"}
+
+    def speaker(self, _fields: Fields) -> "HostAdapter":
         """The host that really sent this."""
         return self
 
     def moment(self, fields: Fields) -> Moment | None:
+        """Which event this input is. An unknown one is None, and is denied."""
         event = str(fields.get("hook_event_name"))
         return self.moments.get(event) or ("other" if re.fullmatch(self.unruled, event) else None)
 
     def read(self, fields: Fields) -> HookMessage:
+        """The session and the call in the host's JSON input."""
         return HookMessage(
             text(fields, "session_id"), text(fields, "cwd"), fields.get("tool_name"), fields.get("tool_input")
         )
 
     def allow(self) -> HookAnswer:
-        """Silence, since a yes would skip the host's own prompt."""
+        """Let a call through. By default that is silence, since a yes would skip the host's own prompt."""
         return HookAnswer()
 
     def refuse(self, reason: str) -> HookAnswer:
+        """Stop a call."""
         return self._decide("deny", reason)
 
     def ask(self, reason: str) -> HookAnswer:
+        """Have the host ask its user. It is used only where `read` says `can_ask`."""
         return self._decide("ask", reason)
 
     def send_back(self, reason: str) -> HookAnswer:
@@ -70,6 +116,7 @@ class Dialect:
         return say(systemMessage=cut(note)) if note else HookAnswer()
 
     def is_first_stop(self, fields: Fields) -> bool:
+        """Whether the agent has not been sent back yet. After a fault, only such a stop is sent back."""
         return fields.get("stop_hook_active") is False
 
     def is_stop(self, payload: bytes) -> bool:
@@ -90,12 +137,16 @@ class Dialect:
             case "start" | "other":
                 return host.carry_on(reason)
             case _:
-                # Every host takes this exit for a denial, whatever the event.
-                return HookAnswer("", cut(reason).encode(errors="replace").decode() + "\n", 2)
+                return deny_by_exit(reason)
 
     def _decide(self, decision: str, reason: str) -> HookAnswer:
-        said = {"hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": cut(reason)}
+        said = {"hookEventName": self.settings.before, "permissionDecision": decision, "permissionDecisionReason": cut(reason)}
         return say(hookSpecificOutput=said)
+
+
+def deny_by_exit(reason: str) -> HookAnswer:
+    """Every host takes this exit for a denial, whatever the event."""
+    return HookAnswer("", cut(reason).encode(errors="replace").decode() + "\n", 2)
 
 
 def say(**fields: Any) -> HookAnswer:

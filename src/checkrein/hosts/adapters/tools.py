@@ -1,16 +1,17 @@
 """The hosts' tools, in the words of our own, so that one rule serves them all."""
 
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 LONGEST_NAME = 200
-_OURS = {
+OUR_TOOLS = {
     "shell": ("Bash", "Shell", "PowerShell", "Monitor", "run_shell_command", "shell_command", "exec_command"),
     "read_file": ("Read", "NotebookRead", "read_many_files", "view_image"),
     "write_file": ("Write", "Delete"),
     "edit_file": ("Edit", "MultiEdit", "NotebookEdit", "StrReplace", "EditNotebook", "replace", "apply_patch"),
 }
-_TOOLS = {theirs: ours for ours, names in _OURS.items() for theirs in (ours, *names)}
+_TOOLS = {theirs: ours for ours, names in OUR_TOOLS.items() for theirs in (ours, *names)}
 _PATHS = ("file_path", "path", "absolute_path", "notebook_path", "target_notebook", "paths", "include")
 _FOLDERS = ("workdir", "working_directory", "dir_path", "directory", "cwd")
 _ARGS = {"cmd": "command", "contents": "content", "old_string": "old", "new_string": "new", "replace_all": "all"}
@@ -19,19 +20,21 @@ _CHATTER = ("description", "instruction", "justification", "timeout")
 _PATCHED = re.compile(r"^[^\S\n]*\*\*\* (Add File|Update File|Delete File|Move to):(.*)$", re.MULTILINE)
 
 
-class Use(NamedTuple):
+class ToolUse(NamedTuple):
+    """A host's call, under the name of our own tool where there is one, with the files that it names."""
+
     tool: str
     args: dict[str, Any]
     paths: list[str]
     folder: str = ""
 
 
-def translate(name: object, given: object) -> list[Use]:
-    """One use, but for a patch that both makes and edits files. Raises ValueError."""
+def translate(name: object, given: object, own: Mapping[str, str]) -> list[ToolUse]:
+    """One use, but for a patch that both makes and edits files. `own` is the host's table of tools. Raises ValueError."""
     if not isinstance(name, str) or not 0 < len(name) <= LONGEST_NAME:
         raise ValueError(f"tool_name must be text of at most {LONGEST_NAME} characters")
-    if (tool := _TOOLS.get(name)) is None:
-        return [Use(name, given if isinstance(given, dict) else {} if given is None else {"input": given}, [])]
+    if (tool := own.get(name) or _TOOLS.get(name)) is None:
+        return [ToolUse(name, given if isinstance(given, dict) else {} if given is None else {"input": given}, [])]
     if not isinstance(given, dict):
         raise ValueError(f"the tool_input of {name} must be an object")
     dropped = (*_PATHS, *_FOLDERS, *_CHATTER)
@@ -43,7 +46,7 @@ def translate(name: object, given: object) -> list[Use]:
         if tool == "shell":
             # Codex takes a patch in a shell line too, and applies it itself.
             patches = _patches(command, folder) if re.search(r"\bapply_?patch\s*(<<|['\"])", command) else []
-            return [Use(tool, args, [], folder), *patches]
+            return [ToolUse(tool, args, [], folder), *patches]
         if not (patches := _patches(command, folder)):
             raise ValueError("the patch names no file")
         return patches
@@ -51,11 +54,11 @@ def translate(name: object, given: object) -> list[Use]:
     paths = [path for value in named for path in (value if isinstance(value, list) else [value])]
     if not paths or not all(isinstance(path, str) and path for path in paths):
         raise ValueError(f"the tool_input of {name} names no file")
-    return [Use(tool, args | ({"delete": True} if name == "Delete" else {}), paths)]
+    return [ToolUse(tool, args | ({"delete": True} if name == "Delete" else {}), paths)]
 
 
-def _patches(patch: str, folder: str) -> list[Use]:
+def _patches(patch: str, folder: str) -> list[ToolUse]:
     paths: dict[str, list[str]] = {}
     for verb, path in _PATCHED.findall(patch):
         paths.setdefault("edit_file" if verb == "Update File" else "write_file", []).append(path.strip())
-    return [Use(tool, {"patch": patch}, named, folder) for tool, named in paths.items()]
+    return [ToolUse(tool, {"patch": patch}, named, folder) for tool, named in paths.items()]
