@@ -15,7 +15,8 @@ from checkrein.hosts.resident import client
 async def hook(
     session: CommandContext,
     words: Annotated[
-        list[str] | None, typer.Argument(metavar="[install] HOST", help=f"One of: {', '.join(HOSTS.built_in)}, or a plugin's.")
+        list[str] | None,
+        typer.Argument(metavar="[install] HOST", help=f"One of: {', '.join(HOSTS.built_in)}, or a plugin's."),
     ] = None,
     remove: Annotated[bool, typer.Option("--remove", help="With install: take the hooks out again.")] = False,
     stop: Annotated[bool, typer.Option("--stop", help="End this project's resident process.")] = False,

@@ -137,7 +137,9 @@ def _read(payload: bytes) -> Fields:
     return fields
 
 
-async def _judge(session: GuardSession, host: HostAdapter, message: HookMessage, folder: str, heard: dict[str, str]) -> Verdict:
+async def _judge(
+    session: GuardSession, host: HostAdapter, message: HookMessage, folder: str, heard: dict[str, str]
+) -> Verdict:
     try:
         uses = translate(message.tool, message.args, host.tools)
         # A glob or a link can lead into a slow disk, and the deadline has to hold.

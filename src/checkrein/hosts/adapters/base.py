@@ -140,7 +140,11 @@ class HostAdapter:
                 return deny_by_exit(reason)
 
     def _decide(self, decision: str, reason: str) -> HookAnswer:
-        said = {"hookEventName": self.settings.before, "permissionDecision": decision, "permissionDecisionReason": cut(reason)}
+        said = {
+            "hookEventName": self.settings.before,
+            "permissionDecision": decision,
+            "permissionDecisionReason": cut(reason),
+        }
         return say(hookSpecificOutput=said)
 
 

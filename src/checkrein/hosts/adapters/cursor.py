@@ -3,7 +3,17 @@
 import json
 from contextlib import suppress
 
-from checkrein.hosts.adapters.base import HostAdapter, Fields, HookAnswer, HookMessage, HookSettings, Moment, cut, say, text
+from checkrein.hosts.adapters.base import (
+    Fields,
+    HookAnswer,
+    HookMessage,
+    HookSettings,
+    HostAdapter,
+    Moment,
+    cut,
+    say,
+    text,
+)
 
 _ASKING = ("beforeShellExecution", "beforeMCPExecution")
 

@@ -30,7 +30,7 @@ class ToolUse(NamedTuple):
 
 
 def translate(name: object, given: object, own: Mapping[str, str]) -> list[ToolUse]:
-    """One use, but for a patch that both makes and edits files. `own` is the host's table of tools. Raises ValueError."""
+    """One use, or two for a patch that both makes and edits files. `own` is the host's table. Raises ValueError."""
     if not isinstance(name, str) or not 0 < len(name) <= LONGEST_NAME:
         raise ValueError(f"tool_name must be text of at most {LONGEST_NAME} characters")
     if (tool := own.get(name) or _TOOLS.get(name)) is None:
