@@ -39,8 +39,8 @@ class Host:
         self.address = protocol.addresses(str(project.config))[0]
 
     def start(self, *words, env=None, **limits):
-        """`limits` replace the constants of `wire`."""
-        code = f"from checkrein.hosts.resident import wire; vars(wire).update({limits})\n"
+        """`limits` replace the constants of `protocol`."""
+        code = f"from checkrein.hosts.resident import protocol; vars(protocol).update({limits})\n"
         return subprocess.Popen(
             [sys.executable, "-P", "-c", f"{code}from checkrein.cli import main; main()", "hook", *words],
             cwd=self.project.root,
