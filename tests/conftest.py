@@ -6,8 +6,6 @@ import os
 import pytest
 from hypothesis import settings
 
-from checkrein.files import code
-
 from support.databases import database, postgres, pytest_generate_tests  # noqa: F401
 from support.projects import ROOT, Project
 
@@ -69,12 +67,6 @@ def pytest_sessionfinish(session):
     if reporter and reporter.stats.get("skipped"):
         reporter.write_line("\nA skipped test counts as a failure.", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _no_earlier_projects():
-    """A guard protects the modules of every project that its process has loaded, which here would be hundreds."""
-    code._IMPORTED_FILES.clear()
 
 
 @pytest.fixture

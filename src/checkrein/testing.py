@@ -1,6 +1,6 @@
 """For your tests: a scripted model, a clock that you move, and a harness in a temporary folder.
 
-Only the model is a stand-in. The store, the signing, the policy and the grants are the real ones,
+Only the model is a double-in. The store, the signing, the policy and the grants are the real ones,
 since a double for any of them would hide the very faults that a test should find.
 """
 
@@ -18,7 +18,7 @@ from checkrein.core.clock import parse_duration
 from checkrein.core.errors import NotFound, hint
 from checkrein.core.prompts import Prompt
 from checkrein.core.values import dumps
-from checkrein.files.config import blame, find_config, read_config
+from checkrein.files.config import blame, find_config, names_object, read_config
 from checkrein.flows.project import Project
 from checkrein.harness import Harness, harness_of
 from checkrein.models.scripted import Script, check_line
@@ -27,7 +27,7 @@ __all__ = ["Clock", "Prompt", "ScriptedModel", "temporary_harness"]
 
 
 class ScriptedModel:
-    """A run's nth call gets line n. A line is text, or a dict as in a `scripted:` file."""
+    """A stand-in for a model. A run's nth call gets line n, which is text or a dict as in a `scripted:` file."""
 
     def __init__(self, *lines: str | dict[str, Any]) -> None:
         self._script = Script({"text": line} if isinstance(line, str) else check_line(line) for line in lines)
@@ -45,7 +45,7 @@ class ScriptedModel:
 
 
 class Clock(RealClock):
-    """Stands still until it is moved. A wait, such as the pause before a retry, moves it and takes no time."""
+    """A clock that stands still until it is moved. A wait, as before a retry, moves it and takes no time."""
 
     def __init__(self, now: datetime | None = None) -> None:
         self._now = (now or datetime.now(UTC)).astimezone(UTC)
@@ -61,14 +61,14 @@ class Clock(RealClock):
         await asyncio.sleep(0)
 
 
-Stand = Callable[[Prompt], Any]
+ModelFunction = Callable[[Prompt], Any]
 
 
 @contextmanager
 def temporary_harness(
     config: Config | str | Path | None = None,
     *,
-    model: Stand | Mapping[str, Stand] | None = None,
+    model: ModelFunction | Mapping[str, ModelFunction] | None = None,
     clock: Clock | None = None,
 ) -> Iterator[Harness]:
     """Your configuration with a journal of its own, which is deleted afterwards. `CHECKREIN_DB` is ignored.
@@ -77,11 +77,11 @@ def temporary_harness(
     function from a Prompt to a line. Prices and limits stay as they are configured.
     """
     file = None if isinstance(config, Config) else find_config(config)
-    loaded = config if isinstance(config, Config) else read_config(find_config(config))
-    stands = dict.fromkeys(loaded.models, model) if callable(model) else model or {}
-    for name in stands.keys() - loaded.models.keys():
+    loaded = config if isinstance(config, Config) else _read(find_config(config))
+    doubles = dict.fromkeys(loaded.models, model) if callable(model) else model or {}
+    for name in doubles.keys() - loaded.models.keys():
         raise NotFound(f'there is no model named "{name}"; {hint(name, loaded.models)}')
-    replaced = {name: loaded.models[name].model_copy(update={"use": stand}) for name, stand in stands.items()}
+    replaced = {name: loaded.models[name].model_copy(update={"use": double}) for name, double in doubles.items()}
     loaded = loaded.model_copy(update={"models": loaded.models | replaced})
     with tempfile.TemporaryDirectory(prefix="checkrein-") as folder:
         with blame(file or "configuration"):
@@ -90,3 +90,7 @@ def temporary_harness(
             yield harness
         finally:
             harness.close_sync()
+
+
+def _read(path: Path) -> Config:
+    return Harness.load(path).config if names_object(path) else read_config(path)

@@ -3,6 +3,7 @@ import sys
 import pytest
 
 from checkrein import ConfigError
+from checkrein.files.code import Sources
 
 from support.projects import ANA, Project, request
 
@@ -84,3 +85,15 @@ def test_code_that_cannot_be_used_fails_the_load(project, act, code, said):
     project.write("deploy.py", code)
     with pytest.raises(ConfigError, match=rf"checkrein.toml: decisions.infra.act: .*{said}"):
         acting(project, act).load()
+
+
+def test_a_project_knows_its_own_imported_files_on_every_load_and_no_other_projects(tmp_path):
+    def imported(name):
+        (sources := Sources(tmp_path / name)).function("known_steps:apply")
+        return {str(file.relative_to(tmp_path)) for _, file in sources.imported()}
+
+    for name in ("one", "two"):
+        Project(tmp_path / name).write("known_steps.py", f"import known_{name}\ndef apply(): ...")
+        Project(tmp_path / name).write(f"known_{name}.py", "")
+    for name in ("one", "one", "two", "one"):
+        assert imported(name) == {f"{name}/known_steps.py", f"{name}/known_{name}.py"}

@@ -76,8 +76,8 @@ def _show(session: CommandContext, report: "CheckReport", github: bool) -> None:
 def _save(session: CommandContext, report: "CheckReport", junit: Path | None, sarif: Path | None) -> None:
     from checkrein.cli import check_files
 
-    config = session.config.name if session.config and session.config.is_file() else "checkrein.toml"
-    path_of = partial(_in_repository, session.harness.config.root)
+    root, file = session.harness.config.root, session.harness.config.file
+    config, path_of = os.path.relpath(file or root, root), partial(_in_repository, root)
     for path, write in (
         (junit, check_files.junit),
         (sarif, partial(check_files.sarif, path_of=path_of, config=config)),

@@ -23,6 +23,7 @@ GO, NO, BAD, UNFINISHED = 0, 1, 2, 3
 INTERRUPTED = 130
 _EXITS = dict.fromkeys(("done", "suggested", "undone"), GO)
 _EXITS |= dict.fromkeys(("waiting", "needs_info", "running", "interrupted"), UNFINISHED)
+_CONFIG_HELP = "A TOML file, or FILE.py:NAME for a Config or a Harness; by default the nearest checkrein.toml."
 
 Command = Callable[..., Awaitable[int | None]]
 C = TypeVar("C", bound=Command)
@@ -47,7 +48,10 @@ class CommandContext:
         self,
         config: Annotated[
             Path | None,
-            typer.Option(metavar="PATH", help="The configuration; by default the nearest checkrein.toml."),
+            typer.Option(
+                metavar="PATH",
+                help=_CONFIG_HELP,
+            ),
         ] = None,
         as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
         who: Annotated[

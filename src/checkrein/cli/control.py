@@ -1,5 +1,6 @@
 """What people do to runs: answer, resume, signal, cancel, sign in and switch."""
 
+import os
 from collections.abc import Awaitable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,6 +14,7 @@ from checkrein.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from checkrein.core.results import Result
+    from checkrein.harness import Harness
 
 ApprovalId = Annotated[str, typer.Argument(metavar="ID", help="An approval's id.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Go on with the run here, and exit as it does.")]
@@ -118,20 +120,39 @@ async def off(session: CommandContext, name: Target = None, all: Everything = Fa
         harness = session.harness
     except ConfigError as error:
         # Processes that loaded the file before it broke are still running, and must be stoppable.
-        from checkrein.config import Config
         from checkrein.core.values import to_text
-        from checkrein.files.config import find_config
-        from checkrein.harness import Harness
         from checkrein.journal.tables import ALL
         from checkrein.kernel.switch import flip
 
-        if not (file := find_config(session.config)).is_file() or name == "" or (name is None) != all:
+        if name == "" or (name is None) != all:
             raise
-        session.screen.error(f"{error}\nThe switch works all the same, but the name cannot be checked.")
-        session.harness = harness = Harness(Config(root=file.absolute().parent))
+        session.harness = harness = _without_settings(session, error)
         run = flip(session.project.kernel, to_text(name or ALL), "off", session.actor, to_text(reason))
         return _recorded(session, (dict(await harness.show(run.id))))
     return _recorded(session, (await harness.off(name, actor=session.actor, all=all, reason=reason)).to_json())
+
+
+def _without_settings(session: CommandContext, error: ConfigError) -> "Harness":
+    """A harness on the journal of a configuration that does not load. Raises where that journal is not known."""
+    from checkrein.config import Config
+    from checkrein.files.config import STATE_FOLDER, file_of, find_config, names_object, state_roots
+    from checkrein.harness import Harness
+
+    if not file_of(path := find_config(session.config)).is_file():
+        raise error
+    root, said = path.absolute().parent, "The switch works all the same, but the name cannot be checked."
+    if names_object(path):
+        # Only the code knows its root and its database, so no new journal is made on a guess.
+        root = state_roots(path)[0]
+        advice = "If the application uses another database, set CHECKREIN_DB to its URL and run this again."
+        if os.environ.get("CHECKREIN_DB", "").strip():
+            said += " It is recorded in the journal that CHECKREIN_DB names."
+        elif (journal := root / STATE_FOLDER / "journal.db").is_file():
+            said += f" It is recorded in {journal}. {advice}"
+        else:
+            raise ConfigError(f"{error}\nNothing was switched off, since there is no {journal}. {advice}")
+    session.screen.error(f"{error}\n{said}")
+    return Harness(Config(root=root))
 
 
 async def on(session: CommandContext, name: Target = None, all: Everything = False, reason: Reason = "") -> None:

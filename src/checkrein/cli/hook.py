@@ -49,6 +49,7 @@ def _stop(session: CommandContext, config: Path) -> None:
 
 
 def _install(session: CommandContext, host: str, config: Path, remove: bool) -> None:
+    from checkrein.files.config import names_object
     from checkrein.hosts import install
 
     settings = adapter_for(host).settings
@@ -57,10 +58,14 @@ def _install(session: CommandContext, host: str, config: Path, remove: bool) -> 
         changed = install.remove(host, config)
         said = f"Took the hooks out of {file}." if changed else f"There are no hooks of Checkrein's in {file}."
     else:
-        if not config.is_file():
+        if not names_object(config) and not config.is_file():
             raise ConfigError(f"there is no {config}; run checkrein init guard, or pass --config PATH")
         # With a broken configuration, the hooks would deny every call.
-        session.harness  # noqa: B018
+        if (root := session.harness.config.root).resolve() != config.parent.resolve():
+            raise ConfigError(
+                f"hooks are installed beside the configuration, which must lie in its root, {root}; "
+                "for a file further down, run this there with --config package.module:name"
+            )
         changed = install.install(host, config, session.identity)
         said = f"Put the hooks in {file}." if changed else f"The hooks are already in {file}."
         said += " They hold this machine's paths, so keep the file out of git. Start a new session of the agent."

@@ -36,6 +36,8 @@ async def init(
     if template not in FIRST_STEPS:
         raise NotFound(f'there is no template "{template}"; {hint(template, FIRST_STEPS)}')
     config = session.config or Path("checkrein.toml")
+    if config.suffix == ".py" or ".py:" in config.name:
+        raise InputError("init writes a TOML file; give --config a folder, or a name that ends in .toml")
     config = config if config.suffix == ".toml" else config / "checkrein.toml"
     # A team is given a sample to work on only where there is no code of the user's.
     has_code = template == "team" and _has_files(config.parent)

@@ -1,9 +1,11 @@
 """`Config`, the whole configuration of a project, and the sections that all flows share."""
 
+import sys
 from collections import Counter
 from datetime import timedelta
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
+from traceback import walk_stack
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -148,13 +150,22 @@ class Rule(Allow):
     """Groups of which one member each must approve."""
 
 
+def _calling_file() -> Path | None:
+    """The file of the nearest caller that is neither Checkrein nor pydantic."""
+    for frame, _ in walk_stack(sys._getframe()):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("checkrein", "pydantic"):
+            file = frame.f_globals.get("__file__")
+            return Path(file).absolute() if file else None
+    return None
+
+
 class Config(Section):
     """A project's whole configuration: what `checkrein.toml` holds, as an object."""
 
     root: Annotated[Path, AfterValidator(Path.absolute)] = Field(default_factory=Path.cwd, exclude=True)
     """The folder that paths are relative to, and that holds `.checkrein/`."""
-    file: Annotated[Path | None, SkipJsonSchema()] = Field(default=None, exclude=True)
-    """Where it was read from."""
+    file: Annotated[Path | None, SkipJsonSchema()] = Field(default_factory=_calling_file, exclude=True)
+    """The TOML file that it was read from, or the Python file that built it. No agent may write that file."""
     models: dict[Name, ModelConfig] = {}
     """The models that flows and judges name."""
     budget: Budget = Field(default_factory=Budget)

@@ -1,36 +1,25 @@
-"""The functions and contracts that a configuration names."""
+"""Resolving the functions and contracts that a configuration names, such as `tools.py:refund`."""
 
 import importlib
 import os
 import sys
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.machinery import ModuleSpec, PathFinder, all_suffixes
-from itertools import count
 from pathlib import Path
-from traceback import walk_stack
+from traceback import walk_tb
 from types import ModuleType
 from typing import Any
 
 from pydantic import BaseModel
 
 from checkrein.core.contracts import Contract
-from checkrein.core.errors import ConfigError, InputError, hint, nearest
+from checkrein.core.errors import ConfigError, InputError, format_error, hint, nearest
 from checkrein.files.documents import read_document
-
-_IMPORTING = threading.RLock()
-_SERIAL = count()
-_IMPORTED_FOR: dict[str, Path] = {}
-"""Modules that were imported from a project's folder on its behalf, which another project must not get."""
-_IMPORTED_FILES: set[tuple[Path, Path]] = set()
-"""Their folders and files. A second load of a project finds them imported already, so they are kept here."""
-_RUNNING: dict[Path, ModuleType] = {}
-"""Files that are being run. An application in one file loads the project that names it, and must not start again."""
+from checkrein.files.imports import importing_from, load_file, loading_modules, origins
 
 
 class Sources:
-    """Resolves one project's names. Each file is run once, and apart from any other project's."""
+    """One project's code and contracts, and the files that they came from. Each file is run once."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -39,13 +28,21 @@ class Sources:
         """Code files as they are named, which may be by way of a link."""
         self.schemas: list[dict[str, Any]] = []
         self._modules: dict[Path, ModuleType] = {}
+        self._imported: set[tuple[Path, Path]] = set()
+        self._folders = {root.resolve()}
 
     def imported(self) -> set[tuple[Path, Path]]:
-        """The modules that named code has imported from a project, each after the folder that it was found in."""
-        return set(_IMPORTED_FILES)
+        """The files of the project's modules, each after the folder that it was imported from."""
+        self._note_imports()
+        return set(self._imported)
+
+    def add_module(self, file: Path) -> None:
+        """Count a file that the host has imported itself among the project's modules."""
+        self._folders.add((file := file.resolve()).parent)
+        self._imported.add((file.parent, file))
 
     def function(self, source: str | Callable[..., Any]) -> Callable[..., Any]:
-        found = self._find(source) if isinstance(source, str) else source
+        found = self.find(source) if isinstance(source, str) else self._given(source)
         if not callable(found):
             raise ConfigError(f"{source} is not a function")
         return found
@@ -53,7 +50,9 @@ class Sources:
     def contract(self, source: str | dict[str, Any] | type[BaseModel]) -> Contract:
         found: Any = source
         if isinstance(source, str):
-            found = self._find(source) if ":" in source else self.document(source)
+            found = self.find(source) if ":" in source else self.document(source)
+        elif isinstance(source, type):
+            self._given(source)
         if isinstance(found, dict) or (isinstance(found, type) and issubclass(found, BaseModel)):
             self.schemas.append((contract := Contract(found)).schema)
             return contract
@@ -66,27 +65,45 @@ class Sources:
         except InputError as error:
             raise ConfigError(str(error).replace(str(self.root / name), name)) from None
 
-    def _find(self, reference: str) -> object:
+    def find(self, reference: str, *, importable: bool = False) -> object:
+        """The object that `file.py:name` or `package.module:name` names. See `load_file` for `importable`."""
         place, _, name = reference.rpartition(":")
         if not place or not name:
             raise ConfigError(f'"{reference}" does not name code; write file.py:name or package.module:name')
         if place.endswith(".py") and not os.path.isfile(self.root / place):
             raise ConfigError(f"there is no file {place} in {self.root}")
         try:
-            found: object = self._file(place) if place.endswith(".py") else self._module(place)
+            found: object = self._file(place, importable) if place.endswith(".py") else self._module(place)
         except (Exception, SystemExit) as error:
-            said = f"{place} could not be imported: {type(error).__name__}: {error}"
+            said = f"{place} could not be imported: {format_error(error)}{self._line_in(place, error)}"
             if isinstance(error, ImportError) and (dotted := self._in_package(place, error)):
                 said += f"; it is part of a package, so write {dotted}:{name}"
             raise ConfigError(said) from error
         for part in name.split("."):
             if not hasattr(found, part):
                 public = [key for key in dir(found) if not key.startswith("_")]
-                if _is_running(found) and not nearest(part, public):
+                if any(found is module for module in loading_modules()) and not nearest(part, public):
                     raise ConfigError(f'{place} has no "{name}" yet; load the project below its definition')
                 raise ConfigError(f'{place} has no "{name}"; {hint(part, public)}')
             found = getattr(found, part)
         return found
+
+    def _given(self, code: object) -> object:
+        """A function or class that was given as an object is the project's code as much as a named one."""
+        if file := getattr(sys.modules.get(getattr(code, "__module__", "")), "__file__", None):
+            self.add_module(Path(file))
+        return code
+
+    def _line_in(self, place: str, error: BaseException) -> str:
+        file = str((self.root / place).resolve())
+        lines = [line for frame, line in walk_tb(error.__traceback__) if frame.f_code.co_filename == file]
+        return f" ({place}, line {lines[-1]})" if lines else ""
+
+    def _note_imports(self) -> None:
+        """A second load finds its modules imported already, so they are told by their marks."""
+        for folder, files in set(origins().values()):
+            if any(map(folder.is_relative_to, self._folders)):
+                self._imported.update((folder, file) for file in files)
 
     def _in_package(self, place: str, error: ImportError) -> str | None:
         """The dotted name of a file that failed for want of its own package."""
@@ -102,19 +119,20 @@ class Sources:
             self.files.add(Path(module.__file__))
         return module
 
-    def _file(self, name: str) -> ModuleType:
+    def _file(self, name: str, importable: bool) -> ModuleType:
         self.links.add(self.root / name)
         path = (self.root / name).resolve()
         if path not in self._modules:
             with self._importing_from(path.parent):
-                self._modules[path] = _already_imported(path) or _RUNNING.get(path) or _run(path)
+                self._modules[path] = load_file(path, importable=importable)
             self.files.add(path)
         return self._modules[path]
 
     @contextmanager
     def _importing_from(self, folder: Path) -> Iterator[None]:
         """A file that has been run is not run again when its neighbour imports it, so they share its classes."""
-        with _path_for(folder := folder.resolve()):
+        self._folders.add(folder := folder.resolve())
+        with importing_from(folder):
             lent = {p.stem: m for p, m in self._modules.items() if p.parent == folder and p.stem not in sys.modules}
             sys.modules.update(lent)
             try:
@@ -122,86 +140,5 @@ class Sources:
             finally:
                 for name in lent:
                     sys.modules.pop(name, None)
-
-
-def _already_imported(path: Path) -> ModuleType | None:
-    """The host's own copy of the file, so that both sides share its classes and its state."""
-    for name, module in list(sys.modules.items()):
-        if name == "__main__" or name.rpartition(".")[2] == path.stem:
-            file = getattr(module, "__file__", None)
-            if file and Path(file).resolve() == path:
-                return module
-    return None
-
-
-def _run(path: Path) -> ModuleType:
-    module = ModuleType(f"_checkrein_{next(_SERIAL)}_{path.stem}")
-    module.__file__ = str(path)
-    # Dataclasses and pydantic look a class's module up by name.
-    sys.modules[module.__name__] = module
-    _RUNNING[path] = module
-    try:
-        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), module.__dict__)
-    finally:
-        del _RUNNING[path]
-    return module
-
-
-def _is_running(module: object) -> bool:
-    """Whether this load was called from the module's own top level, so that the rest of it is still to come."""
-    names, stack = getattr(module, "__dict__", None), walk_stack(sys._getframe())
-    return any(frame.f_globals is names and frame.f_code.co_name == "<module>" for frame, _ in stack)
-
-
-@contextmanager
-def _path_for(folder: Path) -> Iterator[None]:
-    with _IMPORTING:
-        for name, owner in list(_IMPORTED_FOR.items()):
-            top = name.partition(".")[0]
-            if owner != folder and ((folder / top).is_dir() or (folder / f"{top}.py").is_file()):
-                sys.modules.pop(name, None)
-                del _IMPORTED_FOR[name]
-        before = set(sys.modules)
-        # Last of all, since an agent may have written a `json.py` there.
-        sys.meta_path.append(finder := _Neighbours(folder))
-        importlib.invalidate_caches()
-        try:
-            yield
-        finally:
-            sys.meta_path.remove(finder)
-            for name in sys.modules.keys() - before:
-                _note(folder, name)
-
-
-def _note(folder: Path, name: str) -> None:
-    top = name.partition(".")[0]
-    if not (file := getattr(sys.modules.get(name), "__dict__", {}).get("__file__")):
-        _IMPORTED_FOR.update({name: folder} if (folder / top).is_dir() else {})
-    elif Path(file).parent == folder or Path(file).is_relative_to(folder / top):
-        _IMPORTED_FOR[name] = folder
-        _IMPORTED_FILES.add((folder, Path(file)))
-
-
-class _Neighbours:
-    """Finds the modules in a project's folder, while its named code is loaded."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def find_spec(self, name: str, path: Sequence[str] | None, _target: object = None) -> ModuleSpec | None:
-        if path is not None or _asked_by_a_library():
-            return None
-        places = [f"{stem}{suffix}" for stem in (name, f"{name}/__init__") for suffix in all_suffixes()]
-        if len(rivals := [place for place in places if os.path.isfile(self._folder / place)]) > 1:
-            raise ImportError(f"{' and '.join(rivals)} are both the module {name}; remove the one that is not yours")
-        return PathFinder.find_spec(name, [str(self._folder)])
-
-
-def _asked_by_a_library() -> bool:
-    """Libraries try modules that may not be installed. One that is told a name, as Django is, uses `import_module`."""
-    frame = sys._getframe(2)
-    while frame.f_back and frame.f_code.co_filename.startswith("<frozen importlib"):
-        frame = frame.f_back
-    installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(frame.f_code.co_filename).parts)
-    standard = frame.f_code.co_filename.startswith((os.path.dirname(os.__file__), "<frozen"))
-    return frame.f_globals.get("__name__") != "importlib" and (installed or standard)
+        # Another project's load may take these modules out of `sys.modules` again.
+        self._note_imports()

@@ -1,6 +1,7 @@
-"""Finding and reading `checkrein.toml`, with errors that say where and what to do."""
+"""Finding and loading a project's configuration: `checkrein.toml`, or an object named as `file.py:name`."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,19 +9,36 @@ from pathlib import Path
 
 from checkrein.config import Config
 from checkrein.core.errors import ConfigError
+from checkrein.files.code import Sources
 from checkrein.files.documents import read_text
 
 FILE_NAME = "checkrein.toml"
+STATE_FOLDER = ".checkrein"
+_OBJECT = re.compile(r"(?:.+\.py|[\w.]+):[\w.]+")
 
 
 def find_config(path: str | Path | None = None) -> Path:
-    """The given file, the one in the given folder, or the nearest upward from the working directory."""
+    """The given file or object, the file in the given folder, or the nearest upward from the working directory."""
     if path is not None:
         return Path(path) / FILE_NAME if os.path.isdir(path) else Path(path)
     for folder in (Path.cwd(), *Path.cwd().parents):
         if os.path.lexists(folder / FILE_NAME):
             return Path(FILE_NAME) if folder == Path.cwd() else folder / FILE_NAME
-    raise ConfigError(f"there is no {FILE_NAME} here or above; run checkrein init, or pass --config PATH")
+    advice = "run checkrein init, or pass --config PATH or --config FILE.py:NAME"
+    raise ConfigError(f"there is no {FILE_NAME} here or above; {advice}")
+
+
+def names_object(path: Path) -> bool:
+    """Whether it reads `file.py:name` or `package.module:name`."""
+    return _OBJECT.fullmatch(path.name) is not None and not os.path.lexists(path)
+
+
+def file_of(path: Path) -> Path:
+    """The file that holds a configuration, without the name of the object."""
+    if not names_object(path):
+        return path
+    module = path.name.rpartition(":")[0]
+    return path.parent / (module if module.endswith(".py") else f"{module.replace('.', '/')}.py")
 
 
 @contextmanager
@@ -32,8 +50,24 @@ def blame(where: object) -> Iterator[None]:
         raise ConfigError("\n".join(f"{where}: {line}" for line in str(error).splitlines())) from error.__cause__
 
 
+def load_object(path: Path) -> object:
+    """What `file.py:name` or `package.module:name` names."""
+    if ".py:" in path.name:
+        return Sources(Path.cwd()).find(str(path), importable=True)
+    return Sources(path.absolute().parent).find(path.name)
+
+
+def state_roots(path: Path) -> list[Path]:
+    """Where a named object that sets no `root` can have its state: beside it, or here if this folder holds both."""
+    here, beside = Path.cwd(), path.parent.resolve()
+    return [here, beside] if beside.is_relative_to(here) and os.path.isdir(here / STATE_FOLDER) else [beside]
+
+
 def read_config(path: Path) -> Config:
+    """The settings in a TOML file."""
     with blame(path):
+        if path.suffix == ".py":
+            raise ConfigError(f"name the Config or the Harness in it, as in {path}:harness")
         try:
             data = tomllib.loads(read_text(path))
         except tomllib.TOMLDecodeError as error:

@@ -1,4 +1,4 @@
-"""What in this process's environment opens the journal, and so is kept from programs and from records."""
+"""Keeping the journal's password and signing key from child processes and from records."""
 
 import os
 import re
@@ -14,16 +14,16 @@ _IN_QUERY = re.compile(r"(?<=[?&])(?:ssl)?password=(?P<password>[^&]*)&?")
 def inheritable() -> dict[str, str]:
     """The URL stays, or a Checkrein among the children would quietly open another journal."""
     env = {name: value for name, value in os.environ.items() if name != "CHECKREIN_SIGNING_KEY"}
-    if url := _server():
+    if url := _server(os.environ.get("CHECKREIN_DB")):
         env["CHECKREIN_DB"] = _IN_FRONT.sub(r"\g<user>@", _IN_QUERY.sub("", url)).rstrip("?&")
         if not _IN_FRONT.search(_IN_QUERY.sub("", url)):
             env.pop("PGPASSWORD", None)
     return env
 
 
-def database_passwords() -> Iterator[str]:
-    """The texts to scrub."""
-    if not (url := _server()):
+def database_passwords(database: str | None) -> Iterator[str]:
+    """The texts to scrub, for a database's URL."""
+    if not (url := _server(database)):
         return
     found = [*_IN_QUERY.finditer(url), *_IN_FRONT.finditer(_IN_QUERY.sub("", url))]
     for match in found:
@@ -35,6 +35,6 @@ def database_passwords() -> Iterator[str]:
         yield apart
 
 
-def _server() -> str:
-    url = os.environ.get("CHECKREIN_DB", "").strip()
+def _server(database: str | None) -> str:
+    url = (database or "").strip()
     return url if url.lower().startswith("postgres") else ""

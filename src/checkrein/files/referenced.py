@@ -8,6 +8,7 @@ from pathlib import Path
 
 from checkrein.config import Config
 from checkrein.files.code import Sources
+from checkrein.files.config import FILE_NAME
 from checkrein.shell import read_line
 
 _INTERPRETER = re.compile(r"(?:ba|da|z)?sh|python[\d.]*|node|ruby|perl|source|\.")
@@ -22,7 +23,7 @@ def named_files(config: Config, sources: Sources) -> set[Path]:
     found = {*sources.files, *sources.links, *(path for path in named if not os.path.isdir(path))}
     for folder, module in sources.imported():
         found |= {module, *_rivals(folder, module)}
-    return found | {config.file or config.root / "checkrein.toml"}
+    return found | {config.file if config.file and config.file.suffix != ".py" else config.root / FILE_NAME}
 
 
 def _rivals(folder: Path, module: Path) -> Iterator[Path]:

@@ -1,4 +1,4 @@
-"""Wiring: from a configuration to its kernel and its flows. Whatever is wrong with it shows here."""
+"""Building a project's kernel and flows from its configuration. Any mistake in that is raised here."""
 
 import os
 from hashlib import sha256
@@ -12,7 +12,7 @@ from checkrein.core.secrets import Secrets
 from checkrein.core.state import State
 from checkrein.core.values import canonical
 from checkrein.files.code import Sources
-from checkrein.files.config import blame
+from checkrein.files.config import STATE_FOLDER, blame
 from checkrein.files.environment import database_passwords
 from checkrein.flows.agent.registry import AgentRegistry
 from checkrein.flows.capability import CapabilityFlow
@@ -31,16 +31,20 @@ from checkrein.kernel.switch import switched_off
 from checkrein.models import connect, key_variables
 
 F = TypeVar("F", bound=Flow)
-STATE_FOLDER = ".checkrein"
 SHORTEST_KEY = 8
 """A shorter provider key is a placeholder such as `none`, and scrubbing it would only damage text."""
 
 
 class Project:
-    def __init__(self, config: Config, clock: Clock, state: Path | None) -> None:
+    """A loaded configuration: its flows, its gates, and the kernel that they share."""
+
+    def __init__(self, config: Config, clock: Clock, state: Path | None, database: str | None = None) -> None:
+        """With a `state` folder, the project uses no journal, key or Temporal server from the environment."""
         self.sources = sources = Sources(config.root)
+        if config.file and config.file.suffix == ".py":
+            sources.add_module(config.file)
         secrets = Secrets({name: secret.env for name, secret in config.secrets.items()}, os.environ)
-        for password in database_passwords():
+        for password in (*database_passwords(os.environ.get("CHECKREIN_DB")), *database_passwords(database)):
             secrets.hide("CHECKREIN_DB", password)
         models = {}
         for name, model in config.models.items():
@@ -68,7 +72,7 @@ class Project:
         policy = self.agents.policy([target for flow in self.ruled for target in flow.targets])
         for flow in self.flows.values():
             check_promises(policy, flow)
-        url = None if state else os.environ.get("CHECKREIN_DB")
+        url = None if state else database or os.environ.get("CHECKREIN_DB")
         folder = state or config.root / STATE_FOLDER
         temporal = None if state else os.environ.get("CHECKREIN_TEMPORAL", "").strip() or config.temporal.address
         self.kernel = Kernel(config, _digest(config, sources), policy, models, secrets, clock, folder, url, temporal)

@@ -13,7 +13,7 @@ from typing import Any
 from checkrein.core.actors import Actor
 from checkrein.core.errors import ConfigError, InputError, format_error
 from checkrein.core.values import MAX_BYTES, loads, to_text
-from checkrein.files.config import find_config
+from checkrein.files.config import file_of, find_config
 from checkrein.flows.guard.ending import end
 from checkrein.flows.guard.flow import FILE_TOOLS
 from checkrein.flows.guard.self_protection import SelfProtection
@@ -34,14 +34,14 @@ class Hooks:
     """One project's answers to every host. The configuration may be broken."""
 
     def __init__(self, path: str | Path) -> None:
-        self._file = find_config(path).absolute()
+        self._file = file_of(path := find_config(path).absolute())
         self._sessions: dict[tuple[str, ...], tuple[GuardSession, asyncio.Lock]] = {}
         self._harness: Harness | None = None
         self._problem = ""
         self.files = [self._file]
         """A change in any of these calls for a new `Hooks`."""
         try:
-            harness = Harness.load(self._file)
+            harness = Harness.load(path)
             sources = project_of(harness).guard.sources
             self.files = sorted({self._file, *sources.files, *sources.links, *(m for _, m in sources.imported())})
             self._harness = harness

@@ -61,6 +61,11 @@ def locate(path: str | None) -> str:
     return os.path.join(folder, "checkrein.toml")
 
 
+def _exists(config: str) -> bool:
+    """An object such as `app.py:harness` is left for the resident to find."""
+    return os.path.isfile(config) or ":" in os.path.basename(config)
+
+
 def _read_input(received: bytearray, deadline: float) -> None:
     while (left := deadline - time.monotonic()) > 0 and select.select([0], [], [], left)[0]:
         if not (part := os.read(0, 2**16)):
@@ -82,7 +87,7 @@ def _ask(config: str, request: protocol.HookRequest, started: float) -> Reply:
 
             if launch.is_stop(request):
                 address, seconds = None, protocol.STOP_SECONDS
-            if address and os.path.isfile(config) and (line := launch.resident(config, address)):
+            if address and _exists(config) and (line := launch.resident(config, address)):
                 said = protocol.exchange(line, message, started + seconds)
             if not said.startswith(protocol.TAKEN):
                 address = None

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from checkrein.core.errors import CheckreinError
-from checkrein.files.config import read_config
-from checkrein.flows.project import STATE_FOLDER
+from checkrein.files.config import STATE_FOLDER, file_of, names_object, read_config
+from checkrein.harness import Harness, project_of
 from checkrein.hosts.resident import protocol
 from checkrein.models import key_variables
 
@@ -23,13 +23,19 @@ class Freshness:
     def __init__(self, config: str, since: int) -> None:
         """`since` is the time, in nanoseconds, before anything was loaded."""
         self._since, self._config = since, config
-        self._files: dict[str, Stamp | None] = {config: _stamp(config)}
+        self._files: dict[str, Stamp | None] = {(file := str(file_of(Path(config)))): _stamp(file)}
         self._state: dict[str, Stamp] = {}
         self._variables = set(_VARIABLES)
+        self._database = os.environ.get("CHECKREIN_DB", "")
+        self._is_code = names_object(Path(config))
+        """A configuration in Python can read any variable, and name its own database."""
         with suppress(CheckreinError):
-            read = read_config(Path(config))
-            self._variables.update(secret.env for secret in read.secrets.values())
-            self._variables.update(name for model in read.models.values() for name in key_variables(model))
+            if self._is_code:
+                self._database = project_of(Harness.load(config)).kernel.database_url or ""
+            else:
+                read = read_config(Path(config))
+                self._variables.update(secret.env for secret in read.secrets.values())
+                self._variables.update(name for model in read.models.values() for name in key_variables(model))
         self._accepted = protocol.describe_setting(config)
         self._setting = self._relevant(self._accepted)
         self._modules = 0
@@ -49,7 +55,7 @@ class Freshness:
                 # One that changed during the load may have been read before or after.
                 self._files[path] = None if stamp and stamp[-1] > self._since else stamp
         folder = os.path.join(os.path.dirname(self._config), STATE_FOLDER)
-        database = os.environ.get("CHECKREIN_DB", "").partition(":///")[2].partition("?")[0]
+        database = self._database.partition(":///")[2].partition("?")[0]
         for path in (folder, database or os.path.join(folder, "journal.db")):
             if not self._state.get(path):
                 self._state[path] = _stamp(path)[:1]
@@ -67,7 +73,7 @@ class Freshness:
     def _relevant(self, setting: str) -> tuple[list[str], set[str]]:
         config, prefix, package, *variables = setting.split("\0")
         return [config, prefix, package], {
-            pair for pair in variables if pair.startswith(_PREFIXES) or pair.partition("=")[0] in self._variables
+            pair for pair in variables if self._is_code or pair.startswith(_PREFIXES) or pair.partition("=")[0] in self._variables
         }
 
 

@@ -1,0 +1,69 @@
+"""Users can import every type that the public names mention."""
+
+import dataclasses
+import inspect
+import subprocess
+import sys
+from importlib import import_module
+from typing import TypeVar, get_args, get_origin, get_overloads, get_type_hints
+
+from fastapi import FastAPI
+from pydantic import BaseModel
+from release.surface import INTERNAL
+
+import checkrein
+from checkrein.console.access import Identify
+
+MODULES = [import_module(name) for name in ("checkrein", "checkrein.testing")]
+LAZY = {"Harness": checkrein.Harness, "Identify": Identify, "FastAPI": FastAPI}
+"""Names that `console_app` imports only for the type checker."""
+
+
+def annotations_of(thing):
+    """Of a function, or of a class's public fields, methods and properties."""
+    if not inspect.isclass(thing):
+        forms = [thing, *get_overloads(thing)] if inspect.isroutine(thing) else []
+        return [hint for form in forms for hint in get_type_hints(form, localns=LAZY).values()] if forms else [thing]
+    if issubclass(thing, BaseModel):
+        return [field.annotation for field in thing.model_fields.values()]
+    found = [hint for name, hint in get_type_hints(thing).items() if name[0] != "_"]
+    for name, member in inspect.getmembers(thing):
+        function = member.fget if isinstance(member, property) else member
+        public = name[0] != "_" or name == "__call__" or (name == "__init__" and not dataclasses.is_dataclass(thing))
+        ours = inspect.isroutine(function) and (getattr(function, "__module__", None) or "").startswith("checkrein.")
+        if public and ours and f"{thing.__name__}.{name}" not in INTERNAL:
+            found += annotations_of(function)
+    return found
+
+
+def classes_in(hint):
+    """Checkrein's own, at any depth."""
+    if isinstance(hint, TypeVar):
+        return classes_in(hint.__bound__)
+    if isinstance(hint, list) or get_origin(hint):
+        parts = hint if isinstance(hint, list) else [get_origin(hint), *get_args(hint)]
+        return [found for part in parts for found in classes_in(part)]
+    return [hint] if inspect.isclass(hint) and hint.__module__.startswith("checkrein.") else []
+
+
+def unexported(exported):
+    ahead, missing = list(exported), set()
+    while ahead:
+        named = {found for hint in annotations_of(ahead.pop()) for found in classes_in(hint)}
+        ahead += (new := {found for found in named - missing if found not in exported})
+        missing |= new
+    return sorted(f"{found.__module__}.{found.__name__}" for found in missing)
+
+
+def test_every_type_that_a_public_signature_or_field_names_is_exported():
+    assert unexported([getattr(module, name) for module in MODULES for name in module.__all__]) == []
+
+
+def test_a_type_is_found_behind_a_method_a_field_and_a_section():
+    missing = {name.rpartition(".")[2] for name in unexported([checkrein.Harness])}
+    assert {"Verification", "Fault", "Config", "LoginStep"} <= missing
+
+
+def test_importing_the_package_loads_no_library():
+    code = "import sys, checkrein; print([name for name in sys.modules if name.startswith(('pydantic', 'checkrein.'))])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
