@@ -1,3 +1,5 @@
+"""The command line, as `python -m checkrein`."""
+
 import sys
 
 # `python -m` puts the working folder first, where an agent may have written a `json.py`.

@@ -93,7 +93,7 @@ class Reader:
         shutil.copytree(page.parent if example else SAMPLE, self.project.root, ignore=_LITTER)
         for name in () if example else ("capability/tasks.py", "decision/request.json"):
             shutil.copy(TEMPLATES / name, self.project.root)
-        self._names, self._grant = {"__name__": "example"}, None
+        self._names, self._grant = {"__name__": "example", "__file__": str(self.project.root / "example.py")}, None
 
     def follow(self, block):
         if block.title and block.title.startswith("src/"):

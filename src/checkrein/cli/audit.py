@@ -1,4 +1,4 @@
-"""Evidence and retention."""
+"""The `audit` commands: verifying, exporting, pruning and copying the journal."""
 
 from pathlib import Path
 from typing import Annotated

@@ -44,6 +44,8 @@ def worst(exits: Iterable[int]) -> int:
 
 
 class CommandContext:
+    """The options that every command takes, and the harness and the actor that they name."""
+
     def __init__(
         self,
         config: Annotated[
@@ -131,7 +133,7 @@ class CommandContext:
 
 
 def without(*options: str) -> Callable[[C], C]:
-    """Leave out those of the Session's options that would mean nothing to a command."""
+    """Leave out those of the common options that would mean nothing to a command."""
 
     def mark(command: C) -> C:
         vars(command)["without"] = options
@@ -141,7 +143,7 @@ def without(*options: str) -> Callable[[C], C]:
 
 
 def register(app: typer.Typer, *commands: Command) -> None:
-    """Add async commands that take a Session first. The Session's own options follow theirs."""
+    """Add async commands that take a CommandContext first. The common options follow theirs."""
     for command in commands:
         app.command(command.__name__.rstrip("_"), help=command.__doc__)(_entry(command))
 

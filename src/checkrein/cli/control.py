@@ -1,4 +1,4 @@
-"""What people do to runs: answer, resume, signal, cancel, sign in and switch."""
+"""The commands that act on runs: `approve`, `reject`, `resume`, `signal`, `cancel`, `login`, `off` and `on`."""
 
 import os
 from collections.abc import Awaitable

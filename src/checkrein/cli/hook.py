@@ -1,4 +1,4 @@
-"""The hooks of outside coding agents. A plain `hook HOST` is answered before any of this is imported."""
+"""`hook`: install or stop a coding agent's hooks. A plain `hook HOST` is answered before this is imported."""
 
 from pathlib import Path
 from typing import Annotated

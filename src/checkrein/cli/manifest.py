@@ -1,4 +1,4 @@
-"""Manifests: printing them, saving copies, and comparing with those."""
+"""`manifest`: print manifests, save copies, and compare with those."""
 
 import json
 from collections.abc import Iterator

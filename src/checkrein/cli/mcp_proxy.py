@@ -1,4 +1,4 @@
-"""The guard in front of an MCP server."""
+"""`mcp`: serve an MCP server behind the guard."""
 
 from typing import Annotated
 

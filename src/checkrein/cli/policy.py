@@ -1,4 +1,4 @@
-"""Trying the rules."""
+"""`policy test` and `policy replay`: try the rules with no model."""
 
 from typing import Annotated
 

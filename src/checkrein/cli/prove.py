@@ -1,4 +1,4 @@
-"""`check --prove`."""
+"""Printing the report of `check --prove`."""
 
 from checkrein.cli.context import CommandContext, exit_of
 from checkrein.cli.report import show_not_covered, show_quoting

@@ -56,7 +56,7 @@ def safe(value: object) -> str:
 
 
 class Screen:
-    """Results go to standard output, as text or as JSON. Progress and errors go to standard error."""
+    """A command's output. Results go to standard output, as text or JSON; progress and errors to standard error."""
 
     def __init__(self, as_json: bool, config: Path | None, out: TextIO | None = None) -> None:
         self.as_json = as_json

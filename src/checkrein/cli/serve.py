@@ -1,4 +1,4 @@
-"""The console, and the tokens that open it."""
+"""`serve`, which runs the console, and the `token` commands."""
 
 from dataclasses import replace
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Starting a project, and checking one."""
+"""`init` and `doctor`: write a new project, and check an existing one."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A capability from the command line."""
+"""`suggest`, `accept` and `undo`: use a capability from the command line."""
 
 from pathlib import Path
 from typing import Annotated

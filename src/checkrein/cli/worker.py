@@ -1,4 +1,4 @@
-"""The worker, with no console."""
+"""`worker`: advance runs in the background, with no console."""
 
 import signal
 from contextlib import suppress

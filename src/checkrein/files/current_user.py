@@ -1,4 +1,4 @@
-"""Who acts, where nobody is named."""
+"""The system's user, who is the actor where nobody is named."""
 
 import getpass
 import os

@@ -23,6 +23,8 @@ _UNDECODED = re.compile("[\0\udc80-\udcff]")
 
 @dataclass(frozen=True, slots=True)
 class Document:
+    """One value that was read from a file, or the error that was found in its place."""
+
     where: str
     value: Any = None
     error: str | None = None

@@ -21,6 +21,8 @@ _TOML_PLACE = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)")
 
 
 class Unreadable(ValueError):
+    """A file's data is missing or cannot be parsed."""
+
     def __init__(self, message: str, line: int = 1) -> None:
         super().__init__(message)
         self.line = line
@@ -28,6 +30,8 @@ class Unreadable(ValueError):
 
 @dataclass(slots=True)
 class FileData:
+    """The data in a file, with the text around it."""
+
     syntax: Syntax
     before: str
     """The opening fence of front matter."""

@@ -50,6 +50,8 @@ def _is_wild(glob: str) -> bool:
 
 
 class Globs:
+    """A list of glob patterns, which matches paths and finds a project's files."""
+
     def __init__(self, globs: Sequence[str]) -> None:
         self._wanted = [_clean(glob) for glob in globs if not glob.startswith("!")]
         self._take = _compile(self._wanted)

@@ -22,11 +22,11 @@ def named_files(config: Config, sources: Sources) -> set[Path]:
     named = {config.root / name for name in _scripts(config) if name and "\0" not in name}
     found = {*sources.files, *sources.links, *(path for path in named if not os.path.isdir(path))}
     for folder, module in sources.imported():
-        found |= {module, *_rivals(folder, module)}
+        found |= {module, *_shadowing_paths(folder, module)}
     return found | {config.file if config.file and config.file.suffix != ".py" else config.root / FILE_NAME}
 
 
-def _rivals(folder: Path, module: Path) -> Iterator[Path]:
+def _shadowing_paths(folder: Path, module: Path) -> Iterator[Path]:
     """What Python would run in a module's place, or on the way to it."""
     yield module.parent / "__pycache__"
     for part in module.relative_to(folder).parts:

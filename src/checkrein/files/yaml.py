@@ -24,6 +24,8 @@ _NUMBER = re.compile(
 
 
 class YamlError(ValueError):
+    """The text is not YAML, or stands for something that JSON cannot hold."""
+
     def __init__(self, line: int, message: str) -> None:
         super().__init__(message)
         self.line = line

@@ -30,7 +30,7 @@ Scrub = Callable[[Any], Any]
 
 @dataclass(frozen=True)
 class ActionOutline:
-    """One thing that is ruled on, and what then runs."""
+    """One action of a flow, for its manifest: what is ruled on, and what then runs."""
 
     target: Target
     runs: schema.FunctionManifest | None
@@ -51,7 +51,7 @@ class ActionOutline:
 
 @dataclass(frozen=True)
 class FlowOutline:
-    """What only the flow itself knows. The rest of its manifest is the same for every kind."""
+    """The parts of a manifest that depend on the flow's kind."""
 
     section: str
     """Its table in the configuration."""
@@ -109,7 +109,7 @@ def describe(kernel: Kernel, flow: ConfiguredFlow) -> dict[str, Any]:
         models=[_model(name, project.models[name], scrub) for name in project.model_chain(config.model)],
         instructions=scrub(config.instructions),
         data=outgoing(outline.input, outline.sends),
-        refusals=schema.Refusals(input=_shape(outline.input, scrub), answer=_shape(outline.answer, scrub), rules=rules),
+        refusals=schema.Refusals(input=_contract_manifest(outline.input, scrub), answer=_contract_manifest(outline.answer, scrub), rules=rules),
         authority=schema.Authority(
             actions=[_action(kernel.policy, outline, step, scrub) for step in outline.steps],
             grant=outline.grant,
@@ -122,7 +122,7 @@ def describe(kernel: Kernel, flow: ConfiguredFlow) -> dict[str, Any]:
             approval_for="never" if config.approval_for is None else format_duration(config.approval_for),
             senders=sorted(set(config.senders)) if isinstance(config, SignalConfig) and can_wait else None,
         ),
-        limits=schema.Ceilings(flow=_spelled(config.limits), project=_spelled(project.budget)),
+        limits=schema.LimitsManifest(flow=_format_settings(config.limits), project=_format_settings(project.budget)),
         records=schema.RecordsManifest(
             content_kept="for_grant_and_undo" if outline.grant else "until_pruned",
             retention=project.audit.model_dump(mode="json")["retention"],
@@ -167,22 +167,22 @@ def _model(name: str, config: ModelConfig, scrub: Scrub) -> schema.ModelUse:
         max_output_tokens=config.max_output_tokens,
         retries=config.retries,
         timeout=format_duration(config.timeout),
-        price=config.price and {key: usd for key, usd in _spelled(config.price).items() if usd is not None},
+        price=config.price and {key: usd for key, usd in _format_settings(config.price).items() if usd is not None},
     )
 
 
-def _spelled(settings: BaseModel) -> dict[str, str | None]:
+def _format_settings(settings: BaseModel) -> dict[str, str | None]:
     """5, 5.0 and "5.00" are one amount."""
-    return {key: None if value is None else _spell(value) for key, value in settings}
+    return {key: None if value is None else _format_value(value) for key, value in settings}
 
 
-def _spell(value: object) -> str:
+def _format_value(value: object) -> str:
     if isinstance(value, timedelta):
         return format_duration(value)
     return f"{value.normalize():f}" if isinstance(value, Decimal) else str(value)
 
 
-def _shape(contract: Contract, scrub: Scrub) -> schema.ContractManifest:
+def _contract_manifest(contract: Contract, scrub: Scrub) -> schema.ContractManifest:
     return schema.ContractManifest(json_schema=scrub(contract.schema), checked_in_code=contract.model is not None)
 
 

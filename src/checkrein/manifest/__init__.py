@@ -1,1 +1,1 @@
-"""What one flow sends and may do: `shape` has it as data, and `text` in plain sentences."""
+"""Manifests, which say what one flow sends and may do: `schema` as data, and `text` in plain sentences."""

@@ -124,7 +124,7 @@ def _server(server: ServerManifest) -> Iterator[str]:
         yield f"For {table.on}, the configuration sets {dumps(table.sets)}."
 
 
-def equipment(agent: AgentManifest | MemberManifest) -> Iterator[str]:
+def tools_and_servers(agent: AgentManifest | MemberManifest) -> Iterator[str]:
     if agent.browser:
         yield from _browser(agent.browser)
     alike: dict[ToolUse, list[str]] = {}

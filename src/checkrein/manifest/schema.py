@@ -8,10 +8,14 @@ from checkrein.core.ladder import Rung
 
 
 class Part(BaseModel):
+    """The base class of the parts of a manifest."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
 
 
 class ModelUse(Part):
+    """A model that the flow can call, and where its calls go."""
+
     name: str
     """Its name in the configuration."""
     provider: str
@@ -27,6 +31,8 @@ class ModelUse(Part):
 
 
 class DataManifest(Part):
+    """Which fields of the input reach a model."""
+
     everything_sent: bool
     sent: list[str]
     """Dotted paths. Each is sent with all that it holds."""
@@ -37,18 +43,24 @@ class DataManifest(Part):
 
 
 class ContractManifest(Part):
+    """A contract, as a JSON Schema."""
+
     json_schema: dict[str, Any]
     checked_in_code: bool
     """Whether it is a pydantic model, whose validators may refuse more than the schema shows."""
 
 
 class ConditionManifest(Part):
+    """An allow entry: its id and its condition."""
+
     id: str
     when: str
     """In CEL."""
 
 
 class RuleUse(ConditionManifest):
+    """A rule that applies to the flow."""
+
     applies_to: list[str]
     """The names of actions."""
     then: Rung
@@ -57,18 +69,24 @@ class RuleUse(ConditionManifest):
 
 
 class Refusals(Part):
+    """The contracts and rules that can refuse an input or an answer."""
+
     input: ContractManifest
     answer: ContractManifest
     rules: list[RuleUse]
 
 
 class FunctionManifest(Part):
+    """A function of the project's that the flow can run."""
+
     name: str
     repeatable: bool
     """Whether it runs again by itself when its outcome is unknown."""
 
 
 class Action(Part):
+    """Something that the flow can do, and whether it needs a person."""
+
     name: str
     floor: Rung
     """The starting rung. For a server's tools, the lowest that any of them can have."""
@@ -83,6 +101,8 @@ class Action(Part):
 
 
 class Grant(Part):
+    """What a suggestion is bound to, and how long it can be accepted and undone."""
+
     subject: str
     """The input field that it is bound to."""
     lasts: str
@@ -91,6 +111,8 @@ class Grant(Part):
 
 
 class Authority(Part):
+    """All that the flow may do."""
+
     actions: list[Action]
     grant: Grant | None
     """Set where the person who asked must accept each suggestion."""
@@ -99,6 +121,8 @@ class Authority(Part):
 
 
 class OversightManifest(Part):
+    """Who approves for the flow, and who may send it events."""
+
     approvers: list[str]
     """Groups of which one member each must approve whatever is held. A rule may add more."""
     members: dict[str, int]
@@ -110,7 +134,9 @@ class OversightManifest(Part):
     Null where a run cannot wait for one."""
 
 
-class Ceilings(Part):
+class LimitsManifest(Part):
+    """The limits of the flow and of the whole project."""
+
     flow: dict[str, str | None]
     """The flow's `limits`. Null is no limit."""
     project: dict[str, str | None]
@@ -118,6 +144,8 @@ class Ceilings(Part):
 
 
 class RecordsManifest(Part):
+    """What the journal keeps of a run, and for how long."""
+
     content_kept: Literal["for_grant_and_undo", "until_pruned"]
     """Signed receipts, which hold no content, are always kept."""
     retention: str
@@ -125,17 +153,23 @@ class RecordsManifest(Part):
 
 
 class OffSwitch(Part):
+    """How the flow is switched off."""
+
     command: str
     enabled_by: str | None
     """An environment variable. The flow is off while that is empty."""
 
 
 class Promised(Part):
+    """The promises that the configuration makes about the flow."""
+
     decides: Literal["nothing"] | None
     never_sends: list[str]
 
 
 class ToolUse(Part):
+    """A tool that an agent can call, with its options."""
+
     name: str
     source: str
     """As the configuration names it."""
@@ -150,6 +184,8 @@ class ToolUse(Part):
 
 
 class Table(Part):
+    """A `[tools]` entry that sets options for a server's tools."""
+
     on: str
     """Its key in `[tools]`."""
     sets: dict[str, Any]
@@ -171,6 +207,8 @@ class ServerManifest(Part):
 
 
 class GateUse(Part):
+    """A gate that checks the flow's work."""
+
     name: str
     kind: str
     blocking: bool
@@ -183,7 +221,7 @@ class GateUse(Part):
 
 
 class SignIn(Part):
-    """Made by code. The model is shown no password, code or cookie."""
+    """A sign-in that code makes. The model is shown no password, code or cookie."""
 
     origin: str
     secrets: list[str]
@@ -197,6 +235,8 @@ class SignIn(Part):
 
 
 class BrowserManifest(Part):
+    """Where an agent's browser can go."""
+
     origins: list[str]
     """All that it can reach."""
     logins: list[SignIn]
@@ -207,6 +247,8 @@ class BrowserManifest(Part):
 
 
 class AgentManifest(Part):
+    """The part of a manifest that only an agent has."""
+
     sends: list[Literal["goal", "input", "messages", "tool_results", "findings"]]
     untrusted_goal: bool
     tools: list[ToolUse]
@@ -239,6 +281,8 @@ class MemberManifest(Part):
 
 
 class TeamManifest(Part):
+    """The part of a manifest that only a team has."""
+
     repo: str
     """Of an absolute path, only the last part."""
     untrusted_goal: bool
@@ -256,6 +300,8 @@ class TeamManifest(Part):
 
 
 class SandboxManifest(Part):
+    """The limits of the sandbox in which commands run."""
+
     isolated: bool
     """True for bubblewrap, with no network. False where commands run with all the access of Checkrein's user."""
     time: str
@@ -283,7 +329,7 @@ class Manifest(Part):
     refusals: Refusals
     authority: Authority
     oversight: OversightManifest
-    limits: Ceilings
+    limits: LimitsManifest
     records: RecordsManifest
     off_switch: OffSwitch
     promises: Promised

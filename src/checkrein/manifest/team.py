@@ -13,7 +13,7 @@ def sections(m: Manifest, team: TeamManifest) -> dict[str, Iterable[str]]:
         "Models": _models(m, team),
         "What is sent": _data(team),
         "What every member is told": m.instructions.splitlines(),
-        "The course of a demand": _course(team),
+        "The course of a demand": _stages(team),
         "The council": _council(team),
         **{f"The {one.part} {one.name}": _role(team, one.name) for one in team.members if one.part != "chair"},
         "What is held or refused": _rules(m),
@@ -41,7 +41,7 @@ def _data(team: TeamManifest) -> Iterator[str]:
         yield "The demand counts as a stranger's text."
 
 
-def _course(team: TeamManifest) -> Iterator[str]:
+def _stages(team: TeamManifest) -> Iterator[str]:
     council = ", a complex one goes to the council" * any(one.part == "chair" for one in team.members)
     yield f"The demand is rated{council}, and the planner proposes tasks. All of that only reads."
     yield "Nothing is written or executed until a person approves the plan, which they may edit. No setting lifts that."
@@ -61,7 +61,7 @@ def _role(team: TeamManifest, name: str) -> Iterator[str]:
     yield f"It may change: {', '.join(role.writes)}." if role.writes else "It may change no file, and is given no task."
     if any(tool.name == "shell" and tool.source == "workspace" for tool in role.tools):
         yield f"Its shell lines may name {', '.join(role.commands) or 'no program'}."
-    yield from phrases.equipment(role)
+    yield from phrases.tools_and_servers(role)
 
 
 def _rules(m: Manifest) -> Iterator[str]:

@@ -19,6 +19,8 @@ _COUNTS = {"steps": "step", "tool_calls": "tool call", "tokens": "token", "verif
 
 
 class ManifestSection(NamedTuple):
+    """A heading, and the sentences under it."""
+
     title: str
     sentences: list[str]
 
@@ -123,7 +125,7 @@ def _start(action: Action) -> Iterator[str]:
 def _tools(m: Manifest, agent: AgentManifest) -> Iterator[str]:
     if not m.authority.actions:
         yield "It has no tools."
-    yield from phrases.equipment(agent)
+    yield from phrases.tools_and_servers(agent)
     if agent.children:
         yield f"It can hand a goal down to {', '.join(agent.children)}, within its own limits and under its rules."
     yield from phrases.floors(m, m.authority.actions)

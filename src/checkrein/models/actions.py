@@ -47,6 +47,8 @@ def described_size(tools: Sequence[ToolSchema], answer: Schema | None) -> int:
 
 
 class ActionModel:
+    """A wrapper that gives tools to a model without native tool calls, through a JSON schema of actions."""
+
     def __init__(self, inner: Model) -> None:
         self.inner = inner
 

@@ -44,7 +44,10 @@ def check_line(line: object) -> Line:
 
 
 class Script:
-    """A run's nth call gets line n. `for` keeps a line to a speaker or a `speaker/task`, and `model` to a model."""
+    """Prepared replies: a run's nth call gets line n.
+
+    `for` keeps a line to a speaker or a `speaker/task`, and `model` to a model.
+    """
 
     def __init__(self, lines: Iterable[Line]) -> None:
         self._lines: dict[tuple[str | None, str | None], list[Line]] = {}
@@ -73,6 +76,8 @@ def read_script(root: Path, name: str) -> Script:
 
 
 class ScriptModel:
+    """A model whose replies come from a script or a function."""
+
     def __init__(self, script: Callable[[Prompt], Any], max_output_tokens: int, price: Price) -> None:
         self._script = script
         self._max_output_tokens = max_output_tokens

@@ -22,6 +22,8 @@ _CONNECTING = threading.Lock()
 
 
 class HostedModel:
+    """A model behind a provider's API."""
+
     def __init__(self, name: str, config: ModelConfig, price: Price | None) -> None:
         self._endpoint = Endpoint(name, config)
         self._price = price

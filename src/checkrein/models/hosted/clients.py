@@ -61,6 +61,8 @@ def _anthropic(endpoint: Endpoint, closing: AsyncExitStack) -> Model:
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
     class UsageOptional(AnthropicModel):
+        """A chat model that also accepts a response with no usage."""
+
         def _process_response(self, response: BetaMessage, *args: Any, **kwargs: Any) -> ModelResponse:
             response.usage = response.usage or BetaUsage(input_tokens=0, output_tokens=0)
             return super()._process_response(response, *args, **kwargs)

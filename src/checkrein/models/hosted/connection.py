@@ -30,6 +30,8 @@ _INEXPRESSIBLE = {"allOf", "not", "if", "patternProperties", "prefixItems", "dep
 
 
 class ProviderConnection:
+    """An open client of one provider's SDK, which sends single attempts."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._closing = AsyncExitStack()

@@ -55,6 +55,8 @@ def key_variables(config: ModelConfig) -> list[str]:
 
 @dataclass(frozen=True)
 class Endpoint:
+    """A hosted model's provider, address and key."""
+
     name: str
     config: ModelConfig
 

@@ -32,6 +32,8 @@ def listed_price(endpoint: Endpoint) -> Price | None:
 
 @dataclass(frozen=True, slots=True)
 class ListPrice:
+    """A model's price according to genai-prices."""
+
     model: "ModelInfo"
 
     def cost(self, tokens: Tokens) -> int:

@@ -1,4 +1,4 @@
-"""Between our messages and pydantic-ai's."""
+"""Translating between our messages and pydantic-ai's."""
 
 import hashlib
 import json
@@ -51,6 +51,8 @@ def _digest(text: str) -> str:
 
 
 class Translator:
+    """Turns our messages into pydantic-ai's, and its responses into our replies."""
+
     def __init__(self, origin: str, system: str) -> None:
         self._origin = origin
         self._system = system

@@ -31,6 +31,8 @@ def is_cached(config: ModelConfig, root: Path) -> bool:
 
 
 class LocalModel:
+    """A model that llama.cpp serves from a child process on this machine."""
+
     def __init__(self, name: str, config: ModelConfig, root: Path, price: Price) -> None:
         self.price = price
         self._name = name

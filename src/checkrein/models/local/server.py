@@ -20,7 +20,7 @@ from checkrein.models.local.weights import Weights
 
 
 class ModelProcess:
-    """One life of a worker, which ends when this object does."""
+    """The child process that serves a local model. It ends when this object does."""
 
     def __init__(self, weights: Weights, context: int) -> None:
         self._key = secrets.token_urlsafe(32)

@@ -18,6 +18,8 @@ _PREFERRED = ("q4_k_m", "q5_k_m", "q4_k_s", "q4_0", "q6_k", "q8_0", "f16")
 
 @dataclass(frozen=True, slots=True)
 class Weights:
+    """Where a local model's weights are, or will be once they are fetched."""
+
     path: Path
     """The user's own file, or else an entry in the cache: a converted file or a link to a download."""
     repository: str | None = None
