@@ -13,6 +13,7 @@ from typing_extensions import is_typeddict
 
 import checkrein
 import checkrein.testing
+from checkrein.config.section import Section
 from reference.markdown import page_of, table
 
 INTRODUCTION = """
@@ -23,17 +24,21 @@ An expected outcome, such as a rejection or a limit, is a [result](#result), who
 `--json` prints. A mistake or a fault raises a [`CheckreinError`](#checkreinerror).
 [Your own code](configuration.md#your-own-code) says how your functions are called.
 """
+SETTINGS = """
+`checkrein` also exports a class for each table of the configuration, which takes that table's keys as keyword
+arguments. [In Python alone](configuration.md#in-python-alone) has an example.
+"""
 
 
 def page() -> str:
     parts = []
     for module in (checkrein, checkrein.testing):
-        names = sorted(module.__all__, key=lambda name: (name != "Harness", name.lower()))
-        parts += [f"## {module.__name__}", " · ".join(f"[{name}](#{name.lower()})" for name in names)]
-        parts += [part for name in names for part in _entry(name, getattr(module, name))]
-    parts += ["## Other values", "You get these from the names above. They are not exported, but their fields stay."]
-    for kind in _others():
-        parts += [f"### {kind.__name__}", _docs(kind)[0], table(("field", "type", "meaning"), _fields(kind))]
+        things = {_title(module, name): getattr(module, name) for name in module.__all__}
+        names = sorted(things, key=lambda name: (name != "Harness", name.lower()))
+        names = [name for name in names if not _is_section(things[name])]
+        parts += [f"## {module.__name__}", " · ".join(f"[{one}](#{one.lower().replace('.', '')})" for one in names)]
+        parts += [part for name in names for part in _entry(name, things[name])]
+    parts += ["## Settings", SETTINGS, table(("class", "under", "is"), _sections())]
     return page_of("Python names", "the docstrings, or scripts/reference/names.py", INTRODUCTION, *parts)
 
 
@@ -41,23 +46,38 @@ def _has_fields(kind) -> bool:
     return inspect.isclass(kind) and (dataclasses.is_dataclass(kind) or hasattr(kind, "_fields") or is_typeddict(kind))
 
 
-def _others() -> list[type]:
-    """The types that a verb returns or a field holds, and that have no public name."""
-    public = [getattr(module, name) for module in (checkrein, checkrein.testing) for name in module.__all__]
-    verbs = inspect.getmembers(checkrein.Harness, inspect.iscoroutinefunction)
-    ahead, seen = public + [verb.__annotations__["return"] for name, verb in verbs if name[0] != "_"], set()
-    while ahead:
-        ahead += typing.get_args(kind := ahead.pop())
-        if _has_fields(kind) and kind not in seen:
-            seen.add(kind)
-            ahead += typing.get_type_hints(kind).values()
-    return sorted(seen - set(public), key=lambda kind: kind.__name__)
+def _title(module, name: str) -> str:
+    return f"testing.{name}" if module is checkrein.testing and name in checkrein.__all__ else name
+
+
+def _is_section(thing) -> bool:
+    return inspect.isclass(thing) and issubclass(thing, Section) and thing is not checkrein.Config
+
+
+def _sections() -> Iterator[tuple[str, str, str]]:
+    """Each class, with the first key that takes it."""
+    places: dict[type, str] = {}
+
+    def visit(kind, key: str) -> None:
+        for part in typing.get_args(kind):
+            visit(part, key)
+        if (kind is checkrein.Config or _is_section(kind)) and kind not in places:
+            places[kind] = key
+            for name, field in kind.model_fields.items():
+                visit(field.annotation, f"{key}.{name}".lstrip("."))
+
+    visit(checkrein.Config, "")
+    for kind, key in places.items():
+        if key and kind.__name__ in checkrein.__all__:
+            yield f"`{kind.__name__}`", f"[`{key}`](settings.md#{key.partition('.')[0]})", inspect.getdoc(kind)
 
 
 def _entry(name: str, thing) -> Iterator[str]:
     yield f"### {name}"
     if thing is checkrein.Config:
         yield "The [settings](settings.md) as keyword arguments, with `root` for the folder that paths start from."
+    elif typing.get_origin(thing) is typing.Literal:
+        yield f"One of: {', '.join(f'`{value}`' for value in typing.get_args(thing))}."
     elif not inspect.isclass(thing):
         yield f"`{name}{_signature([thing, *typing.get_overloads(thing)][-1])}`"
         yield inspect.getdoc(thing)

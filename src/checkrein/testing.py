@@ -16,14 +16,14 @@ from checkrein.config import Config
 from checkrein.core.clock import Clock as RealClock
 from checkrein.core.clock import parse_duration
 from checkrein.core.errors import NotFound, hint
-from checkrein.core.prompts import Prompt
+from checkrein.core.prompts import Message, Prompt, ToolCall, ToolSchema
 from checkrein.core.values import dumps
 from checkrein.files.config import blame, find_config, names_object, read_config
 from checkrein.flows.project import Project
 from checkrein.harness import Harness, harness_of
 from checkrein.models.scripted import Script, check_line
 
-__all__ = ["Clock", "Prompt", "ScriptedModel", "temporary_harness"]
+__all__ = ["Clock", "Message", "Prompt", "ScriptedModel", "ToolCall", "ToolSchema", "temporary_harness"]
 
 
 class ScriptedModel:

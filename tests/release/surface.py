@@ -21,7 +21,16 @@ from checkrein.core.status import STATUSES
 
 SAVED = Path(__file__).with_name("surface.txt")
 HEADER = "# What users may rely on. To accept an addition: .venv/bin/python tests/release/surface.py\n"
-INTERNAL = {"Actor.facts", "Actor.for_rules", "Actor.from_facts", "Actor.sees"}
+INTERNAL = {
+    "Actor.facts",
+    "Actor.for_rules",
+    "Actor.from_facts",
+    "Actor.sees",
+    "GateResult.of",
+    "Proof.of",
+    "Tokens.plus",
+    "Verification.add_finding",
+}
 TYPED_LINE = re.compile(r"(?P<name>returns |(\d+\. |\*+)?\w+: )(?P<type>.+?)(?P<default> = .*)?")
 FUNCTION_LINE = re.compile(r".*\(\)|__init__|checkrein(\.[a-z_]+)+")
 Outline = dict[str, "Outline"]

@@ -4,17 +4,18 @@ import dataclasses
 import inspect
 import subprocess
 import sys
-from importlib import import_module
-from typing import TypeVar, get_args, get_origin, get_overloads, get_type_hints
+from functools import cache
+from typing import Literal, TypeVar, get_args, get_origin, get_overloads, get_type_hints
 
 from fastapi import FastAPI
 from pydantic import BaseModel
 from release.surface import INTERNAL
 
 import checkrein
+import checkrein.testing
 from checkrein.console.access import Identify
 
-MODULES = [import_module(name) for name in ("checkrein", "checkrein.testing")]
+MODULES = [checkrein, checkrein.testing]
 LAZY = {"Harness": checkrein.Harness, "Identify": Identify, "FastAPI": FastAPI}
 """Names that `console_app` imports only for the type checker."""
 
@@ -22,7 +23,7 @@ LAZY = {"Harness": checkrein.Harness, "Identify": Identify, "FastAPI": FastAPI}
 def annotations_of(thing):
     """Of a function, or of a class's public fields, methods and properties."""
     if not inspect.isclass(thing):
-        forms = [thing, *get_overloads(thing)] if inspect.isroutine(thing) else []
+        forms = [thing, *get_overloads(thing)] if inspect.isfunction(thing) or inspect.ismethod(thing) else []
         return [hint for form in forms for hint in get_type_hints(form, localns=LAZY).values()] if forms else [thing]
     if issubclass(thing, BaseModel):
         return [field.annotation for field in thing.model_fields.values()]
@@ -36,23 +37,32 @@ def annotations_of(thing):
     return found
 
 
-def classes_in(hint):
+@cache
+def choices():
+    """The `Literal` types to which the source gives a name."""
+    loaded = [module for name, module in sys.modules.copy().items() if name.startswith("checkrein.")]
+    return {one: name for module in loaded for name, one in vars(module).items() if get_origin(one) is Literal}
+
+
+def types_in(hint):
     """Checkrein's own, at any depth."""
     if isinstance(hint, TypeVar):
-        return classes_in(hint.__bound__)
+        return types_in(hint.__bound__)
+    if get_origin(hint) is Literal:
+        return [hint] if hint in choices() else []
     if isinstance(hint, list) or get_origin(hint):
         parts = hint if isinstance(hint, list) else [get_origin(hint), *get_args(hint)]
-        return [found for part in parts for found in classes_in(part)]
+        return [found for part in parts for found in types_in(part)]
     return [hint] if inspect.isclass(hint) and hint.__module__.startswith("checkrein.") else []
 
 
 def unexported(exported):
     ahead, missing = list(exported), set()
     while ahead:
-        named = {found for hint in annotations_of(ahead.pop()) for found in classes_in(hint)}
+        named = {found for hint in annotations_of(ahead.pop()) for found in types_in(hint)}
         ahead += (new := {found for found in named - missing if found not in exported})
         missing |= new
-    return sorted(f"{found.__module__}.{found.__name__}" for found in missing)
+    return sorted(choices().get(found) or found.__name__ for found in missing)
 
 
 def test_every_type_that_a_public_signature_or_field_names_is_exported():
@@ -60,8 +70,7 @@ def test_every_type_that_a_public_signature_or_field_names_is_exported():
 
 
 def test_a_type_is_found_behind_a_method_a_field_and_a_section():
-    missing = {name.rpartition(".")[2] for name in unexported([checkrein.Harness])}
-    assert {"Verification", "Fault", "Config", "LoginStep"} <= missing
+    assert {"Verification", "Fault", "Config", "LoginStep", "Rung"} <= set(unexported([checkrein.Harness]))
 
 
 def test_importing_the_package_loads_no_library():

@@ -10,7 +10,10 @@ _LONGEST = timedelta(days=36500)
 
 
 class Clock:
+    """The source of time for a harness. `checkrein.testing.Clock` is one that a test moves."""
+
     def now(self) -> datetime:
+        """In UTC."""
         return datetime.now(UTC)
 
     async def sleep(self, seconds: float) -> None:

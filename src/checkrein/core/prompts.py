@@ -24,6 +24,8 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class ToolSchema:
+    """A tool as a model is told of it."""
+
     name: str
     description: str
     schema: dict[str, Any]

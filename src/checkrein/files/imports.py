@@ -119,7 +119,9 @@ class _FolderFinder:
             return None
         places = [f"{stem}{suffix}" for stem in (name, f"{name}/__init__") for suffix in all_suffixes()]
         if len(candidates := [place for place in places if os.path.isfile(self._folder / place)]) > 1:
-            raise ImportError(f"{' and '.join(candidates)} are both the module {name}; remove the one that is not yours")
+            raise ImportError(
+                f"{' and '.join(candidates)} are both the module {name}; remove the one that is not yours"
+            )
         return PathFinder.find_spec(name, [str(self._folder)])
 
 

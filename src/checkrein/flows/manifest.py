@@ -109,7 +109,11 @@ def describe(kernel: Kernel, flow: ConfiguredFlow) -> dict[str, Any]:
         models=[_model(name, project.models[name], scrub) for name in project.model_chain(config.model)],
         instructions=scrub(config.instructions),
         data=outgoing(outline.input, outline.sends),
-        refusals=schema.Refusals(input=_contract_manifest(outline.input, scrub), answer=_contract_manifest(outline.answer, scrub), rules=rules),
+        refusals=schema.Refusals(
+            input=_contract_manifest(outline.input, scrub),
+            answer=_contract_manifest(outline.answer, scrub),
+            rules=rules,
+        ),
         authority=schema.Authority(
             actions=[_action(kernel.policy, outline, step, scrub) for step in outline.steps],
             grant=outline.grant,

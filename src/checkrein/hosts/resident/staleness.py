@@ -73,7 +73,9 @@ class Freshness:
     def _relevant(self, setting: str) -> tuple[list[str], set[str]]:
         config, prefix, package, *variables = setting.split("\0")
         return [config, prefix, package], {
-            pair for pair in variables if self._is_code or pair.startswith(_PREFIXES) or pair.partition("=")[0] in self._variables
+            pair
+            for pair in variables
+            if self._is_code or pair.startswith(_PREFIXES) or pair.partition("=")[0] in self._variables
         }
 
 
