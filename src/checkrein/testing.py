@@ -1,6 +1,6 @@
 """For your tests: a scripted model, a clock that you move, and a harness in a temporary folder.
 
-Only the model is a double-in. The store, the signing, the policy and the grants are the real ones,
+Only the model is a stand-in. The store, the signing, the policy and the grants are the real ones,
 since a double for any of them would hide the very faults that a test should find.
 """
 
