@@ -26,7 +26,7 @@ def tidy(evidence: cr.Evidence) -> list[str]:
     return []
 
 
-model = ScriptedModel({"calls": [{"name": "refund", "args": {"amount": 80}}]}, "Refunded.")
+model = ScriptedModel({"calls": [{"tool": "refund", "args": {"amount": 80}}]}, "Refunded.")
 config = cr.Config(
     root=HERE,
     models={"main": cr.ModelConfig(use=model, price=cr.PriceConfig(input=Decimal(1), output=Decimal(5)))},

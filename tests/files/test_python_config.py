@@ -180,7 +180,7 @@ def test_the_password_in_the_database_argument_is_scrubbed(project):
 
 
 def test_an_agent_cannot_write_the_file_that_built_its_configuration(project):
-    writes = [{"name": "write_file", "args": {"path": name, "content": "x = 1"}} for name in ("own_app.py", "notes.py")]
+    writes = [{"tool": "write_file", "args": {"path": name, "content": "x = 1"}} for name in ("own_app.py", "notes.py")]
     code = """
         import checkrein, pathlib
         config = checkrein.Config(
