@@ -21,16 +21,7 @@ from checkrein.core.status import STATUSES
 
 SAVED = Path(__file__).with_name("surface.txt")
 HEADER = "# What users may rely on. To accept an addition: .venv/bin/python tests/release/surface.py\n"
-INTERNAL = {
-    "Actor.facts",
-    "Actor.for_rules",
-    "Actor.from_facts",
-    "Actor.sees",
-    "GateResult.of",
-    "Proof.of",
-    "Tokens.plus",
-    "Verification.add_finding",
-}
+INTERNAL = {"Actor.facts", "Actor.for_rules", "Actor.from_facts", "Actor.sees"}
 TYPED_LINE = re.compile(r"(?P<name>returns |(\d+\. |\*+)?\w+: )(?P<type>.+?)(?P<default> = .*)?")
 FUNCTION_LINE = re.compile(r".*\(\)|__init__|checkrein(\.[a-z_]+)+")
 Outline = dict[str, "Outline"]
@@ -67,7 +58,9 @@ class Python:
             return {name: self.fields(thing)}
         if not inspect.isclass(thing):
             return {name: self.signature(thing)}
-        bases = [base for base in thing.__bases__ if base.__name__ in {*checkrein.__all__, "Exception"}]
+        # `testing.Clock` extends another class of its name, and lists what it inherits.
+        named = {*checkrein.__all__, "Exception"} - {thing.__name__}
+        bases = [base for base in thing.__bases__ if base.__name__ in named]
         members = leaves(f"extends {base.__name__}" for base in bases) | self.fields(thing)
         if not dataclasses.is_dataclass(thing) and inspect.isfunction(thing.__init__):
             members["__init__"] = self.signature(thing.__init__)

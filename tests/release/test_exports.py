@@ -18,6 +18,8 @@ from checkrein.console.access import Identify
 MODULES = [checkrein, checkrein.testing]
 LAZY = {"Harness": checkrein.Harness, "Identify": Identify, "FastAPI": FastAPI}
 """Names that `console_app` imports only for the type checker."""
+FROM_EVENTS = {"GateResult.of", "Proof.of"}
+"""These build a result from a stored event, which no public function hands out."""
 
 
 def annotations_of(thing):
@@ -32,7 +34,7 @@ def annotations_of(thing):
         function = member.fget if isinstance(member, property) else member
         public = name[0] != "_" or name == "__call__" or (name == "__init__" and not dataclasses.is_dataclass(thing))
         ours = inspect.isroutine(function) and (getattr(function, "__module__", None) or "").startswith("checkrein.")
-        if public and ours and f"{thing.__name__}.{name}" not in INTERNAL:
+        if public and ours and f"{thing.__name__}.{name}" not in INTERNAL | FROM_EVENTS:
             found += annotations_of(function)
     return found
 
