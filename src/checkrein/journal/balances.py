@@ -1,25 +1,35 @@
-"""The ceiling: a call's worst case is reserved before it is sent, and settled after."""
+"""The budget's ledger: a call's worst case is reserved before it is sent, and settled after."""
 
 import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from checkrein.core.events import Answered
 from checkrein.core.money import Tokens, to_nanos
 from checkrein.core.state import State
 from checkrein.journal import db_locks
-from checkrein.journal.database import Database, Transaction
+from checkrein.journal.database import Database
+from checkrein.journal.transaction import Total, Transaction, Writes
 
-_MOVE = """INSERT INTO balances VALUES (:account, :shard, :spent, :reserved) ON CONFLICT (account, shard)
-    DO UPDATE SET spent = balances.spent + :spent, reserved = balances.reserved + :reserved"""
-_LOCK = """INSERT INTO balances VALUES (:account, 0, 0, 0)
-    ON CONFLICT (account, shard) DO UPDATE SET spent = 0 WHERE false"""
-_SPEND = """INSERT INTO spend VALUES
+_BALANCE = Total(
+    ("account",),
+    ("spent", "reserved"),
+    """INSERT INTO balances VALUES (:account, :shard, :spent, :reserved) ON CONFLICT (account, shard)
+    DO UPDATE SET spent = balances.spent + :spent, reserved = balances.reserved + :reserved""",
+)
+_SPEND = Total(
+    ("day", "flow", "tenant", "model", "cycle", "task", "role"),
+    ("calls", "unpriced", "cost", *Tokens._fields),
+    """INSERT INTO spend VALUES
     (:day, :flow, :tenant, :model, :cycle, :task, :role, :shard,
-    1, :unpriced, :cost, :input, :output, :cache_read, :cache_write)
-    ON CONFLICT (day, flow, tenant, model, cycle, task, role, shard) DO UPDATE SET calls = spend.calls + 1,
+    :calls, :unpriced, :cost, :input, :output, :cache_read, :cache_write)
+    ON CONFLICT (day, flow, tenant, model, cycle, task, role, shard) DO UPDATE SET calls = spend.calls + :calls,
     unpriced = spend.unpriced + :unpriced, cost = spend.cost + :cost,
     input = spend.input + :input, output = spend.output + :output,
-    cache_read = spend.cache_read + :cache_read, cache_write = spend.cache_write + :cache_write"""
+    cache_read = spend.cache_read + :cache_read, cache_write = spend.cache_write + :cache_write""",
+)
+_STARTS = Total(("person",), ("starts",), None)
+_STARTS_SINCE = "SELECT COUNT(*) FROM starts WHERE person = :person AND at > :since"
 
 
 class Account(NamedTuple):
@@ -30,75 +40,89 @@ class Account(NamedTuple):
     setting: str
 
 
-class Shortfall(NamedTuple):
-    account: Account
-    spent: int
-    for_now: bool
-    """Whether only open reservations are in the way."""
+class Shortfall(Exception):
+    """A cap has no room for a call."""
+
+    def __init__(self, account: Account, spent: int, for_now: bool) -> None:
+        self.account, self.spent = account, spent
+        self.for_now = for_now
+        """Whether only open reservations are in the way."""
 
 
-def reserve(
-    tx: Transaction, run: str, call: int, amount: int, deadline: str, accounts: Sequence[Account]
-) -> Shortfall | None:
-    if not amount:
-        return None
+class RateExceeded(Exception):
+    """A person has started as many runs as the rate allows."""
+
+
+class _Reservation(NamedTuple):
+    """A row of the table of open reservations."""
+
+    run: str
+    call: int
+    amount: int
+    deadline: str
+    accounts: str
+
+
+def reserve(tx: Transaction, run: str, call: int, amount: int, deadline: str, accounts: Sequence[Account]) -> None:
+    """The commit raises Shortfall if the amount does not fit under every cap."""
+    ids = sorted(account.id for account in accounts)
+    _move(tx, ids, 0, amount)
+    tx.insert("reservations", _Reservation(run, call, amount, deadline, json.dumps(ids)))
+
+    def require_room(rows: list[Any], writes: Writes) -> None:
+        stored, shortfalls = {id: (int(spent), int(reserved)) for id, spent, reserved in rows}, []
+        for account in accounts:
+            if account.cap is not None:
+                spent, reserved = map(int.__add__, stored.get(account.id, (0, 0)), writes.added(_BALANCE, (account.id,)))
+                if spent + reserved > account.cap:
+                    shortfalls.append(Shortfall(account, spent, spent + amount <= account.cap))
+        if shortfalls:
+            raise min(shortfalls, key=lambda shortfall: shortfall.for_now)
+
     # Only a cap makes callers take turns. Settling needs no turn, as it only replaces a worst case.
-    capped = sorted(account.id for account in accounts if account.cap is not None)
-    for id in capped:
-        tx.lock(_LOCK, account=id)
-    totals, shortfalls = _totals(tx, capped), []
-    for account in accounts:
-        spent, reserved = totals.get(account.id, (0, 0))
-        if account.cap is not None and spent + reserved + amount > account.cap:
-            shortfalls.append(Shortfall(account, spent, spent + amount <= account.cap))
-    if shortfalls:
-        return min(shortfalls, key=lambda shortfall: shortfall.for_now)
-    _move(tx, ids := sorted(account.id for account in accounts), 0, amount)
-    tx.send(
-        "INSERT INTO reservations VALUES (:run, :call, :amount, :deadline, :accounts)",
-        run=run,
-        call=call,
-        amount=amount,
-        deadline=deadline,
-        accounts=json.dumps(ids),
-    )
-    return None
+    if capped := [account.id for account in accounts if account.cap is not None]:
+        tx.locks += map(db_locks.account, capped)
+        sql, values = _totals(capped)
+        tx.read(sql, require_room, **values)
 
 
-def settle(tx: Transaction, state: State, answered: dict[str, Any]) -> None:
-    started, asked = state.started.facts, state.asked[answered["call"]]
-    cost = to_nanos(answered["cost_usd"] or "0")
-    which = {"run": state.run, "call": answered["call"]}
-    sql = "DELETE FROM reservations WHERE run = :run AND call = :call RETURNING amount, accounts"
-    for amount, ids in tx.rows(sql, **which) if asked.facts["reserved_usd"] else ():
-        _move(tx, json.loads(ids), cost, -amount)
-    tx.send(
-        _SPEND,
-        shard=tx.shard,
-        day=asked.at[:10],
-        **_spender(state, asked.facts.get("speaker", "")),
-        tenant=started["tenant"] or "",
-        model=answered["model"],
-        unpriced=int(answered["cost_usd"] is None),
-        cost=cost,
-        **answered["tokens"] or Tokens()._asdict(),
-    )
+def settle(tx: Transaction, state: State, answered: Answered) -> None:
+    asked, cost = state.asked[answered.call], to_nanos(answered.cost_usd or "0")
+    which = {"run": state.run, "call": answered.call}
+
+    def release(rows: list[Any], writes: Writes) -> None:
+        for amount, ids in rows:
+            writes.write("DELETE FROM reservations WHERE run = :run AND call = :call", **which)
+            _move(writes, json.loads(ids), cost, -amount)
+
+    if asked.reserved_usd not in (None, "0"):
+        tx.read("SELECT amount, accounts FROM reservations WHERE run = :run AND call = :call", release, **which)
+    if answered.outcome != "not_started":
+        flow, cycle, task, role = _spender(state, asked.speaker)
+        key = (asked.at[:10], flow, state.actor.tenant or "", answered.model, cycle, task, role)
+        tokens = Tokens(**answered.tokens) if answered.tokens else Tokens()
+        tx.add(_SPEND, key, 1, int(answered.cost_usd is None), cost, *tokens)
 
 
-def _spender(state: State, speaker: str) -> dict[str, str]:
-    """Whatever is spent for a demand counts as its team's."""
-    started = state.started.facts
-    if started["flow"] != "team" and "role" not in started:
-        return {"flow": state.name, "cycle": "", "task": "", "role": ""}
-    cycle, team = state.lineage[0] if state.lineage else (state.run, state.name)
-    return {"flow": team, "cycle": cycle, "task": started.get("task", ""), "role": speaker}
+def _spender(state: State, speaker: str) -> tuple[str, str, str, str]:
+    """The flow, the cycle, the task and the role. What roles spend counts as their top run's."""
+    if not (state.started.role or state.has_roles):
+        return state.name, "", "", ""
+    cycle, flow = state.lineage[0] if state.lineage else (state.run, state.name)
+    return flow, cycle, state.started.task, speaker
 
 
 def forfeit(tx: Transaction, run: str, now: str) -> None:
     """Count a run's overdue reservations as spent in full."""
-    sql = "DELETE FROM reservations WHERE run = :run AND deadline <= :now RETURNING amount, accounts"
-    for amount, ids in tx.rows(sql, run=run, now=now):
-        _move(tx, json.loads(ids), amount, -amount)
+
+    def spend(rows: list[Any], writes: Writes) -> None:
+        for call, amount, ids in rows:
+            writes.write("DELETE FROM reservations WHERE run = :run AND call = :call", run=run, call=call)
+            _move(writes, json.loads(ids), amount, -amount)
+
+    # A run that was removed has no row to lock.
+    tx.locks += db_locks.run(run), db_locks.named("forfeits")
+    tx.read("SELECT call, amount, accounts FROM reservations WHERE run = :run AND deadline <= :now", spend, run=run, now=now)
 
 
 def spent(database: Database, account: str) -> int:
@@ -107,15 +131,15 @@ def spent(database: Database, account: str) -> int:
 
 def balance(database: Database, account: str) -> tuple[int, int]:
     """What is spent, and what is reserved."""
-    return _totals(database, [account]).get(account, (0, 0))
+    sql, values = _totals([account])
+    return next(((int(spent), int(reserved)) for _, spent, reserved in database.rows(sql, **values)), (0, 0))
 
 
-def _totals(source: Database | Transaction, ids: list[str]) -> dict[str, tuple[int, int]]:
-    if not (values := {f"a{n}": id for n, id in enumerate(ids)}):
-        return {}
+def _totals(ids: list[str]) -> tuple[str, dict[str, str]]:
+    values = {f"a{n}": id for n, id in enumerate(ids)}
     sql = f"""SELECT account, SUM(spent), SUM(reserved) FROM balances
         WHERE account IN (:{", :".join(values)}) GROUP BY account"""
-    return {id: (int(spent), int(reserved)) for id, spent, reserved in source.rows(sql, **values)}
+    return sql, values
 
 
 def fullest(database: Database, prefix: str, most: int) -> list[str]:
@@ -125,17 +149,24 @@ def fullest(database: Database, prefix: str, most: int) -> list[str]:
     return [id[len(prefix) + 1 :] for (id,) in database.rows(sql, low=f"{prefix} ", high=f"{prefix}!", most=most)]
 
 
-def starts_since(source: Database | Transaction, person: str, since: str) -> int:
-    if not isinstance(source, Database):
-        db_locks.named(source, f"starts of {person}")
-    sql = "SELECT COUNT(*) FROM starts WHERE person = :person AND at > :since"
-    return int(source.rows(sql, person=person, since=since)[0][0])
+def starts_since(database: Database, person: str, since: str) -> int:
+    return int(database.rows(_STARTS_SINCE, person=person, since=since)[0][0])
 
 
-def count_start(tx: Transaction, person: str, run: str, at: str, forget_before: str) -> None:
-    tx.send("DELETE FROM starts WHERE person = :person AND at <= :before", person=person, before=forget_before)
-    tx.send("INSERT INTO starts VALUES (:person, :at, :run)", person=person, at=at, run=run)
+def count_start(tx: Transaction, person: str, run: str, at: str, since: str, most: int) -> None:
+    """The commit raises RateExceeded if this would be more than `most`."""
+
+    def require_room(rows: list[Any], writes: Writes) -> None:
+        if rows[0][0] + writes.added(_STARTS, (person,))[0] > most:
+            raise RateExceeded
+
+    tx.locks.append(db_locks.named(f"starts of {person}", alone=False))
+    tx.read(_STARTS_SINCE, require_room, person=person, since=since)
+    tx.add(_STARTS, (person,), 1)
+    tx.write("DELETE FROM starts WHERE person = :person AND at <= :since", person=person, since=since)
+    tx.write("INSERT INTO starts VALUES (:person, :at, :run)", person=person, at=at, run=run)
 
 
-def _move(tx: Transaction, ids: list[str], spent: int, reserved: int) -> None:
-    tx.send_each(_MOVE, [{"account": id, "shard": tx.shard, "spent": spent, "reserved": reserved} for id in ids])
+def _move(writes: Writes, ids: list[str], spent: int, reserved: int) -> None:
+    for id in ids:
+        writes.add(_BALANCE, (id,), spent, reserved)

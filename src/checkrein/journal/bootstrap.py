@@ -1,5 +1,9 @@
 """Opening a journal: its database, and the key and the salt that its first process gave it."""
 
+from typing import Any
+from checkrein.journal import db_locks
+from checkrein.journal.transaction import Transaction, Writes
+from checkrein.journal.writer import commit_together
 import os
 from pathlib import Path
 
@@ -10,7 +14,7 @@ from checkrein.journal.keys import FILE_VARIABLE, VARIABLE, Keys, Source, genera
 from checkrein.journal.sqlite import Sqlite
 
 _META = "SELECT name, value FROM meta"
-_FOUND = "INSERT INTO meta VALUES (:name, :value) ON CONFLICT (name) DO NOTHING"
+_FOUND = "INSERT INTO meta VALUES (:name, :value)"
 
 
 def is_postgres(url: str) -> bool:
@@ -47,16 +51,25 @@ def open_keys(database: Database, own: Path, given: Source | None) -> tuple[Keys
 
 def _found(database: Database, own: Path, keys: Keys | None) -> dict[str, str]:
     """Of the machines that start on an empty database, only the one whose key is recorded keeps a new key."""
-    with exclusive(own.with_suffix(".lock")), database.write() as tx:
-        new = None if keys or own.exists() else generate()
-        first = (keys or Keys(new or own)).signer()[0]
-        if tx.execute(_FOUND, name="key", value=first):
-            if tx.rows("SELECT 1 FROM events LIMIT 1"):
-                raise StoreError(f"the journal at {database.name} has records and names no key; restore a backup")
-            tx.send(_FOUND, name="salt", value=os.urandom(32).hex())
-            if new:
-                Keys.create(own, new)
-        return dict(tx.rows(_META))
+    tx = Transaction()
+
+    def found(rows: list[Any], writes: Writes) -> None:
+        [(has_key, has_records)] = rows
+        if has_key:
+            return
+        if has_records:
+            raise StoreError(f"the journal at {database.name} has records and names no key; restore a backup")
+        if keys is None and not own.exists():
+            Keys.create(own, generate())
+        writes.write(_FOUND, name="key", value=(keys or Keys(own)).signer()[0])
+        writes.write(_FOUND, name="salt", value=os.urandom(32).hex())
+
+    tx.locks.append(db_locks.named("meta"))
+    tx.read("SELECT EXISTS (SELECT 1 FROM meta), EXISTS (SELECT 1 FROM events)", found)
+    with exclusive(own.with_suffix(".lock")):
+        if error := commit_together(database, [tx])[0]:
+            raise error
+    return dict(database.rows(_META))
 
 
 def recorded_key(database: Database) -> str:

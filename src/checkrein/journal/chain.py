@@ -22,6 +22,8 @@ _RESERVED = frozenset(("run", "seq", "at", "kind", "digest", "prev", "commit", "
 
 
 class Row(NamedTuple):
+    """An event as the table of events holds it."""
+
     run: str
     seq: int
     at: str
@@ -41,6 +43,8 @@ class Row(NamedTuple):
 
 
 class Head(NamedTuple):
+    """The last committed event of a run, which the next is chained to."""
+
     seq: int = 0
     hash: str | None = None
 
@@ -124,7 +128,7 @@ def receipts(rows: Sequence[Row], prev: str | None = None) -> Iterator[tuple[Rec
 
 
 def check_chain(chain: Sequence[tuple[Receipt, str]], keys: Keys) -> None:
-    """Raises Broken unless these are one run's receipts, unchanged, from its first on."""
+    """Raises BrokenChain unless these are one run's receipts, unchanged, from its first on."""
     prev, first = None, 1
     for seq, (receipt, hashed) in enumerate(chain, 1):
         if receipt["seq"] != seq:
@@ -154,7 +158,7 @@ def _signed(receipt: Receipt, hashed: str, keys: Keys) -> bool:
 
 
 def check_content(rows: Sequence[Row]) -> None:
-    """Raises Broken unless each content is the one that was signed, or was pruned on record."""
+    """Raises BrokenChain unless each content is the one that was signed, or was pruned on record."""
     pruned_up_to = max((row.seq for row in rows if row.kind == "pruned"), default=0)
     for row in rows:
         if (row.key_id is None) != (row.signature is None):

@@ -1,53 +1,47 @@
-"""What the journal asks of a database. `sqlite.py` and `postgres.py` each provide it."""
+"""What the journal asks of a database. `sqlite.py` and `postgres.py` each provide it.
 
-import os
+Every method here blocks. An event loop reaches them through the journal's writer and the kernel's reader threads.
+"""
+
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from checkrein.core.errors import StoreError
 from checkrein.journal import migrations
+from checkrein.journal.transaction import Lock, Statement, Writes
 
-_INHERITED: list[list[Any]] = []
+TIMEOUT_SECONDS = 30.0
+"""How long a database may keep a read or a commit waiting."""
+Plan = Callable[[list[list[Any]]], Writes]
+"""Is given the rows of each query, and says what to write."""
 
 
 class WriteConflict(Exception):
     """Another writer used the same key first."""
 
 
-class Transaction(Protocol):
-    """Each statement sees what others have committed by then. To act on what was read, lock first."""
+class Deadlock(WriteConflict):
+    """The database gave this commit up, so that another could go on."""
 
-    shard: int
-    """Which of a running total's rows to add to, so that writers seldom meet on one."""
 
-    def rows(self, sql: str, /, **values: Any) -> list[Any]: ...
-
-    def execute(self, sql: str, /, **values: Any) -> int:
-        """Returns how many rows changed."""
-
-    def send(self, sql: str, /, **values: Any) -> object:
-        """A statement whose answer is not needed, and which may therefore travel with the next."""
-
-    def send_each(self, sql: str, rows: Iterable[Mapping[str, Any]]) -> None:
-        """`send`, for each row."""
-
-    def lock(self, sql: str, /, **values: Any) -> None:
-        """`send` a statement that only takes a lock. A database with one writer at a time leaves it out."""
+class UnstorableValue(StoreError):
+    """The database works, and refuses a value in this commit."""
 
 
 class Database(ABC):
+    """A store for the journal's tables."""
+
     name: str
     """Where it is, fit to be shown."""
     shared: bool
     """Whether it is a server, which other machines may be writing to."""
 
-    def __init__(self) -> None:
-        self._process = os.getpid()
-        self.idle: list[Any] = []
-        """Open connections. A list lends one in a fiftieth of the time that SQLAlchemy's pool takes."""
+    @property
+    def shard(self) -> int:
+        """Which of a running total's rows this process adds to."""
+        return 0
 
     @property
     def files(self) -> list[Path]:
@@ -57,12 +51,9 @@ class Database(ABC):
         """What in its own settings could lose a record."""
         return []
 
-    def write(self) -> AbstractContextManager[Transaction, None]:
-        """All or nothing, and on disk when the block ends."""
-        return self._transaction()
-
     @abstractmethod
-    def _transaction(self) -> AbstractContextManager[Transaction, None]: ...
+    def transact(self, locks: Sequence[Lock], queries: Sequence[Statement], plan: Plan) -> None:
+        """Lock, read, then write. It is all or nothing, and on disk when this returns."""
 
     @abstractmethod
     def rows(self, sql: str, /, **values: Any) -> list[Any]: ...
@@ -79,20 +70,19 @@ class Database(ABC):
     def settled(self) -> bool:
         """Whether no event can still appear with a `rowid` below those that were visible before this call."""
 
+    @abstractmethod
     def close(self) -> None:
-        while (connection := self._spare()) is not None:
-            connection.close()
-
-    def _spare(self) -> Any:
-        if self._process != os.getpid():
-            # A forked child must neither use nor close its parent's connections.
-            _INHERITED.append(self.idle)
-            self.idle, self._process = [], os.getpid()
-        try:
-            return self.idle.pop()
-        except IndexError:
-            return None
+        """Release its connections. Its next use opens them again."""
 
     def _refuse_newer(self, version: str | None) -> None:
         if version is not None and version > migrations.LATEST:
             raise StoreError(f"the journal at {self.name} has the newer format {version}; upgrade Checkrein")
+
+
+def require_in_time(database_name: str, waited: float) -> None:
+    """Work that has queued behind a database that hangs is refused, so that no wait grows with the queue."""
+    if waited > TIMEOUT_SECONDS:
+        raise StoreError(
+            f"the journal at {database_name} gave no answer within {TIMEOUT_SECONDS:g} seconds. "
+            "Nothing goes ahead without a record"
+        )

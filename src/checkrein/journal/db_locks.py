@@ -1,29 +1,26 @@
-"""Locks that last until a transaction ends, for a writer that acts on what it has read.
-
-They are taken in this order: a run, the switch, a name, then capped accounts (in `budget.py`).
-"""
+"""The locks that a transaction takes in order to act on what it reads."""
 
 from hashlib import sha256
 
-from checkrein.journal.database import Transaction
+from checkrein.journal.transaction import Lock
+
+READING_SWITCHES = Lock(1, "switches", "LOCK TABLE switches IN ROW SHARE MODE", alone=False)
+"""Readers never wait for each other."""
+MOVING_SWITCHES = Lock(1, "switches", "LOCK TABLE switches IN EXCLUSIVE MODE")
+"""Waits for each call that saw the switch as it was, so that none is recorded afterwards."""
 
 
-def run(tx: Transaction, run: str) -> None:
+def run(run: str) -> Lock:
     """Its first event stands for it, since other runs' commits change its row in `runs`."""
-    tx.lock("SELECT 1 FROM events WHERE run = :run AND seq = 1 FOR UPDATE", run=run)
+    return Lock(0, run, "SELECT 1 FROM events WHERE run = :name AND seq = 1 FOR UPDATE")
 
 
-def reading_switches(tx: Transaction) -> None:
-    """Readers never wait for each other."""
-    tx.lock("LOCK TABLE switches IN ROW SHARE MODE")
-
-
-def moving_switches(tx: Transaction) -> None:
-    """Waits for each call that saw the switch as it was, so that none is recorded afterwards."""
-    tx.lock("LOCK TABLE switches IN EXCLUSIVE MODE")
-
-
-def named(tx: Transaction, name: str) -> None:
+def named(name: str, *, alone: bool = True) -> Lock:
     """For what may have no row yet. An update that matches nothing still locks."""
     sql = "INSERT INTO latches VALUES (:name) ON CONFLICT (name) DO UPDATE SET name = :name WHERE false"
-    tx.lock(sql, name=sha256(name.encode()).hexdigest())
+    return Lock(2, sha256(name.encode()).hexdigest(), sql, alone)
+
+
+def account(account: str) -> Lock:
+    sql = "INSERT INTO balances VALUES (:name, 0, 0, 0) ON CONFLICT (account, shard) DO UPDATE SET spent = 0 WHERE false"
+    return Lock(3, account, sql, alone=False)

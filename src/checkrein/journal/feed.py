@@ -8,6 +8,8 @@ AT_ONCE = 500
 
 
 class FeedEntry(NamedTuple):
+    """An event without its content, and its place among the events of all runs."""
+
     place: int
     run: str
     seq: int

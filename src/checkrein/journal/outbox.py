@@ -5,16 +5,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from checkrein.config.webhooks import Topic, WebhookConfig
-from checkrein.core.events import Event
+from checkrein.core.events import Event, Held, Parked, Stopped
 from checkrein.core.money import to_usd
 from checkrein.core.state import State
-from checkrein.journal.database import Database, Transaction
+from checkrein.journal.database import Database
+from checkrein.journal.transaction import Transaction, Writes
+from checkrein.journal import db_locks
 from checkrein.journal.queries import ADMIN_FLOW
 
+_DUE = "webhook = :webhook AND due <= :now"
 _THE_ROW = "webhook = :webhook AND id = :id"
 
 
 class OutboxMessage(NamedTuple):
+    """One message for one webhook."""
+
     webhook: str
     id: str
     body: str
@@ -24,59 +29,65 @@ class OutboxMessage(NamedTuple):
 
 def add(tx: Transaction, webhooks: Mapping[str, WebhookConfig], state: State, events: Sequence[Event]) -> None:
     for event in events:
-        if (topic := _topic(state, event)) is None:
+        if not isinstance(event, Held | Parked | Stopped) or (topic := _topic(state, event)) is None:
             continue
         flows = {state.name, *(name for _, name in state.lineage)}
         body = json.dumps({"type": topic, "timestamp": event.at, "data": _facts(state, event)})
-        rows = [
-            {"webhook": name, "id": f"msg_{state.run}_{event.seq}", "body": body, "due": event.at}
-            for name, webhook in webhooks.items()
-            if topic in webhook.events and (not webhook.flows or flows.intersection(webhook.flows))
-        ]
-        tx.send_each("INSERT INTO outbox VALUES (:webhook, :id, :body, 0, :due)", rows)
+        for name, webhook in webhooks.items():
+            if topic in webhook.events and (not webhook.flows or flows.intersection(webhook.flows)):
+                sql = "INSERT INTO outbox VALUES (:webhook, :id, :body, 0, :due)"
+                tx.write(sql, webhook=name, id=f"msg_{state.run}_{event.seq}", body=body, due=event.at)
 
 
-def _topic(state: State, event: Event) -> Topic | None:
-    if event.kind == "held":
+def _topic(state: State, event: Held | Parked | Stopped) -> Topic | None:
+    if isinstance(event, Held):
         return "approval.opened"
-    if event.kind == "parked" and state.parked[event.facts["proposal"]] in state.open_waits:
-        return "run.waiting"
-    if event.kind != "stopped" or state.lineage or state.started.facts["flow"] == ADMIN_FLOW:
+    if isinstance(event, Parked):
+        return "run.waiting" if state.parked[event.proposal] in state.open_waits else None
+    # Each approval and wait of a waiting run has had a message of its own.
+    if state.lineage or state.started.flow == ADMIN_FLOW or event.status == "waiting":
         return None
-    if event.facts["status"] == "waiting":
-        return None  # Each of its approvals and waits has had a message of its own.
-    return "run.waiting" if event.facts["status"] in ("needs_info", "suggested") else "run.ended"
+    return "run.waiting" if event.status in ("needs_info", "suggested") else "run.ended"
 
 
-def _facts(state: State, event: Event) -> dict[str, Any]:
-    found = {"run": state.run} | {name: state.started.facts[name] for name in ("name", "flow", "actor", "tenant")}
-    if event.kind == "held":
-        found["parent"] = state.started.facts.get("parent")
-        return found | {name: event.facts[name] for name in ("approval", "tool", "about", "needs", "expires")}
+def _facts(state: State, event: Held | Parked | Stopped) -> dict[str, Any]:
+    started, actor = state.started, state.actor
+    found = {"run": state.run, "name": started.name, "flow": started.flow, "actor": actor.id, "tenant": actor.tenant}
+    if isinstance(event, Held):
+        asked = {"approval": event.approval, "tool": event.tool, "about": event.about, "needs": event.needs}
+        return {**found, "parent": started.parent, **asked, "expires": event.expires}
     cost = None if state.cost is None else to_usd(state.cost)
-    if event.kind == "parked":
-        found |= {"status": "waiting", "cause": "event" if event.facts["event"] else "timer", "cost_usd": cost}
-        return found | {name: event.facts[name] for name in ("tool", "event", "until")}
-    return found | {"status": event.facts["status"], "cause": event.facts.get("cause"), "cost_usd": cost}
+    if isinstance(event, Parked):
+        found |= {"status": "waiting", "cause": "event" if event.event else "timer", "cost_usd": cost}
+        return found | {"tool": event.tool, "event": event.event, "until": event.until}
+    return found | {"status": event.status, "cause": event.cause, "cost_usd": cost}
 
 
-def claim(database: Database, webhook: str, now: str, until: str, most: int) -> list[OutboxMessage]:
-    """Take what is due. If this sender dies, it is due again at `until`."""
-    sql = "SELECT webhook, id, body, attempts FROM outbox WHERE webhook = :webhook AND due <= :now ORDER BY due, id"
-    if not (found := [OutboxMessage(*row) for row in database.rows(f"{sql} LIMIT {most}", webhook=webhook, now=now)]):
-        return []
-    # Of several senders that read the same row, only the first finds its count of attempts unchanged.
-    take = f"UPDATE outbox SET attempts = attempts + 1, due = :until WHERE {_THE_ROW} AND attempts = :attempts"
-    with database.write() as tx:
-        return [message for message in sorted(found) if tx.execute(take, until=until, **message._asdict())]
+def is_due(database: Database, webhook: str, now: str) -> bool:
+    return bool(database.rows(f"SELECT 1 FROM outbox WHERE {_DUE} LIMIT 1", webhook=webhook, now=now))
 
 
-def settle(database: Database, outcomes: Mapping[OutboxMessage, str | None]) -> None:
+def claim(tx: Transaction, webhook: str, now: str, until: str, most: int) -> list[OutboxMessage]:
+    """Take what is due, into a list that the commit fills. If this sender dies, it is due again at `until`."""
+    taken: list[OutboxMessage] = []
+
+    def take(rows: list[Any], writes: Writes) -> None:
+        taken[:] = sorted(map(OutboxMessage._make, rows))
+        for message in taken:
+            sql = f"UPDATE outbox SET attempts = attempts + 1, due = :until WHERE {_THE_ROW}"
+            writes.write(sql, until=until, webhook=webhook, id=message.id)
+
+    tx.locks.append(db_locks.named(f"outbox of {webhook}"))
+    sql = f"SELECT webhook, id, body, attempts FROM outbox WHERE {_DUE} ORDER BY due, id LIMIT {most}"
+    tx.read(sql, take, webhook=webhook, now=now)
+    return taken
+
+
+def settle(tx: Transaction, outcomes: Mapping[OutboxMessage, str | None]) -> None:
     """Each claimed message with when to try it again, or None to be done with it."""
     put_off = f"UPDATE outbox SET due = :due WHERE {_THE_ROW} AND attempts = :attempts + 1"
-    with database.write() as tx:
-        for message, due in sorted(outcomes.items()):
-            tx.execute(put_off if due else f"DELETE FROM outbox WHERE {_THE_ROW}", due=due, **message._asdict())
+    for message, due in sorted(outcomes.items()):
+        tx.write(put_off if due else f"DELETE FROM outbox WHERE {_THE_ROW}", due=due, **message._asdict())
 
 
 def backlog(database: Database) -> dict[str, tuple[int, int]]:
@@ -85,6 +96,5 @@ def backlog(database: Database) -> dict[str, tuple[int, int]]:
     return {webhook: (unsent, tried) for webhook, unsent, tried in database.rows(sql)}
 
 
-def abandon(database: Database, webhook: str, before: str) -> int:
-    with database.write() as tx:
-        return tx.execute("DELETE FROM outbox WHERE webhook = :name AND due <= :before", name=webhook, before=before)
+def abandon(tx: Transaction, webhook: str, before: str) -> None:
+    tx.write(f"DELETE FROM outbox WHERE {_DUE}", webhook=webhook, now=before)

@@ -1,26 +1,25 @@
 """The journal on a PostgreSQL server, with many writers at a time: READ COMMITTED, and locks on rows."""
 
+import weakref
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any, cast
+from collections.abc import Coroutine, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.errors import DeadlockDetected, UniqueViolation
-from psycopg.pq.abc import PGresult
+from psycopg.errors import DeadlockDetected, ProgramLimitExceeded, UniqueViolation
 
 from checkrein.core.errors import ConfigError, StoreError
 from checkrein.journal import migrations
-from checkrein.journal.database import Database, Transaction, WriteConflict
-from checkrein.journal.pipeline import Pipeline, Statement
+from checkrein.journal.database import Database, Deadlock, Plan, UnstorableValue, WriteConflict
+from checkrein.journal.postgres_pool import CONNECT_SECONDS, SETTINGS, Connection, Pool, require_utf8, wait_for
+from checkrein.journal.transaction import Lock, Statement
 
+T = TypeVar("T")
 SHARDS = 64
-MOST_IDLE = 8
-MOST_DEADLOCKS = 5
-CONNECT_SECONDS = 5
 FETCHED_AT_ONCE = 500
 STREAM_SECONDS = 3600
 SETTLES_WITHIN = 0.05
@@ -32,109 +31,73 @@ _DEFAULTS = {
     "keepalives_interval": 5,
     "keepalives_count": 3,
 }
-# A frozen process loses its locks well before those who wait for them give up.
-_SETTINGS = """SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '30s'; SET jit = off;
-    SET default_transaction_isolation = 'read committed';
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"""
 _MIGRATING = int.from_bytes(b"checkrei")
 _WRITERS = """SELECT virtualtransaction FROM pg_locks WHERE relation = 'events'::regclass AND mode = 'RowExclusiveLock'
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
-_BEGIN: Statement = ("BEGIN", {})
-_ROLLBACK: Statement = ("ROLLBACK", {})
-
-
-class _Batch:
-    """A transaction whose statements wait until an answer is needed, and then travel together."""
-
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self.shard = pipeline, 1 + pipeline.backend % SHARDS
-        self._statements = [_BEGIN]
-        self._sent = 0
-        self._seen: dict[int, PGresult] = {}
-        """The answers that the caller has acted on, by the place of their statement."""
-
-    def rows(self, sql: str, /, **values: Any) -> list[Any]:
-        return self._pipeline.rows(self._ask(sql, values))
-
-    def execute(self, sql: str, /, **values: Any) -> int:
-        return self._ask(sql, values).command_tuples or 0
-
-    def send(self, sql: str, /, **values: Any) -> None:
-        self._statements.append((sql, values))
-
-    lock = send
-
-    def send_each(self, sql: str, rows: Iterable[Mapping[str, Any]]) -> None:
-        self._statements += ((sql, row) for row in rows)
-
-    def commit(self) -> None:
-        try:
-            ended = self._ask("COMMIT", {}).command_status
-        except psycopg.Error as error:
-            if not self._pipeline.closed:
-                raise
-            raise psycopg.OperationalError(
-                f"the connection was lost during a commit, which may or may not be on record ({_reason(error)})"
-            ) from error
-        if ended != b"COMMIT":
-            raise psycopg.OperationalError("the server rolled the transaction back")
-
-    def _ask(self, sql: str, values: Mapping[str, Any]) -> PGresult:
-        self._statements.append((sql, values))
-        for deadlocks in range(MOST_DEADLOCKS):
-            with suppress(DeadlockDetected):
-                if deadlocks:
-                    self._replay()
-                unsent, self._sent = self._statements[self._sent :], len(self._statements)
-                answer = self._pipeline.exchange(unsent)[-1]
-                self._seen[self._sent - 1] = answer
-                return answer
-        raise WriteConflict
-
-    def _replay(self) -> None:
-        """The loser of a deadlock has committed nothing. It may go on if it is given the same answers again."""
-        count, rows = max(self._seen, default=0) + 1, self._pipeline.rows
-        again = self._pipeline.exchange([_ROLLBACK, *self._statements[:count]])[1:]
-        for place, seen in self._seen.items():
-            if (seen.command_status, rows(seen)) != (again[place].command_status, rows(again[place])):
-                raise WriteConflict
-        self._sent = count
 
 
 class Postgres(Database):
+    """The journal's tables in a PostgreSQL database."""
+
     shared = True
 
     def __init__(self, url: str) -> None:
-        super().__init__()
         self._options = _parse(url)
         user, host, port, name = (self._options.get(part, "") for part in ("user", "host", "port", "dbname"))
         self.name = f"postgresql://{user}{'@' * bool(user)}{host}{':' * bool(port)}{port}/{name}"
+        self._pool, self._first_shard = Pool(self._options), os.urandom(1)[0]
+        weakref.finalize(self, self._pool.abandon).atexit = False
         if (version := self._version()) != migrations.LATEST:
             self._refuse_newer(version)
             self._migrate()
 
-    def _transaction(self) -> AbstractContextManager[Transaction, None]:
-        # It swallows no error, which the type of a generator's context cannot say.
-        return cast("AbstractContextManager[Transaction, None]", self._batch())
+    @property
+    def shard(self) -> int:
+        return 1 + (self._first_shard + os.getpid()) % SHARDS
 
-    @contextmanager
-    def _batch(self) -> Iterator[Transaction]:
-        with self._loan() as pipeline:
-            yield (batch := _Batch(pipeline))
-            batch.commit()
+    def transact(self, locks: Sequence[Lock], queries: Sequence[Statement], plan: Plan) -> None:
+        self._wait(self._transact(locks, queries, plan))
+
+    async def _transact(self, locks: Sequence[Lock], queries: Sequence[Statement], plan: Plan) -> None:
+        async with self._pool.connection() as connection:
+            bind, answers = connection.bind, []
+            unsent = [b"BEGIN", *(bind((lock.sql, {"name": lock.name})) for lock in locks)]
+            if queries:
+                answers, unsent = await connection.exchange([*unsent, *map(bind, queries)], last=len(queries)), []
+            writes = plan(answers)
+            for table, rows in writes.rows.items():
+                values = b"),(".join(b",".join(map(connection.literal, row)) for row in rows)
+                unsent.append(f"INSERT INTO {table} ({', '.join(rows[0]._fields)}) VALUES (".encode() + values + b")")
+            try:
+                await connection.exchange([*unsent, *map(bind, writes.statements), b"COMMIT"])
+            except psycopg.Error as error:
+                if not connection.closed:
+                    raise
+                raise psycopg.OperationalError(
+                    f"the connection was lost during a commit, which may or may not be on record ({_reason(error)})"
+                ) from error
 
     def rows(self, sql: str, /, **values: Any) -> list[Any]:
-        with self._loan() as pipeline:
-            return pipeline.rows(pipeline.exchange([(sql, values)])[0])
+        async def fetch() -> list[Any]:
+            async with self._pool.connection() as connection:
+                return list((await connection.exchange([connection.bind((sql, values))], last=1))[0])
+
+        return self._wait(fetch())
 
     def stream(self, sql: str, /, **values: Any) -> Iterator[Any]:
-        # It locks no row, and whoever reads it may be slow.
-        unhurried = f"SET LOCAL idle_in_transaction_session_timeout = '{STREAM_SECONDS}s'"
-        with self._loan() as pipeline:
-            pipeline.exchange([_BEGIN, (unhurried, {}), (f"DECLARE stream NO SCROLL CURSOR FOR {sql}", values)])
-            fetch: Statement = (f"FETCH {FETCHED_AT_ONCE} FROM stream", {})
-            while rows := pipeline.rows(pipeline.exchange([fetch], STREAM_SECONDS)[0]):
+        # It locks no row, and whoever reads it may be slow. So it has a connection of its own, and more time.
+        unhurried = f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = '{STREAM_SECONDS}s'".encode()
+        connection, fetch = self._wait(Connection.open(self._options)), b"FETCH %d FROM stream" % FETCHED_AT_ONCE
+        try:
+            declare = connection.bind((f"DECLARE stream NO SCROLL CURSOR FOR {sql}", values))
+            self._wait(connection.exchange([unhurried, declare]))
+            while rows := self._wait(connection.exchange([fetch], STREAM_SECONDS, last=1))[0]:
                 yield from rows
+        finally:
+            connection.pgconn.finish()
+
+    def close(self) -> None:
+        self._wait(self._pool.close())
 
     def risks(self) -> list[str]:
         sql = "SELECT name FROM pg_settings WHERE name IN ('fsync', 'full_page_writes') AND setting = 'off'"
@@ -154,40 +117,15 @@ class Postgres(Database):
     @contextmanager
     def connection(self) -> Iterator[psycopg.Connection[Any]]:
         """One of its own, for long work in one transaction."""
-        with self._translated(), self._connect() as connection:
-            connection.execute("SET idle_in_transaction_session_timeout = '1min'")
-            connection.autocommit = False
-            yield connection
+        with self._translated(), psycopg.connect(**self._options, autocommit=True, prepare_threshold=None) as own:
+            require_utf8(own.info)
+            own.execute(f"{SETTINGS}; SET idle_in_transaction_session_timeout = '1min'")
+            own.autocommit = False
+            yield own
 
-    @contextmanager
-    def _loan(self) -> Iterator[Pipeline]:
+    def _wait(self, job: Coroutine[Any, Any, T]) -> T:
         with self._translated():
-            if (pipeline := self._spare()) is not None and not pipeline.is_alive(CONNECT_SECONDS):
-                # The others are older still.
-                self.close()
-                pipeline = None
-            pipeline = pipeline or Pipeline(self._connect())
-            try:
-                yield pipeline
-            finally:
-                if not pipeline.closed and pipeline.in_transaction:
-                    with suppress(psycopg.Error):
-                        pipeline.exchange([_ROLLBACK])
-                if pipeline.closed or pipeline.in_transaction or len(self.idle) >= MOST_IDLE:
-                    pipeline.close()
-                else:
-                    self.idle.append(pipeline)
-
-    def _connect(self) -> psycopg.Connection[Any]:
-        connection = psycopg.connect(**self._options, autocommit=True, prepare_threshold=None)
-        try:
-            if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
-                raise psycopg.OperationalError(f"its encoding is {encoding}, and it must be created with UTF8")
-            connection.execute(_SETTINGS)
-        except BaseException:
-            connection.close()
-            raise
-        return connection
+            return wait_for(job)
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
@@ -195,8 +133,10 @@ class Postgres(Database):
             yield
         except UniqueViolation as error:
             raise WriteConflict from error
+        except DeadlockDetected as error:
+            raise Deadlock from error
         except psycopg.Error as error:
-            raise StoreError(
+            raise (UnstorableValue if isinstance(error, psycopg.DataError | ProgramLimitExceeded) else StoreError)(
                 f"the journal at {self.name} cannot be used: {_reason(error)}. "
                 "Nothing goes ahead without a record; check the server and CHECKREIN_DB"
             ) from None

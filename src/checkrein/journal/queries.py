@@ -1,12 +1,15 @@
 """Finding runs, approvals, switches and spend."""
 
+from collections.abc import Callable, Collection
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from checkrein.journal import db_locks
-from checkrein.journal.database import Database, Transaction
+from checkrein.journal.database import Database
+from checkrein.journal.transaction import Transaction
 
 PAGE = 500
+_SWITCHES = "SELECT name, actor, at FROM switches"
 SPEND_GROUPS = ("day", "flow", "tenant", "model", "cycle", "task", "role")
 _SPEND_SUMS = ("calls", "unpriced", "cost", "input", "output", "cache_read", "cache_write")
 ADMIN_FLOW = "upkeep"
@@ -14,6 +17,8 @@ ADMIN_FLOW = "upkeep"
 
 
 class Switch(NamedTuple):
+    """Something that is off, with who switched it off and when."""
+
     name: str
     actor: str
     at: str
@@ -28,11 +33,19 @@ class RequestVersion(NamedTuple):
     run: str
 
 
-def switches(source: Database | Transaction) -> dict[str, Switch]:
-    """What is off. In a transaction, that holds until it ends."""
-    if not isinstance(source, Database):
-        db_locks.reading_switches(source)
-    return {row[0]: Switch(*row) for row in source.rows("SELECT name, actor, at FROM switches")}
+def switches(database: Database) -> dict[str, Switch]:
+    """What is off."""
+    return _by_name(database.rows(_SWITCHES))
+
+
+def check_switches(tx: Transaction, check: Callable[[dict[str, Switch]], None]) -> None:
+    """`check` is given what is off, which holds until the commit. It raises to refuse that."""
+    tx.locks.append(db_locks.READING_SWITCHES)
+    tx.read(_SWITCHES, lambda rows, _: check(_by_name(rows)))
+
+
+def _by_name(rows: list[Any]) -> dict[str, Switch]:
+    return {row[0]: Switch(*row) for row in rows}
 
 
 def requests(database: Database, key: str) -> list[RequestVersion]:
@@ -42,8 +55,8 @@ def requests(database: Database, key: str) -> list[RequestVersion]:
 
 
 def claim_requests(tx: Transaction, claims: dict[str, RequestVersion]) -> None:
-    rows = [{"key": key, **request._asdict()} for key, request in sorted(claims.items())]
-    tx.send_each("INSERT INTO requests VALUES (:key, :version, :given, :checked, :run)", rows)
+    for key, request in sorted(claims.items()):
+        tx.write("INSERT INTO requests VALUES (:key, :version, :given, :checked, :run)", key=key, **request._asdict())
 
 
 def _where(conditions: dict[str, Any]) -> tuple[str, dict[str, Any]]:
@@ -87,7 +100,7 @@ def run_ids(
     newest_first: bool = False,
     **among: Any,
 ) -> Iterator[str]:
-    """`among` has the fields of `Among`."""
+    """`among` has the fields of `RunFilter`."""
     # No id has a letter after v.
     low, high = prefix, min(filter(None, (before, prefix and f"{prefix}w")), default=None)
     while True:
@@ -145,11 +158,11 @@ def open_approvals(
 
 def try_writing(tx: Transaction) -> None:
     """It changes nothing, and fails where a write would."""
-    tx.send("UPDATE events SET seq = seq WHERE 1 = 0")
+    tx.write("UPDATE events SET seq = seq WHERE 1 = 0")
 
 
-def status(tx: Transaction, run: str) -> str | None:
-    return next((found for (found,) in tx.rows("SELECT status FROM runs WHERE run = :run", run=run)), None)
+def status(database: Database, run: str) -> str | None:
+    return next((found for (found,) in database.rows("SELECT status FROM runs WHERE run = :run", run=run)), None)
 
 
 def is_on_record(database: Database, run: str) -> bool:
@@ -229,6 +242,8 @@ def due(database: Database) -> dict[str, list[str]]:
 
 
 class RunWait(NamedTuple):
+    """One thing that a run has been waiting for."""
+
     what: str
     run: str | None
     """The run that holds its approval or its parked call, or None once it is over."""
@@ -241,18 +256,17 @@ def waits_of(database: Database, run: str) -> list[RunWait]:
     return [RunWait(*row) for row in database.rows(sql, run=run)]
 
 
-def forget_waits(database: Database, run: str, waits: list[str]) -> None:
+def forget_waits(tx: Transaction, run: str, waits: list[str]) -> None:
     """Unless the run has been queued again since, when its row is all that says so."""
     sql = """DELETE FROM waits WHERE run = :run AND what = :what
         AND NOT EXISTS (SELECT 1 FROM runs WHERE run = :run AND status = 'running')"""
-    with database.write() as tx:
-        db_locks.run(tx, run)
-        tx.send_each(sql, [{"run": run, "what": what} for what in waits])
+    tx.locks.append(db_locks.run(run))
+    for what in waits:
+        tx.write(sql, run=run, what=what)
 
 
-def interrupted(database: Database) -> list[str]:
-    """Runs that were under way, and are worth going on with unasked. Some may be alive in another process."""
-    sql = """SELECT run FROM runs WHERE status = 'running' AND parent IS NULL
-        AND (flow IN ('decision', 'agent', 'team')
-        OR EXISTS (SELECT 1 FROM events WHERE events.run = runs.run AND kind = 'accepted')) ORDER BY run"""
-    return [run for (run,) in database.rows(sql)]
+def interrupted(database: Database, flows: Collection[str]) -> list[str]:
+    """Runs of these kinds of flow, and accepted suggestions, that were under way. Some may be alive elsewhere."""
+    sql = """SELECT run, flow, EXISTS (SELECT 1 FROM events WHERE events.run = runs.run AND kind = 'accepted')
+        FROM runs WHERE status = 'running' AND parent IS NULL ORDER BY run"""
+    return [run for run, flow, accepted in database.rows(sql) if flow in flows or accepted]

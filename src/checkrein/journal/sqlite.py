@@ -1,110 +1,74 @@
 """The journal in one file. Statements run on the driver's own cursor, and there is one writer at a time."""
 
+import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from checkrein.core.errors import ConfigError, StoreError
-from checkrein.journal import migrations
-from checkrein.journal.database import Database, WriteConflict
+from checkrein.journal import database, migrations
+from checkrein.journal.database import Database, Plan, UnstorableValue, WriteConflict
 from checkrein.journal.file_locks import exclusive
+from checkrein.journal.transaction import Lock, Statement
 
-BUSY_SECONDS = 60
-
-
-class _Loan:
-    """A connection on loan. It is a class, not a generator, since every step of a run enters two."""
-
-    shard = 0
-
-    def __init__(self, database: "Sqlite", *, writing: bool) -> None:
-        self._database, self._writing = database, writing
-
-    def __enter__(self) -> "_Loan":
-        self._connection = None
-        try:
-            self._connection = self._database.borrow()
-            self.cursor = self._connection.cursor()
-            if self._writing:
-                self.cursor.execute("BEGIN IMMEDIATE")
-        except BaseException as error:
-            self._fail(error)
-            raise
-        return self
-
-    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
-        if error is not None:
-            return self._fail(error)
-        try:
-            if self._writing:
-                self.cursor.execute("COMMIT")
-            self.cursor.close()
-        except BaseException as late:
-            self._fail(late)
-            raise
-        return self._database.idle.append(self._connection)
-
-    def _fail(self, error: BaseException) -> None:
-        if self._connection is not None:
-            # A connection that cannot even roll back is not lent again.
-            with suppress(Exception):
-                self.cursor.close()
-                self._connection.rollback()
-                self._database.idle.append(self._connection)
-        self._database.translate(error)
-
-    def execute(self, sql: str, /, **values: Any) -> int:
-        return int(self.cursor.execute(sql, values).rowcount)
-
-    send = execute
-
-    def send_each(self, sql: str, rows: Iterable[Mapping[str, Any]]) -> None:
-        self.cursor.executemany(sql, rows)
-
-    def rows(self, sql: str, /, **values: Any) -> list[Any]:
-        return list(self.cursor.execute(sql, values).fetchall())
-
-    def lock(self, sql: str, /, **values: Any) -> None:
-        """The whole file is locked already."""
+_INHERITED: list[list[sqlite3.Connection]] = []
 
 
 class Sqlite(Database):
+    """The journal's tables in a SQLite file."""
+
     shared = False
 
     def __init__(self, url: str | None, folder: Path) -> None:
-        super().__init__()
+        self._process = os.getpid()
+        self._idle: list[sqlite3.Connection] = []
         self.name = _parse(url) if url else str((folder / "journal.db").absolute())
         try:
             self._migrate()
         except Exception as error:
-            self.translate(error)
+            self._translate(error)
             raise
 
     @property
     def files(self) -> list[Path]:
         return [Path(f"{self.name}{ending}") for ending in ("", "-wal", "-shm")]
 
-    def _transaction(self) -> _Loan:
-        return _Loan(self, writing=True)
+    def transact(self, locks: Sequence[Lock], queries: Sequence[Statement], plan: Plan) -> None:
+        with self.writing() as cursor:
+            writes = plan([cursor.execute(*query).fetchall() for query in queries])
+            for table, rows in writes.rows.items():
+                cursor.executemany(_insert(table, rows[0]._fields), rows)
+            for statement in writes.statements:
+                cursor.execute(*statement)
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Cursor]:
+        """A transaction that locks the whole file against other writers."""
+        with self._cursor() as cursor:
+            cursor.execute("BEGIN IMMEDIATE")
+            yield cursor
+            cursor.execute("COMMIT")
 
     def rows(self, sql: str, /, **values: Any) -> list[Any]:
-        with _Loan(self, writing=False) as reading:
-            return reading.rows(sql, **values)
+        with self._cursor() as cursor:
+            return cursor.execute(sql, values).fetchall()
 
     def stream(self, sql: str, /, **values: Any) -> Iterator[Any]:
-        with _Loan(self, writing=False) as reading:
-            yield from reading.cursor.execute(sql, values)
+        with self._cursor() as cursor:
+            yield from cursor.execute(sql, values)
 
     def forget(self, *, wait: bool = True) -> None:
         """Drop the write-ahead log's copies of what was deleted."""
-        with _Loan(self, writing=False) as outside:
-            outside.execute(f"PRAGMA busy_timeout={BUSY_SECONDS * 1000 if wait else 0}")
+        patient = round(database.TIMEOUT_SECONDS * 1000)
+        with self._cursor() as cursor:
+            cursor.execute(f"PRAGMA busy_timeout={patient if wait else 0}")
             try:
-                [(blocked, _, _)] = outside.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+                [(blocked, _, _)] = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
             finally:
-                outside.execute(f"PRAGMA busy_timeout={BUSY_SECONDS * 1000}")
+                cursor.execute(f"PRAGMA busy_timeout={patient}")
         if blocked:
             raise StoreError(
                 f"pruned content is still on disk, as another process is reading {self.name}; "
@@ -115,11 +79,39 @@ class Sqlite(Database):
         """With one writer at a time and no event ever deleted, row numbers rise with each commit."""
         return True
 
-    def borrow(self) -> Any:
-        return self._spare() or self._connect()
+    def close(self) -> None:
+        while (connection := self._spare()) is not None:
+            connection.close()
+
+    @contextmanager
+    def _cursor(self) -> Iterator[sqlite3.Cursor]:
+        try:
+            connection = self._spare() or self._connect()
+            cursor = connection.cursor()
+            try:
+                yield cursor
+            finally:
+                # A connection that cannot even roll back is not lent again.
+                with suppress(sqlite3.Error):
+                    cursor.close()
+                    connection.rollback()
+                    self._idle.append(connection)
+        except Exception as error:
+            self._translate(error)
+            raise
+
+    def _spare(self) -> sqlite3.Connection | None:
+        if self._process != os.getpid():
+            # A forked child must neither use nor close its parent's connections.
+            _INHERITED.append(self._idle)
+            self._idle, self._process = [], os.getpid()
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.name, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(self.name, timeout=database.TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False)
         try:
             connection.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
         except BaseException:
@@ -129,14 +121,14 @@ class Sqlite(Database):
         connection.text_factory = lambda raw: raw.decode(errors="replace")
         return connection
 
-    def translate(self, error: BaseException) -> None:
+    def _translate(self, error: BaseException) -> None:
         """Raise a driver's error as one of ours."""
         if isinstance(error, sqlite3.IntegrityError):
             if error.sqlite_errorcode == sqlite3.SQLITE_CONSTRAINT_TRIGGER:
                 raise StoreError(f"the journal at {self.name} cannot be used: {error}; set CHECKREIN_DB") from None
             raise WriteConflict from error
         if isinstance(error, sqlite3.Error | OSError):
-            raise StoreError(
+            raise (UnstorableValue if isinstance(error, sqlite3.DataError) else StoreError)(
                 f"the journal at {self.name} cannot be used: {error}. "
                 "Nothing goes ahead without a record; check its disk and its permissions"
             ) from error
@@ -153,9 +145,9 @@ class Sqlite(Database):
             if self.rows("SELECT 1 FROM sqlite_master"):
                 self._upgrade()
             else:
-                with _Loan(self, writing=True) as writing:
+                with self.writing() as cursor:
                     for statement in migrations.BLANK_SQLITE.read_text("utf-8").splitlines():
-                        writing.execute(statement)
+                        cursor.execute(statement)
 
     def _upgrade(self) -> None:
         if self._version() != migrations.LATEST:
@@ -167,6 +159,11 @@ class Sqlite(Database):
         if not self.rows("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'"):
             return None
         return next((str(row[0]) for row in self.rows("SELECT version_num FROM alembic_version")), None)
+
+
+@cache
+def _insert(table: str, columns: tuple[str, ...]) -> str:
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
 
 
 def _parse(url: str) -> str:

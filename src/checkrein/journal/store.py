@@ -1,5 +1,6 @@
 """One project's journal: appending to a run, and reading runs back."""
 
+from checkrein.core.events import Pruned
 import hmac
 import json
 import logging
@@ -20,13 +21,13 @@ from checkrein.core.state import State
 from checkrein.journal import chain, tables
 from checkrein.journal.bootstrap import open_database, open_keys
 from checkrein.journal.chain import BrokenChain, Head, Row
-from checkrein.journal.database import Transaction
+from checkrein.journal.transaction import Transaction
+from checkrein.journal.writer import Writer
 from checkrein.journal.file_locks import OwnLocks, RunLocks
 from checkrein.journal.keys import Source
 
 RUN_ID = re.compile("[0-9a-v]{20}")
 _COLUMNS = ", ".join(Row._fields)
-_INSERT = f"INSERT INTO events ({_COLUMNS}) VALUES ({', '.join(f':{column}' for column in Row._fields)})"
 _LOG = logging.getLogger("checkrein.receipts")
 
 
@@ -57,6 +58,8 @@ def new_run_id() -> str:
 
 
 class Journal:
+    """A database, the keys that sign what goes into it, and the locks on its runs. Only `commit` does not block."""
+
     def __init__(self, folder: Path, url: str | None, *, dispatched: bool = False, keys: Source | None = None) -> None:
         self._lingering, self._forgot_at = False, ""
         try:
@@ -68,6 +71,7 @@ class Journal:
             self.locks = (OwnLocks if dispatched else RunLocks)(folder / "locks")
             self.database = open_database(url, folder)
             self.keys, self._salt = open_keys(self.database, folder / "keys.pem", keys)
+            self.writer = Writer(self.database)
         except OSError as error:
             raise StoreError(f"{folder} cannot be written: {error.strerror}; nothing goes ahead without it") from None
 
@@ -75,25 +79,33 @@ class Journal:
         """A digest for finding a value again, which someone who has only receipts cannot make."""
         return hmac.digest(self._salt, text.encode(), "sha256")[:16].hex()
 
+    async def commit(self, tx: Transaction) -> None:
+        """Raises what one of its reads refused it with, WriteConflict or StoreError."""
+        if error := await self.writer.submit(tx):
+            raise error
+
     def append(self, tx: Transaction, state: State, events: Sequence[Event], head: Head) -> tuple[list[Row], Head]:
-        """Raises Taken if another writer got to these sequence numbers first."""
+        """The commit raises WriteConflict if another writer got to these sequence numbers first."""
         rows, head = chain.seal(state.run, events, head, self.keys)
-        tx.send_each(_INSERT, [row._asdict() for row in rows])
+        tx.insert("events", *rows)
         tables.follow(tx, state, events)
-        self._lingering |= events[-1].kind == "pruned"
         return rows, head
 
-    def forget(self, now: str, unless_since: str | None) -> None:
-        """Clear the write-ahead log of what this process pruned, if that needs no waiting."""
-        if self._lingering and (unless_since is None or self._forgot_at <= unless_since):
-            self._lingering, self._forgot_at = False, now
-            try:
-                self.database.forget(wait=False)
-            except StoreError:
-                self._lingering = True
+    def must_forget(self, unless_since: str | None) -> bool:
+        """Whether the write-ahead log may still hold content that this process pruned."""
+        return self._lingering and (unless_since is None or self._forgot_at <= unless_since)
+
+    def forget(self, now: str) -> None:
+        """Clear the write-ahead log, if that needs no waiting."""
+        self._lingering, self._forgot_at = False, now
+        try:
+            self.database.forget(wait=False)
+        except StoreError:
+            self._lingering = True
 
     def announce(self, rows: Sequence[Row], before: Head) -> None:
         """Hand committed receipts to the host's log pipeline."""
+        self._lingering |= rows[-1].kind == Pruned.kind
         if _LOG.isEnabledFor(logging.INFO):
             for receipt, _ in chain.receipts(rows, before.hash):
                 _LOG.info("%s", json.dumps(receipt), extra={"receipt": receipt})

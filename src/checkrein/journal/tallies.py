@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from checkrein.core.events import Event
+from checkrein.core.events import Approved, Checked, Event, Expired, Rejected, Ruled
 from checkrein.core.state import State
-from checkrein.journal.database import Database, Transaction
+from checkrein.journal.database import Database
+from checkrein.journal.transaction import Transaction
 
-COUNTED = frozenset({"ruled", "approved", "rejected", "expired", "checked"})
 _ADD = """INSERT INTO tallies VALUES (:tenant, :about, :name, :what, :shard, 1, :at, :run, :seq)
     ON CONFLICT (tenant, about, name, what, shard)
     DO UPDATE SET times = tallies.times + 1, at = :at, run = :run, seq = :seq"""
@@ -16,7 +16,7 @@ _Mark = tuple[str, str, str]
 
 
 class Tally(NamedTuple):
-    """With the time and the place of the latest."""
+    """How often something happened, with the time and the place of the latest."""
 
     at: str
     run: str
@@ -28,61 +28,58 @@ class Tally(NamedTuple):
 
 
 def count(tx: Transaction, state: State, event: Event) -> None:
-    marks = list({"ruled": _ruled, "checked": _checked}.get(event.kind, _answered)(state, event))
-    if not marks:
+    if isinstance(event, Ruled):
+        marks = sorted(_ruled(state, event))
+    elif isinstance(event, Checked):
+        marks = sorted(_checked(event))
+    elif isinstance(event, (Approved, Rejected, Expired)):
+        marks = sorted(_answered(state, event))
+    else:
         return
-    where = {"tenant": state.started.facts["tenant"] or "", "at": event.at, "run": state.run, "seq": event.seq}
     # In order, so that two writers take the rows' locks in the same order.
-    tx.send_each(
-        _ADD,
-        [
-            {"about": about, "name": name, "what": what, "shard": tx.shard, **where}
-            for about, name, what in sorted(marks)
-        ],
-    )
-    if any(about == "gate" and what in ("blocked", "informed") for about, _, what in marks):
-        tx.send("INSERT INTO refusals VALUES (:run, :seq, :tenant)", **where)
+    for about, name, what in marks:
+        where = {"tenant": state.actor.tenant or "", "at": event.at, "run": state.run, "seq": event.seq}
+        tx.write(_ADD, about=about, name=name, what=what, shard=tx.shard, **where)
+        if about == "gate" and what in ("blocked", "informed"):
+            tx.write("INSERT INTO refusals VALUES (:run, :seq, :tenant)", **where)
 
 
-def _fired(ruled: Event) -> Iterator[tuple[str, str]]:
+def _fired(ruled: Ruled) -> Iterator[tuple[str, str]]:
     """Each rule, with the rung that it set or else `outranked`."""
-    for rule, fired in zip(ruled.facts["rules"], ruled.content.get("fired", ()), strict=False):
-        yield rule, fired["rung"] if fired["rung"] == ruled.facts["rung"] else "outranked"
+    for rule, fired in zip(ruled.rules, ruled.fired, strict=False):
+        yield rule, fired["rung"] if fired["rung"] == ruled.rung else "outranked"
 
 
-def _ruled(state: State, event: Event) -> Iterator[_Mark]:
+def _ruled(state: State, event: Ruled) -> Iterator[_Mark]:
     """A proposal counts once for a rule, however often it is ruled on again."""
-    facts = event.facts
-    if not (facts["rules"] or facts.get("recommended")):
+    if not (event.rules or event.recommended):
         return
-    earlier = [ruled for ruled in state.proposals[facts["proposal"]].rulings if ruled.seq < event.seq]
-    if facts.get("recommended") and not earlier:
-        yield "flow", state.name, "followed" if facts["recommended"] == facts["rung"] else "overridden"
-    counted = {rule for ruled in earlier for rule in ruled.facts["rules"]}
+    earlier = [ruled for ruled in state.proposals[event.proposal].rulings if ruled.seq < event.seq]
+    if event.recommended and not earlier:
+        yield "flow", state.name, "followed" if event.recommended == event.rung else "overridden"
+    counted = {rule for ruled in earlier for rule in ruled.rules}
     yield from (("rule", rule, what) for rule, what in _fired(event) if rule not in counted)
 
 
-def _answered(state: State, event: Event) -> Iterator[_Mark]:
+def _answered(state: State, event: Approved | Rejected | Expired) -> Iterator[_Mark]:
     """The last answer to an approval counts for the rules that asked for it."""
-    hold = state.approvals[event.facts["approval"]]
-    if hold.unknown_outcome or event.facts.get("needs"):
+    approval = state.approvals[event.approval]
+    if approval.unknown_outcome or (isinstance(event, Approved) and event.needs):
         return
-    edited = event.kind == "approved" and any(answer.facts.get("edited") for answer in hold.answers)
-    what = "edited" if edited else event.kind
-    for ruled in [ruled for ruled in state.proposals[hold.proposal].rulings if ruled.seq < hold.opened.seq][-1:]:
+    what = "edited" if isinstance(event, Approved) and approval.edits else event.kind
+    for ruled in [one for one in state.proposals[approval.proposal].rulings if one.seq < approval.opened.seq][-1:]:
         yield from (("rule", rule, what) for rule, rung in _fired(ruled) if rung != "outranked")
-        if ruled.facts.get("recommended"):
+        if ruled.recommended:
             yield "flow", state.name, what
 
 
-def _checked(_state: State, event: Event) -> Iterator[_Mark]:
-    facts = event.facts
-    if "proof" in facts:
-        yield "gate", facts["gate"], f"proof {facts['proof']}"
+def _checked(event: Checked) -> Iterator[_Mark]:
+    if event.proof:
+        yield "gate", event.gate, f"proof {event.proof}"
     # While a sign-off is awaited, nobody has said no.
-    if not (facts["proving"] or facts["cached"] or facts["approval"] or facts["status"] == "skipped"):
-        refused = "blocked" if facts["blocking"] else "informed"
-        yield "gate", facts["gate"], refused if facts["status"] == "failed" else facts["status"]
+    if not (event.proving or event.cached or event.approval or event.status == "skipped"):
+        refused = "blocked" if event.blocking else "informed"
+        yield "gate", event.gate, refused if event.status == "failed" else event.status
 
 
 def _own(tenant: str | None) -> tuple[str, dict[str, Any]]:

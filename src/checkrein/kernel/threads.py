@@ -4,6 +4,7 @@ A blocking verb runs on one background loop, and the user's own blocking functio
 to the thread that called it, where their connections and transactions live.
 """
 
+from checkrein.core.threads import Job, ThreadPool, run_through
 import asyncio
 import os
 import threading
@@ -18,56 +19,18 @@ from checkrein.core.errors import InputError
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Job = Callable[[], None]
 
 _CALLER: ContextVar[SimpleQueue[Job | None] | None] = ContextVar("caller", default=None)
 _LOOP_THREAD = "checkrein-loop"
 _STARTING = threading.Lock()
-MOST_IDLE = 8
-_IDLE: list[SimpleQueue[Job]] = []
-os.register_at_fork(after_in_child=_IDLE.clear)
+_THREADS = ThreadPool()
+"""It has no limit, so that functions that hang starve no others."""
 
 
 async def call_blocking(function: Callable[[], T], own_thread: bool = True) -> T:
     """Run a blocking function without holding up the loop."""
-    loop, context, caller = asyncio.get_running_loop(), copy_context(), None if own_thread else _CALLER.get()
-    future: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
-
-    def job() -> None:
-        try:
-            outcome: tuple[Any, BaseException | None] = context.run(function), None
-        except BaseException as error:
-            if caller is not None and not isinstance(error, Exception | SystemExit):
-                raise  # Such as Ctrl-C, which the blocking verb passes on.
-            outcome = None, error
-        with suppress(RuntimeError):  # The loop closed while the function ran.
-            loop.call_soon_threadsafe(lambda: None if future.done() else future.set_result(outcome))
-
-    if caller is not None:
-        caller.put(job)
-    else:
-        _hand_to_a_worker(job)
-    value, error = await future
-    if error is not None:
-        raise error
-    return value  # type: ignore[no-any-return]
-
-
-def _hand_to_a_worker(job: Job) -> None:
-    """There is always a thread, so functions that hang starve no others; a daemon, so they keep no process alive."""
-    try:
-        inbox = _IDLE.pop()
-    except IndexError:
-        threading.Thread(target=_work, args=(inbox := SimpleQueue[Job](),), daemon=True).start()
-    inbox.put(job)
-
-
-def _work(inbox: SimpleQueue[Job]) -> None:
-    while True:
-        inbox.get()()
-        if len(_IDLE) >= MOST_IDLE:
-            return
-        _IDLE.append(inbox)
+    caller = None if own_thread else _CALLER.get()
+    return await run_through(_THREADS.submit if caller is None else caller.put, function)
 
 
 async def together(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
