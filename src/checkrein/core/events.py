@@ -1,5 +1,6 @@
 """A run is its events, and each kind of event is a class. Facts are signed and kept; content can be pruned."""
 
+from checkrein.core.money import TokenCounts as TokenCounts
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
@@ -14,15 +15,6 @@ GateStatus = Literal["passed", "failed", "broken", "skipped"]
 ProofStatus = Literal["proved", "unproven", "failed"]
 KINDS: dict[str, type["Event"]] = {}
 """Each class by the name that is stored for it."""
-
-
-class TokenCounts(TypedDict):
-    """`Tokens`, as it is stored."""
-
-    input: int
-    output: int
-    cache_read: int
-    cache_write: int
 
 
 class ChildUsage(TypedDict):
@@ -398,7 +390,7 @@ class Signalled(Event, kind="signalled"):
     by: Actor = person()
     delivery: str | None = fact(default=None)
     """The sender's idempotency key, blinded."""
-    data: Any = content(default=None, always=True)
+    data: Any = content(default=None)
 
 
 class Elapsed(Event, kind="elapsed"):

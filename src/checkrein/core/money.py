@@ -1,5 +1,6 @@
 """Tokens and prices. Money is whole nano-dollars inside, and a decimal string outside."""
 
+from typing_extensions import TypedDict
 from dataclasses import dataclass
 from decimal import Decimal
 from math import ceil
@@ -17,6 +18,15 @@ def to_usd(nanos: int) -> str:
     return f"{dollars}.{rest:09d}".rstrip("0").rstrip(".")
 
 
+class TokenCounts(TypedDict):
+    """`Tokens`, as it is stored."""
+
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+
+
 class Tokens(NamedTuple):
     """Four buckets with no overlap: `input` leaves out what was read from or written to a cache."""
 
@@ -24,6 +34,9 @@ class Tokens(NamedTuple):
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+
+    def counts(self) -> TokenCounts:
+        return TokenCounts(input=self.input, output=self.output, cache_read=self.cache_read, cache_write=self.cache_write)
 
     def plus(self, other: "Tokens") -> "Tokens":
         return Tokens(*map(int.__add__, self, other))

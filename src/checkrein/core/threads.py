@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 Job = Callable[[], None]
 IDLE_SECONDS = 5
+_NAME = "checkrein-worker"
 
 
 class ThreadPool:
@@ -34,7 +35,7 @@ class ThreadPool:
             self._reset()
         with self._counting:
             if self._free <= 0 and self._threads < self._most:
-                threading.Thread(target=self._work, name="checkrein-worker", daemon=True).start()
+                threading.Thread(target=self._work, name=_NAME, daemon=True).start()
                 self._threads += 1
             else:
                 self._free -= 1
@@ -66,7 +67,7 @@ async def run_through(submit: Callable[[Job], None], function: Callable[[], T]) 
         try:
             outcome: tuple[Any, BaseException | None] = context.run(function), None
         except BaseException as error:
-            if not isinstance(error, Exception | SystemExit) and threading.current_thread() is threading.main_thread():
+            if not isinstance(error, Exception | SystemExit) and threading.current_thread().name != _NAME:
                 raise  # Such as Ctrl-C, which the blocking method that lent its thread passes on.
             outcome = None, error
         with suppress(RuntimeError):  # The loop closed while the function ran.

@@ -1,5 +1,6 @@
 """A capability: the model suggests, and one person edits, accepts or drops the suggestion, and can undo it."""
 
+from checkrein.core.events import Answered, Granted, Started
 from datetime import timedelta
 from typing import Any
 
@@ -36,6 +37,8 @@ ABANDONED_AFTER = timedelta(minutes=10)
 
 
 class CapabilityFlow(ConfiguredFlow):
+    """Makes one suggestion, and applies it once its grant is used."""
+
     kind = "capability"
     config: CapabilityConfig
 
@@ -63,12 +66,12 @@ class CapabilityFlow(ConfiguredFlow):
         return await (self._apply(run) if run.state.accepted else self._suggest(run))
 
     async def _suggest(self, run: Run) -> Stop:
-        given = run.state.started.content["input"]
+        given = run.state.started.input
         sent = dumps(pick(given, self.config.sends))
         answered = await ask(run, Question.of(self.config, SUGGESTION, sent, self.answer))
         if isinstance(answered, Stop):
             return answered
-        if answered.facts["outcome"] != "ok":
+        if answered.outcome != "ok":
             return _nothing_usable(answered)
 
         case = self.case(run.state, SUGGESTION)
@@ -77,7 +80,7 @@ class CapabilityFlow(ConfiguredFlow):
             return stop
         expires = run.kernel.clock.stamp(self.config.grant_for)
         subject = subject_key(run.kernel, self.name, run.state.actor.tenant, self._subject(given))
-        run.record_raw("granted", {"proposal": SUGGESTION, "expires": expires}, {"subject_key": subject})
+        run.record(Granted(proposal=SUGGESTION, expires=expires, subject_key=subject))
         review = f" Accepting it will wait for an approval. {explain(case, ruling)}" * (ruling.rung == "human_review")
         return Stop("suggested", f"It can be accepted until {expires}.{review}", case.values["answer"], expires)
 
@@ -90,15 +93,15 @@ class CapabilityFlow(ConfiguredFlow):
             acted = await act(run, case, lambda c: function.call(c, self.input.build(given), self.answer.build(answer)))
             if isinstance(acted, Stop):
                 return acted
-            if (outcome := acted.facts["outcome"]) in ("failed", "conflict"):
+            if (outcome := acted.outcome) in ("failed", "conflict"):
                 said = "Nothing was changed" if outcome == "conflict" else f"{function.name} failed"
-                return Stop("failed", f"{said}: {acted.content['problem']}", cause=outcome)
+                return Stop("failed", f"{said}: {acted.problem}", cause=outcome)
         undo_until = run.kernel.clock.stamp(self.config.undo_for) if self._can_undo(run.state) else None
         return Stop("done", f"Accepted by {run.state.actor.id}.", answer, undo_until)
 
     def case(self, state: State, key: str) -> Case:
-        actor = Actor.from_facts(state.accepted.facts) if state.accepted else state.actor
-        values = {"input": state.started.content["input"], "answer": state.answer(key), "actor": actor.for_rules()}
+        actor = state.accepted.by if state.accepted else state.actor
+        values = {"input": state.started.input, "answer": state.answer(key), "actor": actor.for_rules()}
         return self._case(values | state.proposal(key).edit)
 
     def _case(self, values: dict[str, Any]) -> Case:
@@ -118,7 +121,7 @@ class CapabilityFlow(ConfiguredFlow):
         if result is None or self.undo is None or not self._can_undo(state):
             return []
         function: Function = self.undo
-        given, kept = state.started.content["input"], result.content["value"]
+        given, kept = state.started.input, result.value
 
         async def effect(context: Context) -> Any:
             return await function.call(context, self.input.build(given), kept)
@@ -135,7 +138,7 @@ class CapabilityFlow(ConfiguredFlow):
     def _can_undo(self, state: State) -> bool:
         """What `apply` returned must be on record as it was: a scrubbed value is never executed."""
         result = state.proposal(SUGGESTION).result
-        return bool(self.undo and result and "value" in result.content and not result.facts.get("scrubbed"))
+        return bool(self.undo and result and result.has_value and not result.scrubbed)
 
     def _subject(self, given: Any) -> object:
         for step in self.config.subject.split("."):
@@ -144,18 +147,17 @@ class CapabilityFlow(ConfiguredFlow):
             raise InputError(f"the input needs {self.config.subject} as its subject: some text or a whole number")
         return given
 
-    async def suggest(self, kernel: Kernel, given: object, asking: StartOptions) -> tuple[Run, bool]:
-        def check(value: Any) -> dict[str, Any]:
+    async def suggest(self, kernel: Kernel, given: object, options: StartOptions) -> tuple[Run, bool]:
+        def check(value: Any) -> Started:
             self._subject(checked := require(self.input, value, "the input"))
-            return {"input": checked}
+            return Started(keep_until=kernel.clock.stamp(ABANDONED_AFTER), input=checked)
 
-        entry, keep_until = admit(kernel, given, "the input"), kernel.clock.stamp(ABANDONED_AFTER)
-        return await start(kernel, self, asking, entry, check, keep_until=keep_until)
+        return await start(kernel, self, options, admit(kernel, given, "the input"), check)
 
 
-def _nothing_usable(answered: Event) -> Stop:
+def _nothing_usable(answered: Answered) -> Stop:
     """None of these quotes the answer, which the person must not see."""
-    match outcome := answered.facts["outcome"]:
+    match outcome := answered.outcome:
         case "refused":
             return Stop("refused", "The model refused.", cause=outcome)
         case "denied":
@@ -163,4 +165,4 @@ def _nothing_usable(answered: Event) -> Stop:
         case "invalid" | "cut_off":
             return Stop("failed", "The model gave no answer that fits the contract.", cause=outcome)
         case _:
-            return Stop("failed", f"The model gave no answer: {answered.content['problem']}", cause=outcome)
+            return Stop("failed", f"The model gave no answer: {answered.problem}", cause=outcome)

@@ -1,5 +1,6 @@
 """`check`: a run in which nothing is proposed, and the gates look at the work as it stands."""
 
+from checkrein.core.events import Checked, Started
 from collections.abc import Sequence
 
 from checkrein.config import ApprovalConfig, CheckConfig
@@ -19,6 +20,8 @@ from checkrein.kernel.starts import ScrubbedInput, StartOptions, start
 
 
 class CheckFlow(Flow):
+    """Runs gates, or proves them."""
+
     kind = "check"
 
     def __init__(self, gates: Gates, settings: CheckConfig) -> None:
@@ -26,14 +29,14 @@ class CheckFlow(Flow):
         self.gates, self.settings = gates, settings
 
     async def advance(self, run: Run) -> Stop:
-        asked = run.state.started.content["input"]
+        asked = run.state.started.input
         run.claim()
         evidence = Evidence(run.kernel.config.root)
-        scene = GateContext(run, evidence, self.settings.limits, asked["again"], asked["keep_going"])
+        context = GateContext(run, evidence, self.settings.limits, asked["again"], asked["keep_going"])
         if asked.get("prove"):
-            await Prover(self.gates, scene, await where(scene.root)).prove(asked["gates"])
+            await Prover(self.gates, context, await where(context.root)).prove(asked["gates"])
             return _verdict(_proofs(run))
-        results = await run_gates(self.gates, asked["gates"], scene)
+        results = await run_gates(self.gates, asked["gates"], context)
         if not (blocking := [result for result in results if result.blocks]):
             informing = [result.gate for result in results if result.status != "passed"]
             aside = f" These only inform, and did not pass: {', '.join(informing)}." if informing else ""
@@ -42,13 +45,13 @@ class CheckFlow(Flow):
         return Stop("unverified", f"Not passed: {said}.", cause="sign_off" if only_waiting(results) else None)
 
     async def check(
-        self, kernel: Kernel, names: Sequence[str], asking: StartOptions, *, keep_going: bool
+        self, kernel: Kernel, names: Sequence[str], options: StartOptions, *, keep_going: bool
     ) -> CheckReport:
         chosen = self._chosen(names)
-        asked = {"gates": chosen, "again": asking.again, "keep_going": keep_going}
-        run, _ = await start(kernel, self, asking, ScrubbedInput(asked, False), lambda value: {"input": value})
+        asked = {"gates": chosen, "again": options.again, "keep_going": keep_going}
+        run, _ = await start(kernel, self, options, ScrubbedInput(asked, False), lambda value: Started(input=value))
         result = result_of(run.state)
-        latest = {event.facts["gate"]: event for event in run.state.events if event.kind == "checked"}
+        latest = {event.gate: event for event in run.state.events if isinstance(event, Checked)}
         return CheckReport(
             run=run.id,
             # The run itself is over, since the next check must look at the files afresh.
@@ -58,10 +61,10 @@ class CheckFlow(Flow):
             not_covered=self.settings.not_covered,
         )
 
-    async def prove(self, kernel: Kernel, names: Sequence[str], asking: StartOptions) -> ProofReport:
+    async def prove(self, kernel: Kernel, names: Sequence[str], options: StartOptions) -> ProofReport:
         chosen = [name for name in self._chosen(names) if name in names or not names]
         asked = {"gates": chosen, "again": True, "keep_going": True, "prove": True}
-        run, _ = await start(kernel, self, asking, ScrubbedInput(asked, False), lambda value: {"input": value})
+        run, _ = await start(kernel, self, options, ScrubbedInput(asked, False), lambda value: Started(input=value))
         result, not_covered = result_of(run.state), self.settings.not_covered
         return ProofReport(
             run=run.id, status=result.status, reason=result.reason, gates=_proofs(run), not_covered=not_covered
@@ -74,8 +77,8 @@ class CheckFlow(Flow):
 
 
 def _proofs(run: Run) -> list[Proof]:
-    latest = {event.facts["gate"]: event for event in run.state.events if "proof" in event.facts}
-    return [Proof.of(latest[name]) for name in run.state.started.content["input"]["gates"] if name in latest]
+    latest = {event.gate: event for event in run.state.events if isinstance(event, Checked) and event.proof}
+    return [Proof.of(latest[name]) for name in run.state.started.input["gates"] if name in latest]
 
 
 def _verdict(proofs: list[Proof]) -> Stop:

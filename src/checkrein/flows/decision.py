@@ -1,5 +1,8 @@
 """A decision: the model recommends, the rules rule, and the stricter of the two stands."""
 
+from checkrein.core.events import Started
+from checkrein.kernel.cases import Recommendation
+from checkrein.kernel.kernel import FlowTraits
 from typing import Any
 
 from checkrein.config import DecisionConfig
@@ -28,7 +31,10 @@ from checkrein.policy import Target
 
 
 class DecisionFlow(ConfiguredFlow):
+    """Rules on one request, and acts on it if it is approved."""
+
     kind = "decision"
+    traits = FlowTraits(background=True)
     config: DecisionConfig
 
     def __init__(self, name: str, config: DecisionConfig, sources: Sources) -> None:
@@ -48,7 +54,7 @@ class DecisionFlow(ConfiguredFlow):
     async def advance(self, run: Run) -> Stop:
         state = run.state
         if not state.proposal(DECISION).rulings:
-            request = dumps(state.started.content["input"])
+            request = dumps(state.started.input)
             answered = await ask(run, Question.of(self.config, DECISION, request, self.answer))
             if isinstance(answered, Stop):
                 return answered
@@ -68,8 +74,8 @@ class DecisionFlow(ConfiguredFlow):
         acted = await act(run, case, lambda context: function.call(context, *self._arguments(case)), can_wait=True)
         if isinstance(acted, Stop):
             return acted
-        if (outcome := acted.facts["outcome"]) in ("failed", "conflict", "timeout"):
-            return Stop("failed", f"{function.name} failed: {acted.content['problem']}", cause=outcome)
+        if (outcome := acted.outcome) in ("failed", "conflict", "timeout"):
+            return Stop("failed", f"{function.name} failed: {acted.problem}", cause=outcome)
         return done
 
     def _arguments(self, case: Case) -> tuple[Any, Any]:
@@ -78,20 +84,20 @@ class DecisionFlow(ConfiguredFlow):
         return self.input.build(case.values["input"]), answer and self.answer.build(answer)
 
     def case(self, state: State, key: str) -> Case:
-        values = {"input": state.started.content["input"], "actor": state.actor.for_rules()}
+        values = {"input": state.started.input, "actor": state.actor.for_rules()}
         values |= state.proposal(key).edit
         if (answer := state.answer(DECISION)) is not None:
             return self._case(values | {"answer": answer})
-        return self._case(values, state.answers[DECISION][-1].content["problem"])
+        return self._case(values, state.answers[DECISION][-1].problem)
 
     def _case(self, values: dict[str, Any], problem: str = "there is none") -> Case:
         answer = values.get("answer", {})
         recommended = answer.get("recommended_action")
         why = f"The model: {answer.get('reason') or recommended}" if answer else f"No valid answer: {problem}."
         repeatable = self.act is not None and self.act.options.idempotent
-        facts = {"recommended": recommended}
+        details = Recommendation(recommended=recommended)
         at_least: Rung = recommended or "human_review"
-        return Case(DECISION, self.name, self.targets[0], values, "input", at_least, why, facts, repeatable)
+        return Case(DECISION, self.name, self.targets[0], values, "input", at_least, why, details, repeatable)
 
     def example(self, on: str, values: dict[str, Any]) -> Case:
         checked = {"input": require(self.input, values.get("input"), "input"), "actor": values["actor"]}
@@ -100,7 +106,7 @@ class DecisionFlow(ConfiguredFlow):
         return self._case(checked)
 
     def editable(self, state: State, key: str) -> Editable:
-        fixed = {field: state.started.content["input"].get(field)} if (field := self.config.id_field) else {}
+        fixed = {field: state.started.input.get(field)} if (field := self.config.id_field) else {}
         return Editable(self.input, "the edited request", fixed, "an edit cannot change {}, which is the request's id")
 
     def outline(self) -> FlowOutline:
@@ -108,12 +114,12 @@ class DecisionFlow(ConfiguredFlow):
         step = ActionOutline(self.targets[0], named(self.act, self.config.act), model_can_reject=rejects)
         return FlowOutline("decisions", self.input, self.answer, [step], once_per=self.config.id_field)
 
-    async def decide(self, kernel: Kernel, request: object, asking: StartOptions) -> tuple[Run, bool]:
-        def check(value: Any) -> dict[str, Any]:
-            return {"input": require(self.input, value, "the request")}
+    async def decide(self, kernel: Kernel, request: object, options: StartOptions) -> tuple[Run, bool]:
+        def check(value: Any) -> Started:
+            return Started(input=require(self.input, value, "the request"))
 
         entry = admit(kernel, request, "the request")
-        return await start(kernel, self, asking, entry, check, id_field=self.config.id_field)
+        return await start(kernel, self, options, entry, check, id_field=self.config.id_field)
 
 
 DEFAULT_ANSWER = {
@@ -134,9 +140,9 @@ DEFAULT_ANSWER = {
 
 def _scrubbed(state: State, function: Function) -> str | None:
     """Which of the function's arguments the scrub changed, if any."""
-    if state.started.facts.get("scrubbed") and not state.proposal(DECISION).edit:
+    if state.started.scrubbed and not state.proposal(DECISION).edit:
         return "request"
-    return "answer" if len(function.slots) > 1 and state.answers[DECISION][-1].facts.get("scrubbed") else None
+    return "answer" if len(function.slots) > 1 and state.answers[DECISION][-1].scrubbed else None
 
 
 def _require_recommendation(answer: Contract) -> None:

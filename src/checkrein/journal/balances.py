@@ -86,7 +86,7 @@ def reserve(tx: Transaction, run: str, call: int, amount: int, deadline: str, ac
         tx.read(sql, require_room, **values)
 
 
-def settle(tx: Transaction, state: State, answered: Answered) -> None:
+def settle(tx: Transaction, state: State, answered: Answered, *, has_roles: bool) -> None:
     asked, cost = state.asked[answered.call], to_nanos(answered.cost_usd or "0")
     which = {"run": state.run, "call": answered.call}
 
@@ -98,15 +98,15 @@ def settle(tx: Transaction, state: State, answered: Answered) -> None:
     if asked.reserved_usd not in (None, "0"):
         tx.read("SELECT amount, accounts FROM reservations WHERE run = :run AND call = :call", release, **which)
     if answered.outcome != "not_started":
-        flow, cycle, task, role = _spender(state, asked.speaker)
+        flow, cycle, task, role = _spender(state, asked.speaker, has_roles)
         key = (asked.at[:10], flow, state.actor.tenant or "", answered.model, cycle, task, role)
         tokens = Tokens(**answered.tokens) if answered.tokens else Tokens()
         tx.add(_SPEND, key, 1, int(answered.cost_usd is None), cost, *tokens)
 
 
-def _spender(state: State, speaker: str) -> tuple[str, str, str, str]:
+def _spender(state: State, speaker: str, has_roles: bool) -> tuple[str, str, str, str]:
     """The flow, the cycle, the task and the role. What roles spend counts as their top run's."""
-    if not (state.started.role or state.has_roles):
+    if not (state.started.role or has_roles):
         return state.name, "", "", ""
     cycle, flow = state.lineage[0] if state.lineage else (state.run, state.name)
     return flow, cycle, state.started.task, speaker

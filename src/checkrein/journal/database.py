@@ -79,10 +79,10 @@ class Database(ABC):
             raise StoreError(f"the journal at {self.name} has the newer format {version}; upgrade Checkrein")
 
 
-def require_in_time(database_name: str, waited: float) -> None:
+def require_in_time(waited: float) -> None:
     """Work that has queued behind a database that hangs is refused, so that no wait grows with the queue."""
     if waited > TIMEOUT_SECONDS:
         raise StoreError(
-            f"the journal at {database_name} gave no answer within {TIMEOUT_SECONDS:g} seconds. "
+            f"the journal gave no answer within {TIMEOUT_SECONDS:g} seconds. "
             "Nothing goes ahead without a record"
         )

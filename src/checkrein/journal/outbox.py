@@ -63,8 +63,8 @@ def _facts(state: State, event: Held | Parked | Stopped) -> dict[str, Any]:
     return found | {"status": event.status, "cause": event.cause, "cost_usd": cost}
 
 
-def is_due(database: Database, webhook: str, now: str) -> bool:
-    return bool(database.rows(f"SELECT 1 FROM outbox WHERE {_DUE} LIMIT 1", webhook=webhook, now=now))
+def count_due(database: Database, webhook: str, now: str) -> int:
+    return int(database.rows(f"SELECT COUNT(*) FROM outbox WHERE {_DUE}", webhook=webhook, now=now)[0][0])
 
 
 def claim(tx: Transaction, webhook: str, now: str, until: str, most: int) -> list[OutboxMessage]:

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from checkrein.core.errors import StoreError
 from checkrein.core.events import Event
 from checkrein.core.state import State
-from checkrein.journal import chain, tables
+from checkrein.journal import chain
 from checkrein.journal.bootstrap import open_database, open_keys
 from checkrein.journal.chain import BrokenChain, Head, Row
 from checkrein.journal.transaction import Transaction
@@ -84,11 +84,10 @@ class Journal:
         if error := await self.writer.submit(tx):
             raise error
 
-    def append(self, tx: Transaction, state: State, events: Sequence[Event], head: Head) -> tuple[list[Row], Head]:
+    def seal(self, tx: Transaction, run: str, events: Sequence[Event], head: Head) -> tuple[list[Row], Head]:
         """The commit raises WriteConflict if another writer got to these sequence numbers first."""
-        rows, head = chain.seal(state.run, events, head, self.keys)
+        rows, head = chain.seal(run, events, head, self.keys)
         tx.insert("events", *rows)
-        tables.follow(tx, state, events)
         return rows, head
 
     def must_forget(self, unless_since: str | None) -> bool:

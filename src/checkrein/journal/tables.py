@@ -17,7 +17,7 @@ ALL = "*"
 """The switch that stops everything."""
 
 
-def follow(tx: Transaction, state: State, events: Sequence[Event]) -> None:
+def follow(tx: Transaction, state: State, events: Sequence[Event], *, has_roles: bool) -> None:
     """Bring the tables in line with events. `state` includes them, but for a last claim and the call that it is for."""
     run, moved = state.run, None
     for event in events:
@@ -27,7 +27,7 @@ def follow(tx: Transaction, state: State, events: Sequence[Event]) -> None:
                 _follow_waits(tx, state, event)
         tallies.count(tx, state, event)
         if isinstance(event, Answered):
-            balances.settle(tx, state, event)
+            balances.settle(tx, state, event, has_roles=has_roles)
         elif isinstance(event, _WITH_TABLES):
             _follow_event(tx, state, event)
     if state.parked and any(isinstance(event, (Parked, Signalled, Elapsed, Stopped, Pruned)) for event in events):

@@ -64,7 +64,7 @@ class Writer:
         while self._queue and len(batch) < LARGEST_BATCH:
             queued = self._queue.popleft()
             try:
-                require_in_time(self._database.name, now - queued.since)
+                require_in_time(now - queued.since)
             except StoreError as error:
                 refused[queued.commit] = error
                 continue

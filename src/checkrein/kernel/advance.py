@@ -23,7 +23,7 @@ from checkrein.kernel.run import OUTCOMES, Run
 async def advance(run: Run, flow: Flow, deps: Any) -> None:
     """The caller holds the run's lock."""
     run.live, run.deps, run.lease = True, deps, LEASE.get()
-    with spans.advance(run, flow.kind):
+    with spans.advance(run):
         await _advance(run, flow)
 
 
@@ -33,47 +33,47 @@ async def _advance(run: Run, flow: Flow) -> None:
             if run.state.status in RESUMABLE:
                 if run.state.pruned:
                     raise InputError(f"run {run.id} cannot go on: its content was pruned")
-                if not run.claimed and not _take_over(run):
+                if not run.claimed and not await _take_over(run):
                     return
                 expire(run)
                 if (stop := await move(run, flow)) is HANDED_OVER:
                     run.queue()
                 else:
-                    run.stop(stop)
-            run.commit()
+                    await run.stop(stop)
+            await run.commit()
             return
         except (asyncio.CancelledError, ConfigError):
             # What has happened must not be lost with the process, or it would be of unknown outcome.
-            if run.claimed and any(event.kind in OUTCOMES for event in run.pending):
+            if run.claimed and any(isinstance(event, OUTCOMES) for event in run.pending):
                 with suppress(WriteConflict, StoreError):
-                    run.commit()
+                    await run.commit()
             raise
         except WriteConflict:
             if not run.head.seq:
                 raise
-            if not run.catch_up():
+            if not await run.catch_up():
                 return
 
 
-def _take_over(run: Run) -> bool:
+async def _take_over(run: Run) -> bool:
     """False where no lock says that it is another's: a worker that stalled may have been replaced since."""
-    state, shift = run.state, run.lease
-    if shift and (shift.began < state.lease or (run.head.seq and with_a_caller(state)) or _lost(run.parent)):
+    state, lease = run.state, run.lease
+    if lease and (lease.began < state.lease or (run.head.seq and with_a_caller(run.kernel, state)) or await _lost(run.parent)):
         return False
-    if not shift and run.kernel.temporal and with_a_worker(state):
+    if not lease and run.kernel.temporal and with_a_worker(state):
         return False
     settle_lost(run)
     # No lock keeps the last worker out, so the record does. A home is on record before anything is made there.
-    if shift and run.head.seq and ((state.status == "running" and not state.queued) or shift.home != state.home):
+    if lease and run.head.seq and ((state.status == "running" and not state.queued) or lease.home != state.home):
         run.claim()
-        run.commit()
+        await run.commit()
     return True
 
 
-def _lost(run: Run | None) -> bool:
+async def _lost(run: Run | None) -> bool:
     """Whether another worker has this run or one above it. A child's own record need not show that yet."""
     return run is not None and (
-        queries.was_resumed(run.kernel.journal.database, run.id, run.head.seq) or _lost(run.parent)
+        await run.kernel.query(queries.was_resumed, run.id, run.head.seq) or await _lost(run.parent)
     )
 
 
@@ -88,10 +88,10 @@ def case_of(flow: Flow, state: State, key: str) -> Case:
 @asynccontextmanager
 async def turn(kernel: Kernel, run: str) -> AsyncIterator[Run]:
     """Wait for a run's lock, and load the run under it."""
-    wait = 0.002
+    wait, journal = 0.002, await kernel.open()
     while True:
-        with kernel.journal.locks.take(run) as ours:
+        with journal.locks.take(run) as ours:
             if ours:
-                yield Run.load(kernel, run)
+                yield await Run.load(kernel, run)
                 return
         await asyncio.sleep(wait := min(wait * 2, 0.25))

@@ -1,5 +1,8 @@
-"""The one door to models. Every attempt is reserved, timed, checked against its contract and receipted."""
+"""The one way to call a model. Every attempt is reserved, timed, checked against its contract and receipted."""
 
+from checkrein.core.events import Answered, Asked, ModelResult
+from checkrein.journal.balances import RateExceeded, Shortfall
+from checkrein.kernel.switch import SwitchedOff, require_on
 import asyncio
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -36,6 +39,8 @@ NOT_HERE = Stop("waiting", "Nothing is left to wait for; checkrein resume goes o
 
 @dataclass(frozen=True, slots=True)
 class Question:
+    """What a flow wants to ask a model, and what the answer is held to."""
+
     step: str
     """Names the question within its run, so that a resumed run finds the answer on record."""
     model: str
@@ -59,7 +64,7 @@ class Question:
         return cls(step, flow.model, flow.instructions, [Message("user", text)], contract, flow.limits)
 
 
-async def ask(run: Run, question: Question) -> Event | Stop:
+async def ask(run: Run, question: Question) -> Answered | Stop:
     """The last attempt's record, which holds a `value` only if its outcome is `ok`."""
     kernel = run.kernel
     models = kernel.config.model_chain(question.model)
@@ -71,16 +76,11 @@ async def ask(run: Run, question: Question) -> Event | Stop:
         if not run.live:
             return NOT_HERE
         if question.model not in run.prepared:
-            # A flow that is off needs no key and no download, which is often why it is off.
-            if off := run_is_off(run, queries.switches(kernel.journal.database)):
+            if off := await _get_ready(run, question):
                 return off
-            if run.claimed:
-                run.commit()
-            for limits in (question.limits, *budget.limits_above(run)):
-                await prepare(kernel, question.model, limits)
             run.prepared.add(question.model)
         if pause := retries.pause(attempts, usable[0]):
-            run.commit()
+            await run.commit()
             await kernel.clock.sleep(pause)
         if (left := None if ends is None else ends - kernel.clock.now()) is not None and left <= timedelta():
             return OUT_OF_TIME
@@ -91,9 +91,27 @@ async def ask(run: Run, question: Question) -> Event | Stop:
         if isinstance(asked, Stop):
             return asked
         with spans.model_call(run, asked):
-            await _attempt(run, question, asked, prompt, left)
-        if ends is not None and ends <= kernel.clock.now() and run.state.events[-1].facts["outcome"] == "timeout":
+            answered = await _attempt(run, question, asked, prompt, left)
+        if ends is not None and ends <= kernel.clock.now() and answered.outcome == "timeout":
             return OUT_OF_TIME
+
+
+async def _get_ready(run: Run, question: Question) -> Stop | None:
+    kernel, use = run.kernel, (run.state.name, question.model)
+    # A flow that is off needs no key and no download, which is often why it is off.
+    if use not in kernel.prepared and (off := run_is_off(run, await kernel.query(queries.switches))):
+        return off
+    if run.claimed:
+        await run.commit()
+    try:
+        for limits in (question.limits, *budget.limits_above(run)):
+            await prepare(kernel, question.model, limits)
+    except ConfigError:
+        if off := run_is_off(run, await kernel.query(queries.switches)):
+            return off
+        raise
+    kernel.prepared.add(use)
+    return None
 
 
 async def prepare(kernel: Kernel, model: str, limits: Caps) -> None:
@@ -131,70 +149,80 @@ def _prompt(question: Question, follow_ups: Iterable[Message], secrets: Secrets)
     )
 
 
-async def _reserve(run: Run, question: Question, models: list[str], prompt: Prompt) -> Event | Stop:
-    """Put the call on record, unless the switch or the ceiling forbids it."""
-    kernel, wait = run.kernel, 0.01
+async def _reserve(run: Run, question: Question, models: list[str], prompt: Prompt) -> Asked | Stop:
+    """Put the call on record, unless the switch, the rate or a cap forbids it."""
+    kernel, wait, name = run.kernel, 0.01, models[0]
+    rate = question.limits.rate if isinstance(question.limits, Limits) and not run.state.asked else None
     while True:
-        with run.transaction() as tx:
-            switches = queries.switches(tx)
-            name = next((model for model in models if model not in switches), models[0])
-            if off := run_is_off(run, switches, name):
-                return off
-            rate = question.limits.rate if isinstance(question.limits, Limits) and not run.state.asked else None
-            if rate and (hasty := budget.over_rate(kernel, tx, run.state.name, run.state.actor, rate)):
-                return hasty
-            config, price = kernel.config.models[name], kernel.models[name].price
-            worst = price.worst(prompt.size + FRAMING_TOKENS, config.max_output_tokens) if price else 0
-            call, deadline = len(run.state.asked) + 1, kernel.clock.stamp(config.timeout + GRACE)
-            accounts = budget.accounts(run, question.limits) if worst else []
-            shortfall = balances.reserve(tx, run.id, call, worst, deadline, accounts)
-            if shortfall is None:
-                run.claim()
+        config, price = kernel.config.models[name], kernel.models[name].price
+        most_in = prompt.size + FRAMING_TOKENS
+        worst = price.worst(most_in, config.max_output_tokens) if price else 0
+        try:
+            async with run.transaction() as tx:
+                asked = Asked(
+                    call=len(run.state.asked) + 1,
+                    step=question.step,
+                    model=name,
+                    deadline=kernel.clock.stamp(config.timeout + GRACE),
+                    speaker=question.speaker,
+                    reserved_tokens=most_in + config.max_output_tokens if question.token_limit else 0,
+                    reserved_usd=to_usd(worst) if price else None,
+                )
+                tx.then.append(asked)
+                require_on(tx, run, name)
                 if rate:
                     budget.count_start(tx, run, rate)
-                facts = {"call": call, "step": question.step, "model": name, "deadline": deadline}
-                facts |= {"speaker": question.speaker} if question.speaker else {}
-                if question.token_limit:
-                    facts["reserved_tokens"] = prompt.size + FRAMING_TOKENS + config.max_output_tokens
-                return run.record_raw("asked", facts | {"reserved_usd": to_usd(worst) if price else None})
-        if not shortfall.for_now:
-            return budget.over_limit(shortfall, worst)
-        budget.settle_overdue(kernel)
-        await kernel.clock.sleep(wait)
-        wait = min(wait * 2, 0.5)
+                if worst:
+                    accounts = budget.accounts(run, question.limits)
+                    balances.reserve(tx, run.id, asked.call, worst, asked.deadline, accounts)
+            return asked
+        except SwitchedOff as off:
+            name = next((model for model in models if model not in off.switches), models[0])
+            if stop := run_is_off(run, off.switches, name):
+                return stop
+        except RateExceeded:
+            assert rate is not None
+            return budget.over_rate(run.state.name, run.state.actor, rate)
+        except Shortfall as shortfall:
+            if not shortfall.for_now:
+                return budget.over_limit(shortfall, worst)
+            # Others may be waiting for what its own last call gives back.
+            await run.commit()
+            await budget.settle_overdue(kernel)
+            await kernel.clock.sleep(wait)
+            wait = min(wait * 2, 0.5)
 
 
-async def _attempt(run: Run, question: Question, asked: Event, prompt: Prompt, left: timedelta | None) -> None:
-    name, worst = asked.facts["model"], asked.facts["reserved_usd"]
+async def _attempt(run: Run, question: Question, asked: Asked, prompt: Prompt, left: timedelta | None) -> Answered:
+    name = asked.model
     model, timeout = run.kernel.models[name], run.kernel.config.models[name].timeout
     prompt.speaker, prompt.turn = question.speaker or run.state.name, run.state.turns[name, question.speaker]
-    prompt.model, prompt.task = name, run.state.started.facts.get("task", "")
+    prompt.model, prompt.task = name, run.state.started.task
     timeout = timeout if left is None else min(timeout, left)
-    began, tokens, cost = time.monotonic(), None, worst
-    more: dict[str, Any] = {}
+    began, tokens, cost = time.monotonic(), None, asked.reserved_usd
     try:
         async with asyncio.timeout(timeout.total_seconds()):
             reply = await model.send(prompt)
     except asyncio.CancelledError:
         with suppress(WriteConflict, StoreError):
             budget.lose(run, asked)
-            run.commit()
+            await run.commit()
         raise
     except TimeoutError:
-        outcome, content = "timeout", {"problem": f"no answer came within {format_duration(timeout)}"}
+        result = ModelResult(outcome="timeout", problem=f"no answer came within {format_duration(timeout)}")
     except ModelFault as fault:
-        outcome, content, cost = fault.outcome, {"problem": to_text(fault)}, worst if fault.billed else "0"
-        if fault.retry_after is not None:
-            more["retry_after_ms"] = round(min(max(fault.retry_after, 0), 86400) * 1000)
+        after = None if fault.retry_after is None else round(min(max(fault.retry_after, 0), 86400) * 1000)
+        result = ModelResult(outcome=fault.outcome, problem=to_text(fault), retry_after_ms=after)
+        cost = cost if fault.billed else "0"
     except Exception as error:
-        outcome, content = "failed", {"problem": f"{type(error).__name__}: {to_text(error)}"}
+        result = ModelResult(outcome="failed", problem=f"{type(error).__name__}: {to_text(error)}")
     else:
-        outcome, content = judge(reply, question.contract, bool(question.tools), run.kernel.secrets, more)
-        if run.state.brief and outcome != "ok":
+        result = judge(reply, question.contract, bool(question.tools), run.kernel.secrets)
+        if run.state.brief and result.outcome != "ok":
             # The person can read their run's record, and even the complaint quotes the answer.
-            run.unkept[asked.facts["call"]] = content
-            content = {"problem": STOPS.get(outcome, "it does not fit the contract")}
+            run.unkept[asked.call] = result
+            problem = STOPS.get(result.outcome, "it does not fit the contract")
+            result = ModelResult(outcome=result.outcome, scrubbed=result.scrubbed, broke=result.broke, problem=problem)
         if (tokens := reply.tokens) and model.price:
             cost = to_usd(model.price.cost(tokens))
-    millis = round((time.monotonic() - began) * 1000)
-    budget.settle(run, asked, outcome, cost=cost, tokens=tokens, millis=millis, content=content, **more)
+    return run.record_answer(asked, result, cost, tokens, round((time.monotonic() - began) * 1000))

@@ -22,8 +22,8 @@ async def why_unavailable(kernel: Kernel, flow: Flow, actor: Actor | None) -> st
 
 
 async def _obstacle(kernel: Kernel, flow: Flow, actor: Actor | None) -> Stop | None:
-    database, config = kernel.journal.database, kernel.config.flows[flow.name]
-    switches, models = queries.switches(database), kernel.config.model_chain(config.model)
+    config = kernel.config.flows[flow.name]
+    switches, models = await kernel.query(queries.switches), kernel.config.model_chain(config.model)
     name = next((model for model in models if model not in switches), models[0])
     if off := why_off(kernel, switches, flow.name, name):
         return off
@@ -36,10 +36,8 @@ async def _obstacle(kernel: Kernel, flow: Flow, actor: Actor | None) -> Stop | N
         if config.limits.usd is not None:
             accounts.append(balances.Account("", to_nanos(config.limits.usd), f"limits.usd of {flow.name}"))
         for account in accounts if least else ():
-            if account.cap is not None and (spent := balances.spent(database, account.id)) + least > account.cap:
+            if account.cap is not None and (spent := await kernel.query(balances.spent, account.id)) + least > account.cap:
                 return budget.over_limit(balances.Shortfall(account, spent, False), least)
-    return (
-        budget.over_rate(kernel, database, flow.name, actor, config.limits.rate)
-        if actor and config.limits.rate
-        else None
-    )
+    if actor and (rate := config.limits.rate) and await kernel.query(budget.is_at_rate, kernel, flow.name, actor, rate):
+        return budget.over_rate(flow.name, actor, rate)
+    return None

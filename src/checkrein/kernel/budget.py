@@ -1,5 +1,7 @@
 """Which caps and rates a call counts against, and what becomes of a call whose outcome nobody knows."""
 
+from checkrein.core.events import Asked, ModelResult
+from checkrein.journal.transaction import Transaction
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -14,14 +16,14 @@ from checkrein.core.status import Stop
 from checkrein.core.values import canonical
 from checkrein.journal import balances, queries
 from checkrein.journal.balances import Account, Shortfall
-from checkrein.journal.database import Database, Transaction, WriteConflict
+from checkrein.journal.database import Database, WriteConflict
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 
 
 def accounts(run: Run, limits: Caps) -> list[Account]:
     """A child's call counts against every run above it too."""
-    kernel, tenant, found = run.kernel, run.state.started.facts["tenant"], dict[str, Account]()
+    kernel, tenant, found = run.kernel, run.state.actor.tenant, dict[str, Account]()
     runs = [*run.state.lineage, [run.id, run.state.name]]
     for (id, name), caps in zip(runs, [*limits_above(run), limits], strict=True):
         own = _account(f"run {id}", caps.usd, f"limits.usd of {name}")
@@ -67,75 +69,51 @@ def over_limit(shortfall: Shortfall, worst: int) -> Stop:
     )
 
 
-def over_rate(kernel: Kernel, source: Database | Transaction, name: str, actor: Actor, rate: Rate) -> Stop | None:
-    if balances.starts_since(source, _person(name, actor), kernel.clock.stamp(-rate.per)) < rate.runs:
-        return None
+def is_at_rate(database: Database, kernel: Kernel, name: str, actor: Actor, rate: Rate) -> bool:
+    return balances.starts_since(database, _person(name, actor), kernel.clock.stamp(-rate.per)) >= rate.runs
+
+
+def over_rate(name: str, actor: Actor, rate: Rate) -> Stop:
     span = format_duration(rate.per)
     reason = f"limits.rate of {name} is {rate}: {actor.id} has started that many in the last {span}."
     return Stop("limit", reason, cause="rate")
 
 
 def count_start(tx: Transaction, run: Run, rate: Rate) -> None:
-    clock = run.kernel.clock
-    balances.count_start(tx, _person(run.state.name, run.state.actor), run.id, clock.stamp(), clock.stamp(-rate.per))
+    clock, person = run.kernel.clock, _person(run.state.name, run.state.actor)
+    balances.count_start(tx, person, run.id, clock.stamp(), clock.stamp(-rate.per), rate.runs)
 
 
 def _person(name: str, actor: Actor) -> str:
     return canonical([name, actor.tenant, actor.id])
 
 
-def settle(
-    run: Run,
-    asked: Event,
-    outcome: str,
-    *,
-    cost: str | None,
-    tokens: Tokens | None = None,
-    millis: int | None = None,
-    content: dict[str, Any],
-    **more: Any,
-) -> Event:
-    """Record the receipt of a model call, which settles its reservation when it is committed."""
-    model = run.kernel.config.models.get(asked.facts["model"])
-    facts = {
-        "call": asked.facts["call"],
-        "actor": run.state.started.facts["actor"],
-        "basis": "request",
-        "model": asked.facts["model"],
-        "use": model.use if model and isinstance(model.use, str) else None,
-        "outcome": outcome,
-        "duration_ms": millis,
-        "tokens": tokens and tokens._asdict(),
-        "cost_usd": cost,
-    }
-    return run.record_raw("answered", facts | more, content)
-
-
 def settle_lost(run: Run, deadline: str | None = None) -> None:
     """Settle unanswered calls at their worst case: all of them, or those that are past their deadline."""
     for call in sorted(run.state.unanswered):
         asked = run.state.asked[call]
-        if deadline is None or asked.facts["deadline"] <= deadline:
+        if deadline is None or asked.deadline <= deadline:
             lose(run, asked)
 
 
-def lose(run: Run, asked: Event) -> None:
-    problem = {"problem": "the call was given up before its answer was recorded"}
-    settle(run, asked, "lost", cost=asked.facts["reserved_usd"], content=problem)
+def lose(run: Run, asked: Asked) -> None:
+    lost = ModelResult(outcome="lost", problem="the call was given up before its answer was recorded")
+    run.record_answer(asked, lost, asked.reserved_usd)
 
 
-def settle_overdue(kernel: Kernel) -> None:
-    """Free the ceiling of reservations that dead processes left open."""
+async def settle_overdue(kernel: Kernel) -> None:
+    """Free the caps of reservations that dead processes left open."""
     now = kernel.clock.stamp()
-    for overdue in queries.overdue_calls(kernel.journal.database, now):
+    for overdue in await kernel.query(queries.overdue_calls, now):
         try:
-            run = Run.load(kernel, overdue)
+            run = await Run.load(kernel, overdue)
         except (InputError, StoreError):
             # A damaged or removed run can take no receipt, and others would wait for it for ever.
-            with suppress(StoreError), kernel.journal.database.write() as tx:
-                balances.forfeit(tx, overdue, now)
+            with suppress(StoreError):
+                async with kernel.transaction() as tx:
+                    balances.forfeit(tx, overdue, now)
             continue
         # Someone else settled it first, or the store cannot be written and nothing is sent anyway.
         with suppress(WriteConflict, StoreError):
             settle_lost(run, now)
-            run.commit()
+            await run.commit()

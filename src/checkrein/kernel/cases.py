@@ -1,5 +1,7 @@
 """A proposal as the policy and an approver see it, and the ruling on it."""
 
+from checkrein.core.events import FiredRule, Ruled
+from checkrein.core.fields import Record, fact
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,8 +14,22 @@ from checkrein.kernel.run import Run
 from checkrein.policy import Ruling, Target
 
 
+class Recommendation(Record):
+    """The details of a case for which the model was asked to choose a rung."""
+
+    recommended: Rung | None = fact()
+
+
+class EarlierRules(Record):
+    """The details of a case that rules sent to a person from another run."""
+
+    rules: Sequence[str] = fact()
+
+
 @dataclass(frozen=True, slots=True)
 class Case:
+    """A proposal, with all that is needed to rule on it and to show it to an approver."""
+
     key: str
     """Names the proposal within its run."""
     tool: str
@@ -25,11 +41,10 @@ class Case:
     at_least: Rung = "auto_approve"
     why: str = ""
     """The reason for `at_least`."""
-    facts: dict[str, Any] = field(default_factory=dict)
+    details: Record | None = None
+    """Kept with the ruling."""
     repeatable: bool = False
     """Whether its effect can safely run again when the outcome is unknown."""
-    content: dict[str, Any] = field(default_factory=dict)
-    """Kept with the ruling."""
     preview: dict[str, Any] = field(default_factory=dict)
     """Shown to an approver beside the arguments. An `image` is a PNG in base64."""
     approvers: Sequence[str] = ()
@@ -51,34 +66,38 @@ def human_case(key: str, what: str, args: Any, why: str) -> Case:
 def as_asked(state: State, key: str) -> Case:
     """Such a question again, from its record."""
     proposal = state.proposal(key)
-    held = proposal.approval.opened.content if proposal.approval else {}
-    return human_case(key, proposal.rulings[-1].facts["tool"], held.get("args", {}), held.get("reason", ""))
+    held = proposal.approval.opened if proposal.approval else None
+    return human_case(key, proposal.rulings[-1].tool, held.args or {} if held else {}, held.reason if held else "")
 
 
 def rule(run: Run, case: Case) -> Ruling:
     """Rule by today's rules, and record the ruling unless it is the one on record."""
     ruling = run.kernel.policy.rule(case.target, case.values, at_least=case.at_least)
     proposal = run.state.proposal(case.key)
-    facts = {
-        "proposal": case.key,
-        "tool": case.tool,
-        **case.facts,
-        "rung": ruling.rung,
-        "start": ruling.start,
-    }
-    facts["rules"] = [*facts.get("rules", ()), *ruling.rules]
-    if ruling.allowed:
-        facts["allowed"] = list(ruling.allowed)
-    if unevaluated := [fired.id for fired in ruling.fired if fired.error]:
-        facts["unevaluated"] = unevaluated
-    on_record = proposal.rulings[-1].facts if proposal.rulings else {}
-    over = proposal.result is not None or case.key in run.state.parked
-    if not over and facts != {key: on_record[key] for key in on_record.keys() - {"config", "scrubbed"}}:
-        if run.kernel.digest != run.state.started.facts["config"]:
-            facts["config"] = run.kernel.digest
-        fired = [{"id": f.id, "rung": f.rung, "reason": f.reason, "error": f.error} for f in ruling.fired]
-        run.record_raw("ruled", facts, case.content | ({"fired": fired} if fired else {}))
+    if proposal.result is not None or case.key in run.state.parked:
+        return ruling
+    ruled = Ruled(
+        proposal=case.key,
+        tool=case.tool,
+        rung=ruling.rung,
+        start=ruling.start,
+        rules=list(ruling.rules),
+        allowed=list(ruling.allowed),
+        unevaluated=[fired.id for fired in ruling.fired if fired.error],
+        config=run.kernel.digest if run.kernel.digest != run.state.started.config else None,
+        fired=[FiredRule(id=f.id, rung=f.rung, reason=f.reason, error=f.error) for f in ruling.fired],
+    )
+    if case.details:
+        ruled.including(case.details)
+    if isinstance(case.details, EarlierRules):
+        ruled.including(EarlierRules(rules=[*case.details.rules, *ruling.rules]))
+    if not proposal.rulings or _gist(ruled) != _gist(proposal.rulings[-1]):
+        run.record(ruled)
     return ruling
+
+
+def _gist(ruled: Ruled) -> dict[str, object]:
+    return {name: value for name, value in ruled.facts.items() if name not in ("config", "scrubbed")}
 
 
 def refusal_of(case: Case, ruling: Ruling, *, quoting: bool = True) -> Stop | None:

@@ -1,5 +1,9 @@
 """Effects: the intent is on disk before one runs, and its result after."""
 
+from checkrein.core.events import Acted, Intended
+from checkrein.core.fields import Record
+from checkrein.core.waits import WaitState
+from checkrein.kernel.switch import SwitchedOff, require_on
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
@@ -21,6 +25,7 @@ from checkrein.kernel.run import Run
 from checkrein.kernel.switch import run_is_off
 
 Effect = Callable[[Context], Awaitable[Any]]
+"""Returns its value, or an EffectResult to say more. One that is not finished returns a Wait or a Stop."""
 
 
 class HarnessFault(Exception):
@@ -30,44 +35,50 @@ class HarnessFault(Exception):
         self.error = error
 
 
-class RawResult(NamedTuple):
-    """What an effect returns to say more than its value. One that is not finished returns a Stop."""
-
-    outcome: str
-    facts: dict[str, Any]
-    content: dict[str, Any]
-
-
-_NOT_VALUES = (RawResult, EffectResult, Stop, Wait)
-
-
 async def act(
     run: Run,
     case: Case,
     effect: Effect,
     *,
     timeout: timedelta | None = None,
-    facts: dict[str, Any] | None = None,
+    details: Record | None = None,
     can_wait: bool = False,
-) -> Event | Stop:
-    """Run an authorised proposal's effect, unless its result is on record. Returns that record."""
+) -> Acted | Stop:
+    """Run an authorised proposal's effect, unless its result is on record. Returns that record, with any `details`."""
     proposal = run.state.proposal(case.key)
     if proposal.result is not None:
         return proposal.result
     actor = case.undoer or run.state.actor
-    facts = {"proposal": case.key, "tool": case.tool, "actor": actor.id, **(facts or {})}
-    facts.setdefault("basis", _basis(run, case))
+
+    def record(result: EffectResult, millis: int | None = None, waited: int | None = None) -> Acted:
+        acted = Acted(
+            proposal=case.key,
+            tool=case.tool,
+            actor=actor.id,
+            basis=_basis(run, case),
+            outcome=result.outcome,
+            duration_ms=millis,
+            waited=waited,
+        )
+        return run.record(acted.including(details, result) if details else acted.including(result))
+
+    def collect(wait: WaitState) -> Acted | Stop:
+        result = waits.collect(run, wait)
+        return result if isinstance(result, Stop) else record(result, waited=wait.end.seq if wait.end else None)
+
     if parked := run.state.parked.get(case.key):
-        return waits.collect(run, parked, facts)
-    if proposal.intent is not None and proposal.approved and proposal.approved[-1].facts["happened"]:
-        return run.record_raw("acted", facts | {"outcome": "confirmed", "duration_ms": None})
+        return collect(parked)
+    if proposal.intent is not None and proposal.approved and proposal.approved[-1].happened:
+        return record(EffectResult(outcome="confirmed"))
     if not run.live:
         return NOT_HERE
-    with run.transaction() as tx:
-        if not case.undoer and (off := run_is_off(run, queries.switches(tx), case.tool)):
-            return off
-        run.claim()
-        run.record_raw("intended", {"proposal": case.key, "tool": case.tool, "repeatable": case.repeatable})
+    try:
+        async with run.transaction() as tx:
+            tx.then.append(Intended(proposal=case.key, tool=case.tool, repeatable=case.repeatable))
+            if not case.undoer:
+                require_on(tx, run, case.tool)
+    except SwitchedOff as off:
+        return off.stop
     began = time.monotonic()
     with spans.effect(run, case.key, case.tool):
         returned = await _perform(effect, run.context(case.key, actor), timeout, case.repeatable)
@@ -75,10 +86,9 @@ async def act(
             return returned
         if isinstance(returned, Wait):
             if not (problem := _why_no_wait(run, returned, can_wait)):
-                return waits.park(run, case.key, returned, facts)
-            returned = RawResult("failed", {}, {"problem": f"it ran and returned a Wait, but {problem}"})
-        facts |= returned.facts | {"outcome": returned.outcome, "duration_ms": round((time.monotonic() - began) * 1000)}
-        return run.record_raw("acted", facts, returned.content)
+                return collect(waits.park(run, case, returned))
+            returned = EffectResult(outcome="failed", problem=f"it ran and returned a Wait, but {problem}")
+        return record(returned, round((time.monotonic() - began) * 1000))
 
 
 def _why_no_wait(run: Run, wait: Wait, can_wait: bool) -> str | None:
@@ -89,7 +99,7 @@ def _why_no_wait(run: Run, wait: Wait, can_wait: bool) -> str | None:
 
 async def _perform(
     effect: Effect, context: Context, timeout: timedelta | None, repeatable: bool
-) -> EffectResult | RawResult | Stop | Wait:
+) -> EffectResult | Stop | Wait:
     deadline = asyncio.timeout(None if timeout is None else timeout.total_seconds())
     try:
         async with deadline:
@@ -97,17 +107,17 @@ async def _perform(
     except HarnessFault as passing:
         raise passing.error from None
     except Conflict as conflict:
-        return RawResult("conflict", {}, {"problem": to_text(conflict) or "the subject changed in the meantime"})
+        return EffectResult(outcome="conflict", problem=to_text(conflict) or "the subject changed in the meantime")
     except (Exception, SystemExit, asyncio.CancelledError) as error:
         # A cancellation that nobody asked of this task came from inside the tool.
         if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
             raise
         said = to_text(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {to_text(error)}"
         if timeout is None or not isinstance(error, TimeoutError):
-            return RawResult("failed", {}, {"problem": said})
+            return EffectResult(outcome="failed", problem=said)
         said = f"it did not finish within {format_duration(timeout)}" if deadline.expired() else said
-        return RawResult("timeout", {}, {"problem": said + ("" if repeatable else "; it may take effect all the same")})
-    return value if isinstance(value, _NOT_VALUES) else RawResult("ok", {}, _kept(value))
+        return EffectResult(outcome="timeout", problem=said + ("" if repeatable else "; it may take effect all the same"))
+    return value if isinstance(value, (EffectResult, Stop, Wait)) else _kept(value)
 
 
 def _basis(run: Run, case: Case) -> str:
@@ -117,10 +127,10 @@ def _basis(run: Run, case: Case) -> str:
     return "undo" if case.undoer else "grant" if run.state.accepted else "rules"
 
 
-def _kept(returned: Any) -> dict[str, Any]:
+def _kept(returned: Any) -> EffectResult:
     # The effect has happened, so a value that cannot be stored must not turn it into a failure.
     try:
         plain = type(returned) is str and returned.isascii() and len(returned) <= MAX_BYTES
-        return {"value": returned if plain else to_value(returned)}
+        return EffectResult(outcome="ok", value=returned if plain else to_value(returned))
     except ValueError as error:
-        return {"problem": f"its result could not be kept: {error}"}
+        return EffectResult(outcome="ok", problem=f"its result could not be kept: {error}")

@@ -1,5 +1,6 @@
 """What the kernel needs from a flow."""
 
+from checkrein.kernel.kernel import FlowTraits
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -43,6 +44,7 @@ class Flow(ABC):
     """A short arrangement of the one path."""
 
     kind: ClassVar[str]
+    traits: ClassVar[FlowTraits] = FlowTraits()
     name: str
     config: ApprovalConfig
     targets: list[Target]

@@ -15,6 +15,8 @@ from checkrein.kernel.threads import call_blocking
 
 
 class Function:
+    """A function of the user's, with what its signature and its decorator say."""
+
     def __init__(self, function: Callable[..., Any], *, own_thread: bool = False) -> None:
         """`own_thread` is for a function that can time out, and so must never hold up the caller's thread."""
         self.function, self._own_thread = function, own_thread

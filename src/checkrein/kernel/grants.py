@@ -28,8 +28,8 @@ def sign(kernel: Kernel, state: State) -> str:
         "aud": state.name,
         "sub": state.actor.id,
         "tenant": state.actor.tenant,
-        "subject": state.granted.content["subject_key"],
-        "exp": datetime.fromisoformat(state.granted.facts["expires"]).timestamp(),
+        "subject": state.granted.subject_key,
+        "exp": datetime.fromisoformat(state.granted.expires).timestamp(),
     }
     return jwt.encode(claims, private, "EdDSA", {"kid": key})
 
@@ -64,16 +64,16 @@ def misuse(kernel: Kernel, claims: dict[str, str], actor: Actor, name: str | Non
     return None
 
 
-def spent(kernel: Kernel, state: State) -> Stop | None:
+async def spent(kernel: Kernel, state: State) -> Stop | None:
     """Why a run's grant can no longer be used, if it cannot."""
     assert state.granted is not None
     if state.accepted is not None:
         return Stop("rejected", "The grant was already used; it works once.", cause="used")
-    if state.status == "cancelled" and state.stopped and state.stopped.facts.get("cause") != "void":
+    if state.status == "cancelled" and state.stopped and state.stopped.cause != "void":
         return Stop("cancelled", "The suggestion was dropped, and its grant with it.", cause="dropped")
-    if state.status == "expired" or state.granted.facts["expires"] <= kernel.clock.stamp():
-        expires = state.granted.facts["expires"]
+    if state.status == "expired" or state.granted.expires <= kernel.clock.stamp():
+        expires = state.granted.expires
         return Stop("expired", f"The grant expired at {expires}; ask for a new suggestion.", cause="expired")
-    if state.status != "suggested" or not queries.grant_is_open(kernel.journal.database, state.run):
+    if state.status != "suggested" or not await kernel.query(queries.grant_is_open, state.run):
         return Stop("rejected", "The grant is void: another suggestion for its subject was accepted.", cause="void")
     return None

@@ -1,5 +1,13 @@
 """The parts that every run of one project shares."""
 
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
+from checkrein.core.state import State
+from checkrein.core.threads import ThreadPool
+from checkrein.journal.database import Database, require_in_time
+from checkrein.journal.transaction import Transaction
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -16,8 +24,26 @@ from checkrein.journal.store import Journal
 from checkrein.policy import Policy
 
 
+P = ParamSpec("P")
+T = TypeVar("T")
+READERS = 8
+
+
+class FlowTraits(NamedTuple):
+    """What the kernel needs to know of a kind of flow, even for a run whose flow is no longer configured."""
+
+    background: bool = False
+    """Whether its runs need nothing of their caller's, so that a worker can advance them and they can wait for events."""
+    has_roles: bool = False
+    """Whether its work is done by roles, each in a run below it."""
+    operation: Literal["agent", "workflow"] = "workflow"
+    """What a trace calls it."""
+
+
 @dataclass(eq=False)
 class Kernel:
+    """A project's configuration, policy, models and journal."""
+
     config: Config
     digest: str
     """Of the configuration, with the contracts and the code that it names."""
@@ -31,12 +57,17 @@ class Kernel:
     """The address of the server that hands runs to workers."""
     keys: Source | None = field(default=None, repr=False)
     """Signing keys from outside the state folder."""
+    traits: Mapping[str, FlowTraits] = field(default_factory=dict)
+    """By kind of flow."""
+    prepared: set[tuple[str, str]] = field(default_factory=set)
+    """Each flow with a model that has been ready for it before."""
+    _readers: ThreadPool = field(default_factory=lambda: ThreadPool(READERS))
     _journal: Journal | None = None
     _opening: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def journal(self) -> Journal:
-        """Opened on first use, so that loading a project writes nothing."""
+        """Opened on first use, so that loading a project writes nothing. That blocks, so a loop awaits `open` first."""
         if self._journal is None:
             with self._opening:
                 dispatched = self.temporal is not None
@@ -44,6 +75,37 @@ class Kernel:
                     self.folder, self.database_url, dispatched=dispatched, keys=self.keys
                 )
         return self._journal
+
+    async def open(self) -> Journal:
+        return self._journal or await self.read(lambda: self.journal)
+
+    async def read(self, function: Callable[P, T], /, *args: P.args, **named: P.kwargs) -> T:
+        """Await a short, blocking read of the journal."""
+        asked = time.monotonic()
+
+        def job() -> T:
+            require_in_time(time.monotonic() - asked)
+            return function(*args, **named)
+
+        return await self._readers.run(job)
+
+    async def query(self, query: Callable[Concatenate[Database, P], T], /, *args: P.args, **named: P.kwargs) -> T:
+        """`read`, for a function that takes the database first."""
+        return await self.read(lambda: query(self.journal.database, *args, **named))
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Transaction]:
+        """For writes that belong to no run. They are committed when the block ends."""
+        journal = await self.open()
+        yield (tx := Transaction(journal.database.shard))
+        await journal.commit(tx)
+
+    def traits_of(self, state: State) -> FlowTraits:
+        return self.traits.get(state.started.flow) or FlowTraits()
+
+    @property
+    def background_flows(self) -> list[str]:
+        return [kind for kind, traits in self.traits.items() if traits.background]
 
     @property
     def private(self) -> list[Path]:
@@ -67,4 +129,4 @@ class Kernel:
         for model in self.models.values():
             await model.close()
         if self._journal is not None:
-            self._journal.database.close()
+            await self._readers.run(self._journal.database.close)

@@ -1,5 +1,6 @@
 """Only a reply that ended by itself and fits its contract is `ok`. Nothing is repaired."""
 
+from checkrein.core.events import ModelResult
 import re
 from contextlib import suppress
 from typing import Any
@@ -18,44 +19,47 @@ STOPS = {
 }
 
 
-def judge(
-    reply: Reply, contract: Contract | None, has_tools: bool, secrets: Secrets, facts: dict[str, Any]
-) -> tuple[str, dict[str, Any]]:
-    """The outcome and the content to record, which has a `value` or `calls` only if it is `ok`. Adds to `facts`."""
+def judge(reply: Reply, contract: Contract | None, has_tools: bool, secrets: Secrets) -> ModelResult:
+    """What to record, which has a `value` or `calls` only if it is `ok`."""
+    scrubbed = False
 
     def admit(written: str) -> str:
+        nonlocal scrubbed
         # A lone surrogate cannot be stored; as a NUL it still makes JSON invalid, rather than repaired.
         storable = written if written.isascii() else _SURROGATE.sub("\0", written)
         if (clean := secrets.scrub(storable)) != storable:
-            facts["scrubbed"] = True
+            scrubbed = True
         return str(clean)
 
     def admit_args(written: str) -> str:
+        nonlocal scrubbed
         args = admit(written.strip() or "{}")
         if secrets.active and "\\" in args:
             # JSON can escape any letter, so a secret may show only once it is parsed.
             with suppress(ValueError):
                 if (clean := secrets.scrub(parsed := loads(args))) != parsed:
-                    facts["scrubbed"], args = True, dumps(clean)
+                    scrubbed, args = True, dumps(clean)
         return args
 
-    text, opaque = admit(reply.text), {} if reply.opaque is None else {"opaque": reply.opaque}
+    text, opaque = admit(reply.text), reply.opaque
     if reply.stop != "finished":
-        return reply.stop, {"text": text, "problem": STOPS[reply.stop]} | opaque
+        return ModelResult(outcome=reply.stop, scrubbed=scrubbed, text=text, problem=STOPS[reply.stop], opaque=opaque)
     if reply.calls:
         calls = [[admit(call.id), admit(call.tool), admit_args(call.args)] for call in reply.calls]
         problem = next(filter(None, (_unparsed(tool, args) for _, tool, args in calls)), None)
         if problem or not has_tools:
-            return "invalid", {"text": text, "problem": problem or "it called a tool, and there is none"}
-        return "ok", {"calls": calls} | ({"text": text} if text else {}) | opaque
+            problem = problem or "it called a tool, and there is none"
+            return ModelResult(outcome="invalid", scrubbed=scrubbed, text=text, problem=problem)
+        return ModelResult(outcome="ok", scrubbed=scrubbed, calls=calls, text=text or None, opaque=opaque)
     if contract is None:
-        return ("ok", {"value": text} | opaque) if text.strip() else ("invalid", {"text": "", "problem": "it is empty"})
+        if not text.strip():
+            return ModelResult(outcome="invalid", scrubbed=scrubbed, text="", problem="it is empty")
+        return ModelResult(outcome="ok", scrubbed=scrubbed, value=text, opaque=opaque)
     value, problems = contract.read(text)
     if not problems:
-        return "ok", {"value": value} | (opaque if has_tools else {})
-    if clauses := sorted({problem.clause for problem in problems} - {""}):
-        facts["broke"] = clauses
-    return "invalid", {"text": text, "problem": format_problems(problems)}
+        return ModelResult(outcome="ok", scrubbed=scrubbed, value=value, opaque=opaque if has_tools else None)
+    broke = sorted({problem.clause for problem in problems} - {""})
+    return ModelResult(outcome="invalid", scrubbed=scrubbed, broke=broke, text=text, problem=format_problems(problems))
 
 
 def _unparsed(tool: str, args: str) -> str | None:

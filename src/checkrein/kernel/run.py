@@ -1,20 +1,26 @@
 """A run in memory: its state, and the events that wait for the next commit."""
 
+import asyncio
 from base64 import b32hexencode
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from checkrein.config.tools import Context
 from checkrein.core.actors import Actor
-from checkrein.core.errors import NotFound
-from checkrein.core.events import Event
-from checkrein.core.state import State
+from checkrein.core.errors import NotFound, StoreError
+from checkrein.core.events import (
+    Acted, Answered, Approved, Asked, Declined, Elapsed, Event, Expired, Intended, ModelResult, NotStarted, Parked, Pruned, Rejected,
+    Resumed, Ruled, Signalled, Started, Stopped,
+)
+from checkrein.core.money import Tokens
+from checkrein.core.state import NO_REPLY, State
 from checkrein.core.status import RESUMABLE, Stop
-from checkrein.journal import db_locks, outbox
+from checkrein.journal import db_locks, outbox, tables
 from checkrein.journal.chain import Head
-from checkrein.journal.database import Transaction
-from checkrein.journal.store import new_run_id
+from checkrein.journal.database import WriteConflict
+from checkrein.journal.store import Journal, new_run_id
+from checkrein.journal.transaction import Transaction
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.leases import WorkerLease
 from checkrein.kernel.progress import WATCHER
@@ -22,8 +28,8 @@ from checkrein.kernel.progress import WATCHER
 E = TypeVar("E", bound=Event)
 _NOT_TEXT = ("opaque", "image")
 """The scrub would only damage these. An image is masked before it is taken."""
-OUTCOMES = ("answered", "acted", "parked")
-_FROM_OUTSIDE = ("ruled", "approved", "rejected", "expired", "declined", "signalled", "elapsed")
+OUTCOMES = (Answered, Acted, Parked)
+_FROM_OUTSIDE = (Ruled, Approved, Rejected, Expired, Declined, Signalled, Elapsed)
 
 
 def child_id(kernel: Kernel, parent: str, key: str) -> str:
@@ -33,7 +39,18 @@ def child_id(kernel: Kernel, parent: str, key: str) -> str:
     )
 
 
+class RunTransaction(Transaction):
+    """The commit of a run's pending events."""
+
+    def __init__(self, shard: int) -> None:
+        super().__init__(shard)
+        self.then: list[Event] = []
+        """Events that follow the pending ones, and count as recorded only if nothing refuses the commit."""
+
+
 class Run:
+    """One run, as this process holds it in order to add to it."""
+
     def __init__(self, kernel: Kernel, state: State, head: Head) -> None:
         self.kernel = kernel
         self.state = state
@@ -43,7 +60,7 @@ class Run:
         """Whether it may call models and run effects here. An approver's process does neither."""
         self.claimed = False
         """Whether the journal shows this process as the one that advances it."""
-        self.unkept: dict[int, dict[str, Any]] = {}
+        self.unkept: dict[int, ModelResult] = {}
         """Bad answers by call, which a re-ask needs and which must not be on record."""
         self.prepared: set[str] = set()
         """The models that are known to be ready."""
@@ -51,29 +68,25 @@ class Run:
         self.parent: Run | None = None
         """The run that this process advances it for."""
         self.with_first_commit: Callable[[Transaction], None] | None = None
+        self._committing = asyncio.Lock()
+        self._in_flight: list[Event] = []
+        """The `then` of the commit that is under way."""
 
     @classmethod
     def start(
-        cls,
-        kernel: Kernel,
-        name: str,
-        flow: str,
-        actor: Actor,
-        content: dict[str, Any],
-        *,
-        run_id: str | None = None,
-        **facts: Any,
+        cls, kernel: Kernel, name: str, flow: str, actor: Actor, started: Started | None = None, *, run_id: str | None = None
     ) -> "Run":
-        run = cls(kernel, State(run_id or new_run_id()), Head())
-        run.record_raw(
-            "started",
-            {"name": name, "flow": flow, **actor.facts(), "config": kernel.digest, **facts},
-            content,
-        )
+        run, started = cls(kernel, State(run_id or new_run_id()), Head()), (started or Started()).copy()
+        started.facts = {"name": name, "flow": flow, **actor.facts(), "config": kernel.digest, **started.facts}
+        run.record(started)
         return run
 
     @classmethod
-    def load(cls, kernel: Kernel, run: str, actor: Actor | None = None) -> "Run":
+    async def load(cls, kernel: Kernel, run: str, actor: Actor | None = None) -> "Run":
+        return await kernel.read(cls.load_blocking, kernel, run, actor)
+
+    @classmethod
+    def load_blocking(cls, kernel: Kernel, run: str, actor: Actor | None = None) -> "Run":
         found = kernel.journal.load(run.strip().lower())
         # Another tenant's run looks the same as one that does not exist.
         if found is None or (actor is not None and not actor.sees(found[0].actor.tenant)):
@@ -92,94 +105,165 @@ class Run:
         return Context(actor or self.state.actor, self.deps, self.kernel.secrets, f"{self.id}:{key}", self.id)
 
     def record(self, event: E) -> E:
-        """Add an event to the state now, and to the journal at the next commit.
+        """Add an event to the state now, and to the journal at the next commit."""
+        if self._in_flight:
+            self._apply_in_flight()
+        self.state.apply(self._stamp(event, len(self.state.events) + 1))
+        return event
 
-        All content enters here, so this is where secrets are scrubbed.
-        """
+    def _stamp(self, event: E, seq: int) -> E:
+        """All content enters here, so this is where secrets are scrubbed."""
         if event.content and (secrets := self.kernel.secrets).active:
             clean = {key: value if key in _NOT_TEXT else secrets.scrub(value) for key, value in event.content.items()}
             if clean != event.content:
                 event.facts["scrubbed"] = True
             event.content = clean
-        event.at, event.seq = self.kernel.clock.stamp(), len(self.state.events) + 1
-        self.state.apply(event)
+        event.at, event.seq = self.kernel.clock.stamp(), seq
         return event
-
-    def record_raw(self, kind: str, facts: dict[str, Any], content: dict[str, Any] | None = None) -> Event:
-        return self.record(Event.stored(kind, "", facts, content or {}, 0))
 
     def claim(self) -> None:
         """Record that this process goes on with the run, which fences out any that had it before."""
         if not self.claimed and self.head.seq:
-            self.record_raw("resumed", self.lease.facts if self.lease else {})
+            self.record(self._resumed())
         self.claimed = True
+
+    def _resumed(self) -> Resumed:
+        return Resumed(lease=self.lease.began, home=self.lease.home) if self.lease else Resumed()
 
     def queue(self) -> None:
         """Leave it for the next worker."""
-        self.record_raw("resumed", {"queued": True})
+        self.record(Resumed(queued=True))
 
-    @contextmanager
-    def transaction(self) -> Iterator[Transaction]:
-        """Commit what is pending, and what the block records. Raises Taken if another writer came first."""
-        journal, before = self.kernel.journal, self.head
-        with journal.database.write() as tx:
-            if before.seq:
-                db_locks.run(tx, self.id)
-            elif self.with_first_commit:
-                self.with_first_commit(tx)
-            yield tx
-            if not (pending := self.pending):
-                return
-            rows, head = journal.append(tx, self.state, pending, before)
-            if webhooks := self.kernel.config.webhooks:
-                outbox.add(tx, webhooks, self.state, pending)
-        self.head = head
-        journal.announce(rows, before)
-        if watcher := WATCHER.get():
-            watcher(self.state, pending)
+    def record_answer(
+        self, asked: Asked, result: ModelResult, cost: str | None, tokens: Tokens | None = None, millis: int | None = None
+    ) -> Answered:
+        """The receipt of a model call, which settles its reservation when it is committed."""
+        model = self.kernel.config.models.get(asked.model)
+        answered = Answered(
+            call=asked.call,
+            actor=self.state.actor.id,
+            basis="request",
+            model=asked.model,
+            use=model.use if model and isinstance(model.use, str) else None,
+            outcome=result.outcome,
+            duration_ms=millis,
+            tokens=tokens.counts() if tokens else None,
+            cost_usd=cost,
+        )
+        return self.record(answered.including(result))
 
-    def commit(self) -> None:
-        if self.pending:
-            with self.transaction():
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[RunTransaction]:
+        """Commit what is pending, with what the block adds. Raises WriteConflict if another writer came first.
+
+        A task that is cancelled meanwhile waits for the outcome, so the run always knows what is on record.
+        """
+        journal = await self.kernel.open()
+        async with self._committing:
+            yield (tx := RunTransaction(journal.database.shard))
+            await self._commit(journal, tx)
+
+    async def commit(self) -> None:
+        if len(self.state.events) > self.head.seq:
+            async with self.transaction():
                 pass
 
-    def stop(self, stop: Stop) -> None:
+    async def _commit(self, journal: Journal, tx: RunTransaction) -> None:
+        state, before = self.state, self.head
+        calling = bool(tx.then) and isinstance(tx.then[-1], (Asked, Intended))
+        then = [self._resumed(), *tx.then] if calling and before.seq and not self.claimed else tx.then
+        if not (events := self.pending + [self._stamp(one, n) for n, one in enumerate(then, len(state.events) + 1)]):
+            return
+        # What the events settle comes before what the block asks for, which may need the room.
+        asked_for, tx.reads = tx.reads, []
+        if before.seq:
+            tx.locks.append(db_locks.run(self.id))
+        elif self.with_first_commit:
+            self.with_first_commit(tx)
+        rows, head = journal.seal(tx, self.id, events, before)
+        tables.follow(tx, state, events, has_roles=self.kernel.traits_of(state).has_roles)
+        if webhooks := self.kernel.config.webhooks:
+            outbox.add(tx, webhooks, state, events)
+        tx.reads += asked_for
+        self._in_flight, commit, cancelled = then, journal.writer.submit(tx), None
+        try:
+            await commit
+        except asyncio.CancelledError as error:
+            cancelled = error
+        if (refusal := commit.result()) is not None:
+            if calling and not self._in_flight:
+                self._retract(then[-1])
+            self._in_flight = []
+            raise cancelled or refusal
+        self._apply_in_flight()
+        self.head, self.claimed = head, self.claimed or calling
+        journal.announce(rows, before)
+        if watcher := WATCHER.get():
+            watcher(state, events)
+        if cancelled:
+            if calling:
+                self._retract(then[-1])
+                with suppress(WriteConflict, StoreError):
+                    await self._commit(journal, RunTransaction(tx.shard))
+            raise cancelled
+
+    def _apply_in_flight(self) -> None:
+        """They have their numbers, so a task beside the committing one can only record after them."""
+        for event in self._in_flight:
+            self.state.apply(event)
+        self._in_flight = []
+
+    def _retract(self, call: Event) -> None:
+        """Record that a call which is in the state was never made."""
+        if isinstance(call, Intended):
+            self.record(NotStarted(proposal=call.proposal, tool=call.tool))
+        elif isinstance(call, Asked):
+            self.record_answer(call, ModelResult(outcome="not_started", problem="it was never sent"), "0")
+
+    async def stop(self, stop: Stop) -> None:
         """Commit the end or the wait, unless the journal already says just that."""
         state, last = self.state, self.state.events[-1]
-        content = {"reason": stop.reason} | ({} if stop.output is None else {"output": stop.output})
-        same = last.kind == "stopped" and (last.facts["status"], last.content) == (stop.status, content)
-        if not same or last.facts.get("waits_below") != (stop.waits_below or None):
-            facts = {
-                "status": stop.status,
-                "keep_until": stop.keep_until,
-                "cause": stop.cause,
-                "waits_for": stop.waits_for,
-                "waits_below": stop.waits_below,
-            }
-            self.record_raw("stopped", {name: value for name, value in facts.items() if value}, content)
+        stopped = Stopped(
+            status=stop.status,
+            keep_until=stop.keep_until,
+            cause=stop.cause,
+            waits_for=stop.waits_for or (),
+            waits_below=stop.waits_below or (),
+            reason=stop.reason,
+        )
+        if stop.output is not None:
+            stopped.content["output"] = stop.output
+        if not isinstance(last, Stopped) or _gist(last) != _gist(stopped):
+            self.record(stopped)
             if state.brief and not stop.keep_until and not (state.accepted and stop.status in RESUMABLE):
-                self.record_raw("pruned", {})
-        self.commit()
+                self.record(Pruned())
+        await self.commit()
 
-    def catch_up(self) -> bool:
+    async def catch_up(self) -> bool:
         """Take in what another writer added. False if they took the run over.
 
         What was pending is dropped, to be decided afresh, but for outcomes: those have happened.
-        The result of a wait only follows from the record, which may now have the event that it lacked.
         """
-        outcomes = [
-            event
-            for event in self.pending
-            if event.kind in OUTCOMES and event.facts.get("outcome") != "lost" and "waited" not in event.facts
-        ]
-        claimed = self.claimed and not any(event.kind == "resumed" for event in self.pending)
-        known, fresh = self.head.seq, Run.load(self.kernel, self.id)
+        outcomes = list(filter(_has_happened, self.pending))
+        claimed = self.claimed and not any(isinstance(event, Resumed) for event in self.pending)
+        known, fresh = self.head.seq, await Run.load(self.kernel, self.id)
         self.state, self.head, self.claimed = fresh.state, fresh.head, claimed
         if not claimed:
             return True
         for event in self.state.events[known:]:
-            if event.kind not in _FROM_OUTSIDE and event.facts.get("status") != "cancelled":
+            if not isinstance(event, _FROM_OUTSIDE) and not (isinstance(event, Stopped) and event.status == "cancelled"):
                 return False
         for event in outcomes:
-            self.record_raw(event.kind, event.facts, event.content)
+            self.record(event)
         return True
+
+
+def _gist(stopped: Stopped) -> tuple[object, ...]:
+    return stopped.status, stopped.content, stopped.waits_below
+
+
+def _has_happened(event: Event) -> bool:
+    """The result of a wait only follows from the record, which may now have the event that it lacked."""
+    if isinstance(event, Answered):
+        return event.outcome not in NO_REPLY
+    return isinstance(event, Parked) or (isinstance(event, Acted) and event.waited is None)

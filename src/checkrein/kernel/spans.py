@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from checkrein.core.events import Event
+from checkrein.core.events import Asked
 from checkrein.kernel.run import Run
 
 if TYPE_CHECKING:
@@ -29,30 +29,30 @@ _PROVIDERS = {
 """Where the conventions spell a provider otherwise than its prefix does."""
 
 
-def advance(run: Run, kind: str) -> AbstractContextManager[None]:
+def advance(run: Run) -> AbstractContextManager[None]:
     if (tracer := _tracer()) is None:
         return _SILENT
-    name, what = run.state.name, "agent" if kind == "agent" else "workflow"
+    name, what = run.state.name, run.kernel.traits_of(run.state).operation
 
     def outcome() -> Attributes:
         status = run.state.status
         return {"checkrein.status": status, "error.type": status if status == "failed" else None}
 
-    known = {f"gen_ai.{what}.name": name, "checkrein.flow": kind}
+    known = {f"gen_ai.{what}.name": name, "checkrein.flow": run.state.started.flow}
     return _span(tracer, run, f"invoke_{what}", name, known, outcome)
 
 
-def model_call(run: Run, asked: Event) -> AbstractContextManager[None]:
+def model_call(run: Run, asked: Asked) -> AbstractContextManager[None]:
     if (tracer := _tracer()) is None:
         return _SILENT
-    name = asked.facts["model"]
+    name = asked.model
     config = run.kernel.config.models[name]
     provider, _, model = config.use.partition(":") if isinstance(config.use, str) else ("function", "", name)
 
     def outcome() -> Attributes:
-        facts = run.state.answers[asked.facts["step"]][-1].facts
-        found = _outcome(facts["outcome"]) | {"checkrein.cost_usd": facts["cost_usd"]}
-        if tokens := facts["tokens"]:
+        answered = run.state.answers[asked.step][-1]
+        found = _outcome(answered.outcome) | {"checkrein.cost_usd": answered.cost_usd}
+        if tokens := answered.tokens:
             # In the conventions, the input includes what was cached.
             found["gen_ai.usage.input_tokens"] = tokens["input"] + tokens["cache_read"] + tokens["cache_write"]
             found["gen_ai.usage.output_tokens"] = tokens["output"]
@@ -74,7 +74,7 @@ def effect(run: Run, key: str, tool: str) -> AbstractContextManager[None]:
 
     def outcome() -> Attributes:
         result = run.state.proposal(key).result
-        return _outcome(result.facts["outcome"]) if result else {"checkrein.outcome": "unfinished"}
+        return _outcome(result.outcome) if result else {"checkrein.outcome": "unfinished"}
 
     known = {"gen_ai.tool.name": tool, "gen_ai.tool.call.id": key, "gen_ai.tool.type": "function"}
     return _span(tracer, run, "execute_tool", tool, known, outcome)

@@ -1,5 +1,9 @@
 """An approval in a run of its own, so that its answer outlasts the run that needed it."""
 
+from collections.abc import Mapping, Sequence
+from checkrein.core.events import Started
+from checkrein.core.fields import content, fact
+from checkrein.kernel.cases import EarlierRules
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -20,8 +24,22 @@ from checkrein.kernel.starts import ScrubbedInput, StartOptions, request_key, st
 KEY = "petition"
 
 
+class ApprovalRequest(Started):
+    """The start of such a run: what a person is asked."""
+
+    rules: Sequence[str] = fact(default=())
+    """Those that sent it to a person."""
+    what: str = content(pruned="")
+    args: Any = content()
+    reason: str = content(pruned="")
+    approvers: Sequence[str] = content(default=())
+    preview: Mapping[str, Any] = content(default={})
+    once: Any = content(default=None)
+    """Set where a yes lets one call pass, once."""
+
+
 class StandaloneApproval(Flow):
-    """Its content has `what`, `args` and `reason`, and may have `approvers`, a `preview` and `once`."""
+    """The flow that asks a person one question, and ends with the answer."""
 
     kind = KEY
     verb = "Approved"
@@ -33,45 +51,43 @@ class StandaloneApproval(Flow):
         case = self.case(run.state, KEY)
         if stop := authorise(run, self.config, case, rule(run, case)):
             return stop
-        people, once = " and ".join(approved_by(run.state.proposal(KEY))), "once" in run.state.started.content
+        people, once = " and ".join(approved_by(run.state.proposal(KEY))), run.state.started.view(ApprovalRequest).once is not None
         return Stop("done", f"{self.verb} by {people}.{' The same call now passes once.' * once}")
 
     def case(self, state: State, key: str) -> Case:
         """The run that needs the answer applies its own rules, so here there are none."""
-        asked = state.started.content
-        case = human_case(key, asked["what"], asked["args"], asked["reason"])
-        facts = {"rules": state.started.facts.get("rules", [])}
-        return replace(case, facts=facts, approvers=asked.get("approvers", ()), preview=asked.get("preview", {}))
+        asked = state.started.view(ApprovalRequest)
+        case = human_case(key, asked.what, asked.args, asked.reason)
+        details = EarlierRules(rules=asked.rules)
+        return replace(case, details=details, approvers=asked.approvers, preview=dict(asked.preview))
 
     async def put(
         self,
         kernel: Kernel,
         actor: Actor,
         about: Any,
-        content: dict[str, Any],
+        request: ApprovalRequest,
         *,
         again: Callable[[State], bool] = lambda _: False,
-        **facts: Any,
     ) -> Run:
-        """The latest petition `about` this. One that lapsed is put afresh, as is an answered one if `again` says so."""
+        """The latest request `about` this. One that lapsed is put afresh, as is an answered one if `again` says so."""
+        await kernel.open()
         entry = ScrubbedInput({"about": _blind(kernel, about)}, False)
 
-        def opening(value: Any) -> dict[str, Any]:
-            return {"input": value, **content}
+        def opening(value: Any) -> Started:
+            return Started(input=value).including(request)
 
-        run, _ = await start(kernel, self, StartOptions(actor), entry, opening, id_field="about", **facts)
+        run, _ = await start(kernel, self, StartOptions(actor), entry, opening, id_field="about")
         if again(run.state) if run.state.status in ("done", "rejected") else not run.state.open_approvals:
             run, _ = await start(
-                kernel, self, StartOptions(actor, again=True), entry, opening, id_field="about", **facts
+                kernel, self, StartOptions(actor, again=True), entry, opening, id_field="about"
             )
         return run
 
-    def approved(self, kernel: Kernel, actor: Actor, about: Any) -> bool:
+    async def approved(self, kernel: Kernel, actor: Actor, about: Any) -> bool:
         """Looks the answer up, and asks nobody."""
-        earlier = queries.requests(
-            kernel.journal.database, request_key(kernel, self.name, actor, _blind(kernel, about))
-        )
-        return bool(earlier) and Run.load(kernel, earlier[0].run).state.status == "done"
+        earlier = await kernel.query(queries.requests, request_key(kernel, self.name, actor, _blind(kernel, about)))
+        return bool(earlier) and (await Run.load(kernel, earlier[0].run)).state.status == "done"
 
 
 def _blind(kernel: Kernel, about: Any) -> str:

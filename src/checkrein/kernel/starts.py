@@ -1,5 +1,6 @@
 """Starting a run, once for each request id, and resuming one."""
 
+from checkrein.core.events import Started
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
@@ -71,61 +72,59 @@ def admit_text(kernel: Kernel, given: object, what: str) -> str:
 async def start(
     kernel: Kernel,
     flow: Flow,
-    asking: StartOptions,
+    options: StartOptions,
     entry: ScrubbedInput,
-    check: Callable[[Any], dict[str, Any]],
+    check: Callable[[Any], Started],
     *,
     id_field: str | None = None,
     goal: str | None = None,
-    **more: Any,
 ) -> tuple[Run, bool]:
-    """Returns the run, and whether it is a repeat. `check` turns the entry into the run's first content."""
-    request_id, actor = _id_of(entry, id_field, check) if id_field else None, asking.actor
-    given = kernel.journal.blind(canonical([entry.value, goal])) if id_field or asking.key is not None else ""
+    """Returns the run, and whether it is a repeat. `check` turns the entry into the run's first event."""
+    await kernel.open()
+    request_id, actor = _id_of(entry, id_field, check) if id_field else None, options.actor
+    given = kernel.journal.blind(canonical([entry.value, goal])) if id_field or options.key is not None else ""
     while True:
-        facts: dict[str, Any] = more | ({"scrubbed": True} if entry.scrubbed else {})
+        links = Started()
         claims: dict[str, tuple[int, str]] = {}
-        if asking.key is not None:
-            if earlier := queries.requests(kernel.journal.database, key := _caller_key(kernel, flow, asking)):
+        if options.key is not None:
+            if earlier := await kernel.query(queries.requests, key := _caller_key(kernel, flow, options)):
                 if earlier[0].given != given:
-                    raise InputError(f"the key {quote(asking.key)} was used for a different request; use a new one")
-                return await _repeat(kernel, flow, earlier[0].run, asking)
+                    raise InputError(f"the key {quote(options.key)} was used for a different request; use a new one")
+                return await _repeat(kernel, flow, earlier[0].run, options)
             claims[key] = 1, given
         if id_field is None:
-            content = check(entry.value)
+            started = check(entry.value)
         else:
-            earlier = queries.requests(
-                kernel.journal.database, key := request_key(kernel, flow.name, actor, request_id)
-            )
+            earlier = await kernel.query(queries.requests, key := request_key(kernel, flow.name, actor, request_id))
             # The body is sought as given before it is checked, since the contract may have changed.
             same = next((request for request in earlier if request.given == given), None)
-            if same is None or asking.again:
-                content = check(entry.value)
-                if not earlier and str(read := content["input"].get(id_field, request_id)) != str(request_id):
+            if same is None or options.again:
+                started = check(entry.value)
+                if not earlier and str(read := started.input.get(id_field, request_id)) != str(request_id):
                     # The contract respells the id, as it does a UUID in capitals.
                     key = request_key(kernel, flow.name, actor, read)
-                    earlier = queries.requests(kernel.journal.database, key)
-                checked = kernel.journal.blind(canonical([content["input"], goal]))
+                    earlier = await kernel.query(queries.requests, key)
+                checked = kernel.journal.blind(canonical([started.input, goal]))
                 same = next((old for old in earlier if old.checked == checked or old.given == given), None)
-            if same is not None and not asking.again:
-                return await _repeat(kernel, flow, same.run, asking)
+            if same is not None and not options.again:
+                return await _repeat(kernel, flow, same.run, options)
             if earlier:
-                if asking.again and asking.here and isinstance(flow.config, FlowConfig):
+                if options.again and options.here and isinstance(flow.config, FlowConfig):
                     # A missing key must come to light before the earlier run is given up.
                     await prepare(kernel, flow.config.model, flow.config.limits)
-                facts |= await _supersede(kernel, earlier[0].run, actor, request_id, again=asking.again)
+                links = await _supersede(kernel, earlier[0].run, actor, request_id, again=options.again)
             claims[key] = len(earlier) + 1, checked
-        facts |= {} if asking.here else {"queued": True}
-        run = Run.start(kernel, flow.name, flow.kind, actor, content, **facts)
+        started.including(Started(scrubbed=entry.scrubbed, queued=not options.here), links)
+        run = Run.start(kernel, flow.name, flow.kind, actor, started)
         if claims:
             made = {key: RequestVersion(version, given, checked, run.id) for key, (version, checked) in claims.items()}
             run.with_first_commit = partial(queries.claim_requests, claims=made)
-        # Taken means that a duplicate claimed the id first, and the next round finds it.
+        # A conflict means that a duplicate claimed the id first, and the next round finds it.
         with kernel.journal.locks.take(run.id), suppress(WriteConflict):
-            if asking.here:
-                await advance(run, flow, asking.deps)
+            if options.here:
+                await advance(run, flow, options.deps)
             else:
-                run.commit()
+                await run.commit()
             return run, False
 
 
@@ -135,8 +134,8 @@ def checked_key(key: object) -> str:
     return key
 
 
-def _caller_key(kernel: Kernel, flow: Flow, asking: StartOptions) -> str:
-    return kernel.journal.blind(canonical([flow.name, asking.actor.tenant, asking.actor.id, checked_key(asking.key)]))
+def _caller_key(kernel: Kernel, flow: Flow, options: StartOptions) -> str:
+    return kernel.journal.blind(canonical([flow.name, options.actor.tenant, options.actor.id, checked_key(options.key)]))
 
 
 def request_key(kernel: Kernel, name: str, actor: Actor, request_id: object) -> str:
@@ -151,21 +150,21 @@ def _id_of(entry: ScrubbedInput, field: str, check: Callable[[Any], object]) -> 
     return found
 
 
-async def _repeat(kernel: Kernel, flow: Flow, run_id: str, asking: StartOptions) -> tuple[Run, bool]:
+async def _repeat(kernel: Kernel, flow: Flow, run_id: str, options: StartOptions) -> tuple[Run, bool]:
     """The recorded run. One that never came to a result is taken up where it stopped."""
-    if not asking.here:
-        return Run.load(kernel, run_id), True
+    if not options.here:
+        return await Run.load(kernel, run_id), True
     while True:
         async with turn(kernel, run_id) as run:
             if run.state.status in RESUMABLE - {"waiting"} and not run.state.pruned:
-                await advance(run, flow, asking.deps)
+                await advance(run, flow, options.deps)
                 return run, not run.claimed
             with suppress(WriteConflict):
                 await lapse(run, flow)
                 return run, True
 
 
-async def _supersede(kernel: Kernel, run_id: str, actor: Actor, request_id: object, *, again: bool) -> dict[str, str]:
+async def _supersede(kernel: Kernel, run_id: str, actor: Actor, request_id: object, *, again: bool) -> Started:
     """The link from a new run to the one that had the id before it."""
     async with turn(kernel, run_id) as earlier:
         state = earlier.state
@@ -173,26 +172,26 @@ async def _supersede(kernel: Kernel, run_id: str, actor: Actor, request_id: obje
         if state.status in RESUMABLE:
             # Left open, it could be approved as well, and the request would be acted on twice.
             with suppress(NotAllowed):  # It ended in the meantime.
-                cancel(kernel, run_id, actor, "the request was ruled on again.")
-        return {"replaces": run_id}
+                await cancel(kernel, run_id, actor, "the request was ruled on again.")
+        return Started(replaces=run_id)
     if state.status == "needs_info":
-        return {"amends": run_id}
+        return Started(amends=run_id)
     raise InputError(
         f"the id {quote(request_id)} was used for a different request, in run {run_id}; "
         "give this one a new id, or pass --again to replace that one"
     )
 
 
-def top_of(kernel: Kernel, run_id: str, actor: Actor) -> Run:
+async def top_of(kernel: Kernel, run_id: str, actor: Actor) -> Run:
     """A child goes on only as part of its parent, whose limits and rules it works under."""
-    run = Run.load(kernel, run_id, actor)
-    return Run.load(kernel, run.state.lineage[0][0], actor) if run.state.lineage else run
+    run = await Run.load(kernel, run_id, actor)
+    return await Run.load(kernel, run.state.lineage[0][0], actor) if run.state.lineage else run
 
 
-def requeue(kernel: Kernel, flow_of: FlowOf, run_id: str, actor: Actor) -> Run:
+async def requeue(kernel: Kernel, flow_of: FlowOf, run_id: str, actor: Actor) -> Run:
     """Resume by leaving the run for a worker. One that is running may have a worker, who must not be fenced out."""
     while True:
-        run = top_of(kernel, run_id, actor)
+        run = await top_of(kernel, run_id, actor)
         if run.state.status not in RESUMABLE - {"running"}:
             return run
         if run.state.pruned:
@@ -200,20 +199,20 @@ def requeue(kernel: Kernel, flow_of: FlowOf, run_id: str, actor: Actor) -> Run:
         flow_of(run.state)
         with suppress(WriteConflict):
             run.queue()
-            run.commit()
+            await run.commit()
             return run
 
 
 async def resume(kernel: Kernel, flow_of: FlowOf, run_id: str, actor: Actor, deps: Any) -> Run:
     """If another process is advancing the run, it is returned as it stands."""
-    run = top_of(kernel, run_id, actor)
+    run = await top_of(kernel, run_id, actor)
     # A reader holds the lock for an instant to see whether the run is alive, so one miss proves nothing.
     for _ in range(3 if run.state.status in RESUMABLE else 0):
         with kernel.journal.locks.take(run.id) as ours:
             if ours:
-                run = Run.load(kernel, run.id)
+                run = await Run.load(kernel, run.id)
                 await advance(run, flow_of(run.state), deps)
                 break
         await asyncio.sleep(0.02)
-        run = Run.load(kernel, run.id)
+        run = await Run.load(kernel, run.id)
     return run

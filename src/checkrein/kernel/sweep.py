@@ -1,5 +1,6 @@
 """Recording what the passing of time has decided. There is no scheduler: the verbs sweep as they go."""
 
+from checkrein.core.events import Pruned
 from contextlib import suppress
 from datetime import timedelta
 
@@ -20,33 +21,34 @@ FORGET_EVERY = timedelta(seconds=1)
 
 async def sweep(kernel: Kernel, flow_of: FlowOf) -> None:
     """A reader of a read-only store goes without."""
-    settle_overdue(kernel)
-    for overdue in queries.overdue(kernel.journal.database, kernel.clock.stamp()):
+    await settle_overdue(kernel)
+    for overdue in await kernel.query(queries.overdue, kernel.clock.stamp()):
         with suppress(WriteConflict, CheckreinError):
-            run = Run.load(kernel, overdue)
+            run = await Run.load(kernel, overdue)
             await lapse(run, flow_of(run.state))
-    drop_content(kernel, None)
+    await drop_content(kernel, None)
 
 
-def drop_content(kernel: Kernel, most: int | None) -> None:
+async def drop_content(kernel: Kernel, most: int | None) -> None:
     """Prune the runs whose grant and undo no longer need their content."""
-    journal, now = kernel.journal, kernel.clock.stamp()
-    for run_id in queries.no_longer_needed(journal.database, now, most):
+    journal, now = await kernel.open(), kernel.clock.stamp()
+    for run_id in await kernel.query(queries.no_longer_needed, now, most):
         with suppress(WriteConflict, CheckreinError), journal.locks.take(run_id) as ours:
             if ours:
-                _drop(Run.load(kernel, run_id), now)
-    journal.forget(now, None if most is None else kernel.clock.stamp(-FORGET_EVERY))
+                await _drop(await Run.load(kernel, run_id), now)
+    if journal.must_forget(None if most is None else kernel.clock.stamp(-FORGET_EVERY)):
+        await kernel.read(journal.forget, now)
 
 
-def _drop(run: Run, now: str) -> None:
+async def _drop(run: Run, now: str) -> None:
     state = run.state
     if state.status == "suggested":
-        if ended := grants.spent(run.kernel, state):
-            run.stop(ended._replace(status="cancelled") if ended.cause == "void" else ended)
+        if ended := await grants.spent(run.kernel, state):
+            await run.stop(ended._replace(status="cancelled") if ended.cause == "void" else ended)
     elif state.keep_until is not None and state.keep_until <= now:
         settle_lost(run)
         if state.status == "running":
-            run.stop(Stop("failed", "Its process stopped before there was a suggestion."))
+            await run.stop(Stop("failed", "Its process stopped before there was a suggestion."))
         else:
-            run.record_raw("pruned", {})
-            run.commit()
+            run.record(Pruned())
+            await run.commit()

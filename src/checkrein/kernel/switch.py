@@ -1,5 +1,8 @@
 """Off is off: the switch is read in the transaction that records each call, so no process can miss it."""
 
+from typing import Literal
+from checkrein.core.events import Stopped, Switched
+from checkrein.journal.transaction import Transaction
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,6 +21,13 @@ from checkrein.kernel.run import Run
 MOVES_SEARCHED = 200
 _EMPTY = ("", "0", "false", "no", "off")
 """Whoever writes one of these does not mean to say yes."""
+
+
+class SwitchedOff(Exception):
+    """A commit was refused, as the call that it would record is off."""
+
+    def __init__(self, stop: Stop, switches: dict[str, Switch]) -> None:
+        self.stop, self.switches = stop, switches
 
 
 def is_set(variable: str) -> bool:
@@ -48,6 +58,16 @@ def run_is_off(run: Run, switches: dict[str, Switch], *names: str) -> Stop | Non
     return why_off(run.kernel, switches, run.state.name, *names)
 
 
+def require_on(tx: Transaction, run: Run, *names: str) -> None:
+    """The commit raises SwitchedOff if the run is off, or one of these tools or models."""
+
+    def check(switches: dict[str, Switch]) -> None:
+        if off := run_is_off(run, switches, *names):
+            raise SwitchedOff(off, switches)
+
+    queries.check_switches(tx, check)
+
+
 def switched_off(kernel: Kernel) -> list[str]:
     return list(queries.switches(kernel.journal.database))
 
@@ -61,20 +81,20 @@ def reason_for(kernel: Kernel, switch: Switch) -> str:
     for run in islice(moves, MOVES_SEARCHED):
         with suppress(StoreError), reading(run):
             moved = journal.event(run, 2)
-            if (moved.kind, moved.at, moved.facts.get("target")) == ("switched", switch.at, switch.name):
-                return str(moved.content.get("reason", ""))
+            if isinstance(moved, Switched) and (moved.at, moved.target) == (switch.at, switch.name):
+                return str(moved.reason)
     return ""
 
 
-def flip(kernel: Kernel, name: str, to: str, actor: Actor, reason: str) -> Run:
+async def flip(kernel: Kernel, name: str, to: Literal["off", "on"], actor: Actor, reason: str) -> Run:
     if actor.tenant is not None:
         raise NotAllowed("a switch holds for every tenant, so an actor with a tenant cannot move it")
-    run = Run.start(kernel, "switch", ADMIN_FLOW, actor, {})
-    with run.transaction() as tx:
-        db_locks.moving_switches(tx)
-        run.record_raw("switched", {"target": name, "to": to, **actor.facts()}, {"reason": reason} if reason else {})
-        said = f"{'Everything' if name == ALL else name} is {to}."
-        if to == "on" and name != ALL and ALL in queries.switches(tx):
-            said = f"{name} stays off while everything is; checkrein on --all lifts that."
-        run.record_raw("stopped", {"status": "done"}, {"reason": said})
+    said = f"{'Everything' if name == ALL else name} is {to}."
+    if to == "on" and name != ALL and ALL in await kernel.query(queries.switches):
+        said = f"{name} stays off while everything is; checkrein on --all lifts that."
+    run = Run.start(kernel, "switch", ADMIN_FLOW, actor)
+    async with run.transaction() as tx:
+        tx.locks.append(db_locks.MOVING_SWITCHES)
+        run.record(Switched(target=name, to=to, by=actor, reason=reason))
+        run.record(Stopped(status="done", reason=said))
     return run

@@ -3,6 +3,8 @@
 Only digests are stored. Every secret is 256 random bits, so a fast hash is enough.
 """
 
+from contextlib import suppress
+from checkrein.core.events import Issued, Revoked, Stopped
 import hashlib
 import secrets
 from dataclasses import dataclass
@@ -13,7 +15,7 @@ from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError, NotAllowed, NotFound, hint
 from checkrein.core.results import Printable
 from checkrein.journal import db_locks, queries
-from checkrein.journal.database import Transaction
+from checkrein.journal.transaction import Transaction, Writes
 from checkrein.journal.queries import ADMIN_FLOW
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
@@ -24,13 +26,15 @@ ROLES: tuple[Role, ...] = get_args(Role)
 Pass = Literal["session", "link"]
 LIFETIMES: dict[Pass, timedelta] = {"session": timedelta(days=7), "link": timedelta(hours=1)}
 PREFIX = "ckr_"
-_LATCH = "tokens"
+_LOCK = db_locks.named("tokens")
 """Without it, a session opened during a revocation would pass to the next token of that name."""
 _SELECT = "SELECT name, role, tenant, added_at, added_by FROM tokens"
 
 
 @dataclass(frozen=True)
 class Token(Printable):
+    """A named key to the console and the API."""
+
     name: str
     """The id of the actor whom it authenticates."""
     role: Role
@@ -41,32 +45,37 @@ class Token(Printable):
     """Only `token_add` returns it. It is not stored."""
 
 
-def add(kernel: Kernel, name: str, role: str, tenant: str | None, actor: Actor) -> Token:
+async def add(kernel: Kernel, name: str, role: str, tenant: str | None, actor: Actor) -> Token:
     _require_no_tenant(actor)
     Actor(name, tenant)
     if role not in ROLES:
         raise NotFound(f'there is no role "{role}"; {hint(role, ROLES)}')
     secret = PREFIX + secrets.token_hex(32)
-    run = Run.start(kernel, "token", ADMIN_FLOW, actor, {})
-    with run.transaction() as tx:
-        row = {"name": name, "role": role, "tenant": tenant, "at": run.state.started.at, "by": actor.id}
-        sql = "INSERT INTO tokens VALUES (:name, :digest, :role, :tenant, :at, :by) ON CONFLICT (name) DO NOTHING"
-        if not tx.execute(sql, **row, digest=_digest(secret)):
+    run = Run.start(kernel, "token", ADMIN_FLOW, actor)
+
+    def require_new(rows: list[Any], _: Writes) -> None:
+        if rows:
             raise InputError(f'a token named "{name}" exists already; revoke it first, or choose another name')
-        run.record_raw("issued", {"token": name, "role": role, "for_tenant": tenant, **actor.facts()})
-        run.record_raw("stopped", {"status": "done"}, {"reason": f"{name} has a token, as {role}."})
+
+    async with run.transaction() as tx:
+        tx.locks.append(_LOCK)
+        tx.read("SELECT 1 FROM tokens WHERE name = :name", require_new, name=name)
+        row = {"name": name, "role": role, "tenant": tenant, "at": run.state.started.at, "by": actor.id}
+        tx.write("INSERT INTO tokens VALUES (:name, :digest, :role, :tenant, :at, :by)", **row, digest=_digest(secret))
+        run.record(Issued(token=name, role=role, for_tenant=tenant, by=actor))
+        run.record(Stopped(status="done", reason=f"{name} has a token, as {role}."))
     return Token(name, role, tenant, run.state.started.at, actor.id, secret)
 
 
-def revoke(kernel: Kernel, name: str, actor: Actor) -> Run:
+async def revoke(kernel: Kernel, name: str, actor: Actor) -> Run:
     _require_no_tenant(actor)
-    run = Run.start(kernel, "token", ADMIN_FLOW, actor, {})
-    with run.transaction() as tx:
+    run = Run.start(kernel, "token", ADMIN_FLOW, actor)
+    async with run.transaction() as tx:
         _require_token(tx, name)
-        tx.execute("DELETE FROM tokens WHERE name = :name", name=name)
-        tx.execute("DELETE FROM passes WHERE token = :name", name=name)
-        run.record_raw("revoked", {"token": name, **actor.facts()})
-        run.record_raw("stopped", {"status": "done"}, {"reason": f"The token of {name} is revoked, with its sessions."})
+        tx.write("DELETE FROM tokens WHERE name = :name", name=name)
+        tx.write("DELETE FROM passes WHERE token = :name", name=name)
+        run.record(Revoked(token=name, by=actor))
+        run.record(Stopped(status="done", reason=f"The token of {name} is revoked, with its sessions."))
     return run
 
 
@@ -83,7 +92,8 @@ def lacks_first_admin(kernel: Kernel, name: str) -> bool:
         return False
     journal = kernel.journal
     runs = queries.run_ids(journal.database, tenant=None, name="token", upkeep=True)
-    return not any(event.facts.get("token") == name for run in runs for event in journal.fold(journal.rows(run)).events)
+    events = (event for run in runs for event in journal.fold(journal.rows(run)).events)
+    return not any(isinstance(event, Issued | Revoked) and event.token == name for event in events)
 
 
 def holder(kernel: Kernel, secret: str) -> Token | None:
@@ -91,28 +101,37 @@ def holder(kernel: Kernel, secret: str) -> Token | None:
     return _one(kernel.journal.database.rows(f"{_SELECT} WHERE digest = :digest", digest=_digest(secret)))
 
 
-def link(kernel: Kernel, name: str, actor: Actor) -> str:
+async def link(kernel: Kernel, name: str, actor: Actor) -> str:
     """The code of a sign-in link. Whoever has it can act as `name`, so its making is on record."""
     _require_no_tenant(actor)
-    run = Run.start(kernel, "token", ADMIN_FLOW, actor, {})
-    with run.transaction() as tx:
+    run, code = Run.start(kernel, "token", ADMIN_FLOW, actor), secrets.token_hex(32)
+    async with run.transaction() as tx:
         _require_token(tx, name)
-        run.record_raw("issued", {"token": name, "link": True, **actor.facts()})
-        run.record_raw("stopped", {"status": "done"}, {"reason": f"{name} has a sign-in link."})
-        return _open(kernel, tx, name, "link")
+        run.record(Issued(token=name, link=True, by=actor))
+        run.record(Stopped(status="done", reason=f"{name} has a sign-in link."))
+        _open(kernel, tx, name, "link", code)
+    return code
 
 
-def sign_in(kernel: Kernel, secret: str) -> str | None:
+async def sign_in(kernel: Kernel, secret: str) -> str | None:
     """A new session for a token, or for a link's code, which that uses up."""
-    with kernel.journal.database.write() as tx:
-        db_locks.named(tx, _LATCH)
-        digest = _digest(secret)
-        found = tx.rows("SELECT name FROM tokens WHERE digest = :digest", digest=digest) or tx.rows(
-            "DELETE FROM passes WHERE digest = :digest AND kind = 'link' AND expires > :now RETURNING token",
-            digest=digest,
-            now=kernel.clock.stamp(),
-        )
-        return _open(kernel, tx, found[0][0], "session") if found else None
+    digest, session = _digest(secret), secrets.token_hex(32)
+
+    def admit(rows: list[Any], writes: Writes) -> None:
+        [(name,)] = rows
+        if name is None:
+            raise NotFound
+        writes.write("DELETE FROM passes WHERE digest = :digest AND kind = 'link'", digest=digest)
+        _open(kernel, writes, name, "session", session)
+
+    sql = """SELECT COALESCE((SELECT name FROM tokens WHERE digest = :digest),
+        (SELECT token FROM passes WHERE digest = :digest AND kind = 'link' AND expires > :now))"""
+    with suppress(NotFound):
+        async with kernel.transaction() as tx:
+            tx.locks.append(_LOCK)
+            tx.read(sql, admit, digest=digest, now=kernel.clock.stamp())
+        return session
+    return None
 
 
 def signed_in(kernel: Kernel, session: str) -> Token | None:
@@ -121,22 +140,20 @@ def signed_in(kernel: Kernel, session: str) -> Token | None:
     return _one(kernel.journal.database.rows(sql, digest=_digest(session), now=kernel.clock.stamp()))
 
 
-def sign_out(kernel: Kernel, session: str) -> None:
-    with kernel.journal.database.write() as tx:
-        tx.execute("DELETE FROM passes WHERE digest = :digest", digest=_digest(session))
+async def sign_out(kernel: Kernel, session: str) -> None:
+    async with kernel.transaction() as tx:
+        tx.write("DELETE FROM passes WHERE digest = :digest", digest=_digest(session))
 
 
-def _open(kernel: Kernel, tx: Transaction, name: str, kind: Pass) -> str:
-    secret = secrets.token_hex(32)
-    tx.execute("DELETE FROM passes WHERE expires <= :now", now=kernel.clock.stamp())
-    tx.execute(
+def _open(kernel: Kernel, writes: Writes, name: str, kind: Pass, secret: str) -> None:
+    writes.write("DELETE FROM passes WHERE expires <= :now", now=kernel.clock.stamp())
+    writes.write(
         "INSERT INTO passes VALUES (:digest, :kind, :name, :expires)",
         digest=_digest(secret),
         kind=kind,
         name=name,
         expires=kernel.clock.stamp(LIFETIMES[kind]),
     )
-    return secret
 
 
 def _require_no_tenant(actor: Actor) -> None:
@@ -145,9 +162,12 @@ def _require_no_tenant(actor: Actor) -> None:
 
 
 def _require_token(tx: Transaction, name: str) -> None:
-    db_locks.named(tx, _LATCH)
-    if name not in (known := [found for (found,) in tx.rows("SELECT name FROM tokens")]):
-        raise NotFound(f"there is no token named {name[:80]!r}; {hint(name, known)}")
+    def require(rows: list[Any], _: Writes) -> None:
+        if name not in (known := [found for (found,) in rows]):
+            raise NotFound(f"there is no token named {name[:80]!r}; {hint(name, known)}")
+
+    tx.locks.append(_LOCK)
+    tx.read("SELECT name FROM tokens", require)
 
 
 def _digest(secret: str) -> str:

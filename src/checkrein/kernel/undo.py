@@ -1,5 +1,6 @@
 """Reversing a run's effects, newest first. Each reversal is itself an effect on the one path."""
 
+from checkrein.core.events import Stopped
 from checkrein.core.actors import Actor
 from checkrein.core.state import State
 from checkrein.core.status import Stop
@@ -19,7 +20,7 @@ def outstanding(flow: Flow, state: State) -> list[Reversal]:
     undone = {
         key.split(" ", 2)[2]
         for key, proposal in state.proposals.items()
-        if is_undo(key) and proposal.result and proposal.result.facts["outcome"] in ("ok", "confirmed")
+        if is_undo(key) and proposal.result and proposal.result.outcome in ("ok", "confirmed")
     }
     return [reversal for reversal in flow.reversals(state) if reversal.key not in undone]
 
@@ -37,14 +38,14 @@ def _case(state: State, reversal: Reversal) -> Case:
         {"args": reversal.args},
         "args",
         repeatable=reversal.repeatable,
-        undoer=Actor.from_facts(state.undoing.facts),
+        undoer=state.undoing.by,
     )
 
 
 async def reverse(run: Run, flow: Flow) -> Stop:
     """If one reversal fails, the older effects are left alone and the run is again what it was."""
     assert run.state.undoing is not None
-    asked, left = run.state.undoing.facts, []
+    asked, left = run.state.undoing, []
     for reversal in outstanding(flow, run.state):
         if (effect := reversal.effect) is None:
             left.append(reversal.tool)
@@ -55,12 +56,12 @@ async def reverse(run: Run, flow: Flow) -> Stop:
             if outcome.status == "waiting":
                 return outcome
             cause, problem = "stopped", outcome.reason
-        elif (cause := outcome.facts["outcome"]) in ("ok", "confirmed"):
+        elif outcome.outcome in ("ok", "confirmed"):
             continue
         else:
-            problem = outcome.content["problem"]
-        before = run.state.events[asked["after"] - 1]
+            cause, problem = outcome.outcome, outcome.problem
+        before = run.state.events[asked.after - 1].view(Stopped)
         reason = f"{reversal.tool} could not be undone: {problem}"
-        return Stop(before.facts["status"], reason, before.content.get("output"), before.facts.get("keep_until"), cause)
+        return Stop(before.status, reason, before.output, before.keep_until, cause)
     stays = f" These have no undo, and stay as they are: {', '.join(left)}." if left else ""
-    return Stop("undone", f"Undone by {asked['actor']}.{stays}")
+    return Stop("undone", f"Undone by {asked.by.id}.{stays}")

@@ -1,5 +1,6 @@
 """A person's own acts on a finished proposal: using a grant, and asking for an undo."""
 
+from checkrein.core.events import Accepted, Declined, Undoing
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -42,19 +43,20 @@ async def accept(
     subject: object,
 ) -> State | Refusal:
     """A refusal leaves the grant as it was."""
+    await kernel.open()
     if (claims := grants.read(kernel, grant)) is None:
         return Refusal(None, grants.FORGED)
     while True:
         async with turn(kernel, claims["jti"]) as run:
             state = run.state
             if misuse := grants.misuse(kernel, claims, actor, name, subject):
-                if sum(event.kind == "declined" for event in state.events) < MOST_DECLINED:
-                    run.record_raw("declined", {**actor.facts(), "cause": misuse.cause})
+                if sum(isinstance(event, Declined) for event in state.events) < MOST_DECLINED:
+                    run.record(Declined(by=actor, cause=misuse.cause))
                 with suppress(WriteConflict):
-                    run.commit()
+                    await run.commit()
                 return Refusal(state if actor.sees(state.actor.tenant) else None, misuse)
-            if refusal := grants.spent(kernel, state) or why_off(
-                kernel, queries.switches(kernel.journal.database), state.name
+            if refusal := await grants.spent(kernel, state) or why_off(
+                kernel, await kernel.query(queries.switches), state.name
             ):
                 return Refusal(state, refusal._replace(cause=refusal.cause or "off"))
             flow = flow_of(state)
@@ -70,22 +72,21 @@ def _use_grant(run: Run, flow: Flow, actor: Actor, edit: Any) -> Stop | None:
     """The acceptance stays pending, and is committed together with the effect's intent."""
     state = run.state
     assert state.granted is not None
-    key = state.granted.facts["proposal"]
+    key = state.granted.proposal
     offered = flow.case(state, key)
     # Today's contract applies to an unedited suggestion too.
     checked = flow.check_edit(state, key, offered.values[offered.editable] if edit is None else edit)
     edited = checked != offered.values[offered.editable]
-    if state.started.facts.get("scrubbed") or (not edited and state.answers[key][-1].facts.get("scrubbed")):
+    if state.started.scrubbed or (not edited and state.answers[key][-1].scrubbed):
         return Stop("rejected", "It held a secret, which was removed, so it cannot be applied.", cause="secret")
     run.claim()
-    content = {"edit": {offered.editable: checked}} if edited else {}
-    run.record_raw("accepted", {"proposal": key, **actor.facts(), "edited": edited}, content)
+    run.record(Accepted(proposal=key, by=actor, edited=edited, edit={offered.editable: checked} if edited else {}))
     case = flow.case(state, key)
     return refusal_of(case, run.kernel.policy.rule(case.target, case.values))
 
 
 async def undo(kernel: Kernel, flow_of: FlowOf, run_id: str, actor: Actor, deps: Any) -> State | Refusal:
-    run_id = Run.load(kernel, run_id, actor).id
+    run_id = (await Run.load(kernel, run_id, actor)).id
     while True:
         async with turn(kernel, run_id) as run:
             flow, stopped = flow_of(run.state), run.state.stopped
@@ -93,10 +94,11 @@ async def undo(kernel: Kernel, flow_of: FlowOf, run_id: str, actor: Actor, deps:
                 return Refusal(run.state, refusal)
             assert stopped is not None
             run.claim()
-            run.record_raw("undoing", {**actor.facts(), "after": stopped.seq})
+            run.record(Undoing(by=actor, after=stopped.seq))
             await advance(run, flow, deps)
             if run.claimed:
-                kernel.journal.forget(kernel.clock.stamp(), None)
+                if kernel.journal.must_forget(None):
+                    await kernel.read(kernel.journal.forget, kernel.clock.stamp())
                 return run.state
 
 
@@ -111,7 +113,7 @@ def cannot_undo(run: Run, flow: Flow, actor: Actor) -> Stop | None:
         return Stop("rejected", "It was already undone; an undo works once.", cause="used")
     if state.status in ("running", "waiting") or (state.accepted and state.status in RESUMABLE):
         raise InputError(f"run {state.run} has not ended; resume or cancel it first")
-    ends = state.stopped.facts.get("keep_until") if state.stopped else None
+    ends = state.stopped.keep_until if state.stopped else None
     if state.status == "done" and ends is not None and ends <= run.kernel.clock.stamp():
         return Stop("expired", f"The time for an undo ended at {ends}.", cause="expired")
     if state.pruned or not any(reversal.effect for reversal in outstanding(flow, state)):

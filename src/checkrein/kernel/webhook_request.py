@@ -19,7 +19,7 @@ LONGEST_TEXT = 3000
 
 
 class WebhookEndpoint:
-    """Raises ConfigError if a secret is missing or malformed, so that nothing goes out unsigned."""
+    """One receiver. Raises ConfigError if a secret is missing or malformed, so that nothing goes out unsigned."""
 
     def __init__(self, config: WebhookConfig, secrets: Secrets) -> None:
         self._config = config

@@ -16,13 +16,13 @@ FIRST_LOOK, LOOKS_EVERY = 0.005, 0.25
 
 
 class Dispatcher(ABC):
+    """Gets runs advanced: in this process, or by Temporal's workers."""
+
     here: ClassVar[bool]
     """Whether a caller who waits for a run advances it too."""
 
     def __init__(self, project: Project) -> None:
         self._project, self._kernel = project, project.kernel
-        self.leaving = False
-        """Whether this process is about to end, and so must not take up a run that nobody waits for."""
 
     @abstractmethod
     async def started(self, state: State, deps: Any, *, wait: bool) -> State:
@@ -48,11 +48,12 @@ class Dispatcher(ABC):
 
     async def follow(self, state: State) -> State:
         """Read on until the run has ended, has to wait or is interrupted."""
-        journal, watcher, pause = self._kernel.journal, WATCHER.get(), FIRST_LOOK
+        journal, watcher, pause = await self._kernel.open(), WATCHER.get(), FIRST_LOOK
         while state.status == "running" and (state.queued or journal.locks.held(state.run)):
             await asyncio.sleep(pause := min(pause * 1.5, LOOKS_EVERY))
+            rows = await self._kernel.read(journal.rows, state.run, len(state.events))
             with reading(state.run):
-                for event in (events := [row.event() for row in journal.rows(state.run, len(state.events))]):
+                for event in (events := [row.event() for row in rows]):
                     state.apply(event)
             if events and watcher:
                 watcher(state, events)

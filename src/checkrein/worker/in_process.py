@@ -23,22 +23,28 @@ FIRST_PAUSE, LONGEST_PAUSE = timedelta(seconds=5), timedelta(hours=1)
 
 
 class Backoff(NamedTuple):
+    """How long a run that could not go on is left alone."""
+
     pause: timedelta
     until: str
 
 
 class InProcessDispatcher(Dispatcher):
+    """Advances runs as tasks on the caller's loop."""
+
     here = True
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, *, short_lived: bool = False) -> None:
+        """A `short_lived` process is about to end, and so must not take up a run that nobody waits for."""
         super().__init__(project)
+        self._short_lived = short_lived
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._setbacks: dict[str, Backoff] = {}
+        self._backoffs: dict[str, Backoff] = {}
         self._owed: set[str] = set()
         """Runs to resume if they are found interrupted: those under way at the start, and those that failed here."""
 
     async def started(self, state: State, deps: Any, *, wait: bool) -> State:
-        if state.queued and not self.leaving:
+        if state.queued and not self._short_lived:
             self.take_up(state.run, deps)
         return state
 
@@ -63,11 +69,12 @@ class InProcessDispatcher(Dispatcher):
             if resumed.live or resumed.state.status not in RESUMABLE:
                 self._owed.discard(run)
                 if waits:
-                    queries.forget_waits(kernel.journal.database, run, waits)
-            self._setbacks.pop(run, None)
+                    async with kernel.transaction() as tx:
+                        queries.forget_waits(tx, run, waits)
+            self._backoffs.pop(run, None)
         except Exception as error:
-            pause = min(self._setbacks[run].pause * 2, LONGEST_PAUSE) if run in self._setbacks else FIRST_PAUSE
-            self._setbacks[run] = Backoff(pause, kernel.clock.stamp(pause))
+            pause = min(self._backoffs[run].pause * 2, LONGEST_PAUSE) if run in self._backoffs else FIRST_PAUSE
+            self._backoffs[run] = Backoff(pause, kernel.clock.stamp(pause))
             self._owed.add(run)
             maintenance.report(kernel, f"run {run} cannot go on, and is tried again in {format_duration(pause)}", error)
 
@@ -89,15 +96,16 @@ class InProcessDispatcher(Dispatcher):
 
         async def look() -> None:
             nonlocal first
-            database, now = kernel.journal.database, kernel.clock.stamp()
-            running = set(queries.interrupted(database)) if first or self._owed else set()
-            self._owed, first = running if first else self._owed & running, False
-            due: dict[str, list[str]] = {run: [] for run in sorted(self._owed)} | queries.due(database)
-            self._setbacks = {run: s for run, s in self._setbacks.items() if run in due or run in self._tasks}
+            owed, now = set(self._owed), kernel.clock.stamp()
+            running = set(await kernel.query(queries.interrupted, kernel.background_flows) if first or owed else ())
+            self._owed, first = running if first else self._owed - (owed - running), False
+            due: dict[str, list[str]] = await kernel.query(queries.due)
+            due = {run: list[str]() for run in sorted(self._owed)} | due
+            self._backoffs = {run: s for run, s in self._backoffs.items() if run in due or run in self._tasks}
             for run, waits in due.items():
                 if len(self._tasks) >= AT_ONCE:
                     break
-                resting = run in self._setbacks and self._setbacks[run].until > now
+                resting = run in self._backoffs and self._backoffs[run].until > now
                 if not (resting or run in self._tasks or kernel.journal.locks.held(run)):
                     self.take_up(run, deps, waits)
 

@@ -21,48 +21,50 @@ from checkrein.worker.webhook_delivery import send_due
 SENDS_EVERY, SWEEPS_EVERY, PRUNES_EVERY, LONGEST_PAUSE = 0.5, 1, 3600, 60
 """In seconds."""
 RESTS = 10
-"""A chore rests this many times as long as it kept the processor, so a large store cannot make it spin."""
+"""A job rests this many times as long as it kept the processor, so a large store cannot make it spin."""
 ORPHANS_KEPT = timedelta(days=7)
 """A webhook that is not configured here may be in the newer configuration of another process."""
 WORKER = Actor("checkrein")
 LOG = logging.getLogger("checkrein")
-Chore = Callable[[], Awaitable[None]]
+Job = Callable[[], Awaitable[None]]
 
 
 async def keep_up(project: Project, stop: asyncio.Event) -> None:
-    """Do the chores until `stop` is set, then send what is still due. Any number of processes may do so at once."""
+    """Do the jobs until `stop` is set, then send what is still due. Any number of processes may do so at once."""
     kernel = project.kernel
 
     async def send(name: str) -> None:
-        what, chore = f"webhooks.{name}", partial(send_due, kernel, name)
-        await every(kernel, SENDS_EVERY, what, chore, stop)
-        await _attempt(kernel, what, chore)
+        what, job = f"webhooks.{name}", partial(send_due, kernel, name)
+        await every(kernel, SENDS_EVERY, what, job, stop)
+        await _attempt(kernel, what, job)
 
     await together(
         [
             every(kernel, SWEEPS_EVERY, "expiry", partial(sweep.sweep, kernel, project.flow_of), stop),
-            every(kernel, PRUNES_EVERY, "retention", partial(asyncio.to_thread, _prune, kernel), stop),
+            every(kernel, PRUNES_EVERY, "retention", partial(_prune, kernel), stop),
             *map(send, kernel.config.webhooks),
         ]
     )
 
 
-def _prune(kernel: Kernel) -> None:
-    database = kernel.journal.database
-    for name in outbox.backlog(database).keys() - kernel.config.webhooks.keys():
-        if dropped := outbox.abandon(database, name, kernel.clock.stamp(-ORPHANS_KEPT)):
+async def _prune(kernel: Kernel) -> None:
+    before = kernel.clock.stamp(-ORPHANS_KEPT)
+    for name in (await kernel.query(outbox.backlog)).keys() - kernel.config.webhooks.keys():
+        if dropped := await kernel.query(outbox.count_due, name, before):
+            async with kernel.transaction() as tx:
+                outbox.abandon(tx, name, before)
             LOG.warning("webhooks.%s is no longer configured; unsent messages dropped: %d", name, dropped)
     if kernel.config.audit.retention is not None:
-        retention.prune(kernel, WORKER, None)
+        await retention.prune(kernel, WORKER, None)
 
 
-async def every(kernel: Kernel, seconds: float, what: str, chore: Chore, stop: asyncio.Event) -> None:
-    """Repeat a chore until `stop` is set. One that keeps failing is tried less and less often."""
+async def every(kernel: Kernel, seconds: float, what: str, job: Job, stop: asyncio.Event) -> None:
+    """Repeat a job until `stop` is set. One that keeps failing is tried less and less often."""
     pause = seconds
     while not stop.is_set():
         began = time.thread_time()
-        if await _attempt(kernel, what, chore):
-            # Other tasks' time counts too while the chore waits, hence the upper bound.
+        if await _attempt(kernel, what, job):
+            # Other tasks' time counts too while the job waits, hence the upper bound.
             pause = max(seconds, min((time.thread_time() - began) * RESTS, seconds * RESTS))
         else:
             pause = max(seconds, min(pause * 2, LONGEST_PAUSE))
@@ -71,9 +73,9 @@ async def every(kernel: Kernel, seconds: float, what: str, chore: Chore, stop: a
                 await stop.wait()
 
 
-async def _attempt(kernel: Kernel, what: str, chore: Chore) -> bool:
+async def _attempt(kernel: Kernel, what: str, job: Job) -> bool:
     try:
-        await chore()
+        await job()
     except Exception as error:
         report(kernel, f"{what} will be tried again", error)
         return False

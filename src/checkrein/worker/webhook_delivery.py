@@ -24,28 +24,28 @@ LOG = logging.getLogger("checkrein")
 
 
 class FailedDelivery(NamedTuple):
+    """Why a receiver did not take a message."""
+
     problem: str
     retry_after: int = 0
 
 
 async def send_due(kernel: Kernel, name: str) -> None:
     """Until nothing is due, or the receiver takes none of a batch."""
-    endpoint, database, clock = (
-        WebhookEndpoint(kernel.config.webhooks[name], kernel.secrets),
-        kernel.journal.database,
-        kernel.clock,
-    )
+    endpoint, clock = WebhookEndpoint(kernel.config.webhooks[name], kernel.secrets), kernel.clock
 
-    def claim() -> list[OutboxMessage]:
-        return outbox.claim(database, name, clock.stamp(), clock.stamp(timedelta(seconds=CLAIMED_FOR)), AT_ONCE)
+    async def claim() -> list[OutboxMessage]:
+        async with kernel.transaction() as tx:
+            return outbox.claim(tx, name, clock.stamp(), clock.stamp(timedelta(seconds=CLAIMED_FOR)), AT_ONCE)
 
-    if not (batch := claim()):
+    if not await kernel.query(outbox.count_due, name, clock.stamp()) or not (batch := await claim()):
         return
     async with await asyncio.to_thread(_transport, endpoint.url) as transport:
         while batch:
             misses = await asyncio.gather(*(_post(transport, endpoint, message) for message in batch))
-            outbox.settle(database, {sent: _next(kernel, sent, miss) for sent, miss in zip(batch, misses, strict=True)})
-            batch = [] if all(misses) else claim()
+            async with kernel.transaction() as tx:
+                outbox.settle(tx, {sent: _next(kernel, sent, miss) for sent, miss in zip(batch, misses, strict=True)})
+            batch = [] if all(misses) else await claim()
 
 
 def _transport(url: str) -> "AsyncHTTPTransport":

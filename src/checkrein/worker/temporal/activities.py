@@ -31,6 +31,8 @@ TRIES_WITH_SETUP = 3
 
 
 class Activities:
+    """The two things that a run's workflow asks of a worker: to advance it, and to cancel it."""
+
     def __init__(self, project: Project, deps: Any, queue: str, home: str, draining: asyncio.Event) -> None:
         self._project, self._kernel, self._deps = project, project.kernel, deps
         self._queue, self._home, self._draining = queue, home, draining
@@ -55,7 +57,7 @@ class Activities:
     async def cancel(self, run: str) -> None:
         async def record(run: str) -> None:
             with suppress(NotAllowed, InputError):
-                approvals.cancel(self._kernel, run, maintenance.WORKER, "its workflow was cancelled in Temporal.")
+                await approvals.cancel(self._kernel, run, maintenance.WORKER, "its workflow was cancelled in Temporal.")
 
         await self._discreetly(run, record)
 
@@ -75,29 +77,29 @@ class Activities:
         raise ApplicationError("see the worker's log", type=kind, category=ApplicationErrorCategory.BENIGN)
 
     async def _advance(self, run_id: str) -> Standing:
-        database = self._kernel.journal.database
-        if not queries.is_on_record(database, run_id):
+        if not await self._kernel.query(queries.is_on_record, run_id):
             maintenance.LOG.warning("Temporal has a workflow for run %r, which is not in this journal", run_id[:80])
             return Standing(over=True)
         await self._expire(run_id)
-        over = [wait.what for wait in queries.waits_of(database, run_id) if wait.run is None]
+        over = [wait.what for wait in await self._kernel.query(queries.waits_of, run_id) if wait.run is None]
         async with turn(self._kernel, run_id) as run:
-            if with_a_caller(run.state):
+            if with_a_caller(self._kernel, run.state):
                 return Standing(over=True)
             if run.state.status == "running" or (over and run.state.status == "waiting"):
                 if (home := run.state.home) not in (None, self._home):
                     return Standing(queue=f"{self._queue}@{home}")
                 await self._move(run)
         if over and run.state.status == "waiting":
-            queries.forget_waits(database, run_id, over)
-        return self._standing(run.state)
+            async with self._kernel.transaction() as tx:
+                queries.forget_waits(tx, run_id, over)
+        return await self._standing(run.state)
 
     async def _expire(self, run_id: str) -> None:
         now = self._kernel.clock.stamp()
-        waits = queries.waits_of(self._kernel.journal.database, run_id)
+        waits = await self._kernel.query(queries.waits_of, run_id)
         for holder in {wait.run for wait in waits if wait.run and wait.until and wait.until <= now}:
             with suppress(WriteConflict):
-                run = Run.load(self._kernel, holder)
+                run = await Run.load(self._kernel, holder)
                 await approvals.lapse(run, self._project.flow_of(run.state))
 
     async def _move(self, run: Run) -> None:
@@ -113,16 +115,16 @@ class Activities:
             if info.attempt < TRIES_WITH_SETUP:
                 raise
             # Whoever waits for it would otherwise wait for ever.
-            if (fresh := Run.load(self._kernel, run.id)).head == run.head:
+            if (fresh := await Run.load(self._kernel, run.id)).head == run.head:
                 said = to_text(format_error(error)).rstrip(".")
                 reason = f"No worker can go on with it: {said}. Mend that, then resume it."
-                fresh.stop(Stop("off", reason, cause="setup"))
+                await fresh.stop(Stop("off", reason, cause="setup"))
             run.state = fresh.state
 
-    def _standing(self, state: State) -> Standing:
+    async def _standing(self, state: State) -> Standing:
         if state.status != "waiting":
-            return Standing(over=state.status != "running" or with_a_caller(state))
-        waits = queries.waits_of(self._kernel.journal.database, state.run)
+            return Standing(over=state.status != "running" or with_a_caller(self._kernel, state))
+        waits = await self._kernel.query(queries.waits_of, state.run)
         if any(wait.run is None for wait in waits):
             return Standing()
         return Standing(parked=True, until=min((wait.until for wait in waits if wait.until), default=None))

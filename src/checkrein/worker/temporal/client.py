@@ -20,6 +20,8 @@ TAKEN_UP_IN = 15
 
 
 class TemporalDispatcher(Dispatcher):
+    """Leaves runs to Temporal's workers, and follows them in the journal."""
+
     here = False
 
     def __init__(self, project: Project) -> None:
@@ -45,11 +47,11 @@ class TemporalDispatcher(Dispatcher):
 
     async def resume(self, run: str, actor: Actor, deps: Any) -> State:
         kernel, flow_of = self._kernel, self._project.flow_of
-        if not for_workers(starts.top_of(kernel, run, actor).state):
+        if not for_workers(kernel, (await starts.top_of(kernel, run, actor)).state):
             state = (await starts.resume(kernel, flow_of, run, actor, deps)).state
             if not with_a_worker(state):
                 return state
-        state = starts.requeue(kernel, flow_of, run, actor).state
+        state = (await starts.requeue(kernel, flow_of, run, actor)).state
         if state.queued:
             await self.changed(state)
         elif state.status == "running":

@@ -14,11 +14,15 @@ AT_ONCE = 200
 
 
 class RelayAttempt(NamedTuple):
+    """When a run is next signalled, and the pause before that."""
+
     at: float
     pause: float
 
 
 class SignalRelay:
+    """Wakes the workflow of each run that the journal shows as due."""
+
     def __init__(self, link: TemporalConnection, kernel: Kernel) -> None:
         self._link, self._kernel = link, kernel
         self.every = min(LOOKS_EVERY, link.config.heartbeat.total_seconds() / 4)
@@ -26,11 +30,11 @@ class SignalRelay:
         self._under_way: list[str] | None = None
 
     async def look(self) -> None:
-        database, now = self._kernel.journal.database, time.monotonic()
+        kernel, now = self._kernel, time.monotonic()
         if self._under_way is None:
             # These have no workflow if the journal was used without Temporal, or if Temporal lost its own.
-            self._under_way = await asyncio.to_thread(queries.interrupted, database)
-        due = await asyncio.to_thread(queries.due, database)
+            self._under_way = await kernel.query(queries.interrupted, kernel.background_flows)
+        due = await kernel.query(queries.due)
         # A run that has only just come due most likely has its signal on the way.
         turns = self._turns = {run: self._turns.get(run, RelayAttempt(now + self.every / 2, self.every)) for run in due}
         for run in sorted((run for run in turns if turns[run].at <= now), key=turns.__getitem__)[:AT_ONCE]:

@@ -1,4 +1,4 @@
-"""A Temporal worker, beside the chores and the relay."""
+"""A Temporal worker, beside the maintenance jobs and the relay."""
 
 import asyncio
 import os
