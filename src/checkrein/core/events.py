@@ -1,6 +1,5 @@
 """A run is its events, and each kind of event is a class. Facts are signed and kept; content can be pruned."""
 
-from checkrein.core.money import TokenCounts as TokenCounts
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self
 
@@ -9,6 +8,7 @@ from typing_extensions import TypedDict
 from checkrein.core.actors import Actor
 from checkrein.core.fields import Record, content, fact, person
 from checkrein.core.ladder import Rung
+from checkrein.core.money import TokenCounts as TokenCounts
 from checkrein.core.status import Status, WaitInfo
 
 GateStatus = Literal["passed", "failed", "broken", "skipped"]

@@ -1,10 +1,11 @@
 """Tokens and prices. Money is whole nano-dollars inside, and a decimal string outside."""
 
-from typing_extensions import TypedDict
 from dataclasses import dataclass
 from decimal import Decimal
 from math import ceil
 from typing import NamedTuple, Protocol
+
+from typing_extensions import TypedDict
 
 NANOS = 10**9
 
@@ -36,7 +37,9 @@ class Tokens(NamedTuple):
     cache_write: int = 0
 
     def counts(self) -> TokenCounts:
-        return TokenCounts(input=self.input, output=self.output, cache_read=self.cache_read, cache_write=self.cache_write)
+        return TokenCounts(
+            input=self.input, output=self.output, cache_read=self.cache_read, cache_write=self.cache_write
+        )
 
     def plus(self, other: "Tokens") -> "Tokens":
         return Tokens(*map(int.__add__, self, other))

@@ -1,16 +1,15 @@
 """A capability: the model suggests, and one person edits, accepts or drops the suggestion, and can undo it."""
 
-from checkrein.core.events import Answered, Granted, Started
 from datetime import timedelta
 from typing import Any
 
 from checkrein.config import CapabilityConfig
 from checkrein.config.tools import Context
-from checkrein.core.actors import ACTOR_SCHEMA, Actor
+from checkrein.core.actors import ACTOR_SCHEMA
 from checkrein.core.clock import format_duration
 from checkrein.core.contracts import require
 from checkrein.core.errors import ConfigError, InputError
-from checkrein.core.events import Event
+from checkrein.core.events import Answered, Granted, Started
 from checkrein.core.schemas import check_path
 from checkrein.core.state import State
 from checkrein.core.status import Stop

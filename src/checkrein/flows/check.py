@@ -1,10 +1,10 @@
 """`check`: a run in which nothing is proposed, and the gates look at the work as it stands."""
 
-from checkrein.core.events import Checked, Started
 from collections.abc import Sequence
 
 from checkrein.config import ApprovalConfig, CheckConfig
 from checkrein.core.errors import NotFound
+from checkrein.core.events import Checked, Started
 from checkrein.core.findings import CheckReport, Evidence, GateResult, Proof, ProofReport
 from checkrein.core.status import Stop
 from checkrein.flows.results import result_of

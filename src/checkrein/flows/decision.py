@@ -1,14 +1,12 @@
 """A decision: the model recommends, the rules rule, and the stricter of the two stands."""
 
-from checkrein.core.events import Started
-from checkrein.kernel.cases import Recommendation
-from checkrein.kernel.kernel import FlowTraits
 from typing import Any
 
 from checkrein.config import DecisionConfig
 from checkrein.core.actors import ACTOR_SCHEMA
 from checkrein.core.contracts import Contract, require
 from checkrein.core.errors import ConfigError
+from checkrein.core.events import Started
 from checkrein.core.ladder import RUNGS, Rung, highest
 from checkrein.core.schemas import check_path, listed_values
 from checkrein.core.state import State
@@ -20,11 +18,11 @@ from checkrein.flows.manifest import ActionOutline, ConfiguredFlow, FlowOutline,
 from checkrein.flows.results import DECISION
 from checkrein.kernel.ask import Question, ask
 from checkrein.kernel.authority import approved_by, authorise
-from checkrein.kernel.cases import Case, explain, rule
+from checkrein.kernel.cases import Case, Recommendation, explain, rule
 from checkrein.kernel.effects import act
 from checkrein.kernel.flow import Editable
 from checkrein.kernel.functions import Function, floor_of, load_function
-from checkrein.kernel.kernel import Kernel
+from checkrein.kernel.kernel import FlowTraits, Kernel
 from checkrein.kernel.run import Run
 from checkrein.kernel.starts import StartOptions, admit, start
 from checkrein.policy import Target

@@ -72,12 +72,8 @@ def project_of(harness: Harness) -> Project:
     return harness._project
 
 
-def harness_of(project: Project) -> Harness:
+def harness_of(project: Project, *, short_lived: bool = False) -> Harness:
+    """A `short_lived` process leaves the runs that nobody waits for to a worker."""
     harness = Harness.__new__(Harness)
-    HarnessBase.__init__(harness, project)
+    HarnessBase.__init__(harness, project, short_lived=short_lived)
     return harness
-
-
-def leave_to_workers(harness: Harness) -> None:
-    """This process is about to end, so it must not take up a run that nobody waits for."""
-    harness._dispatch.leaving = True

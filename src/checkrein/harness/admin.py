@@ -18,6 +18,8 @@ from checkrein.kernel.threads import blocking
 
 
 class AdminMethods(HarnessBase):
+    """The part of `Harness` that an operator uses."""
+
     async def audit_verify(
         self, *, checkpoint: str | Path | dict[str, Any] | Checkpoint | None = None, actor: Actor | None = None
     ) -> verification.Verification:
@@ -30,11 +32,13 @@ class AdminMethods(HarnessBase):
 
     async def audit_key(self) -> str:
         """The public keys, in PEM form, with which anyone can check receipts."""
-        return self._kernel.journal.keys.export()
+        return await self._kernel.read(lambda: self._kernel.journal.keys.export())
 
     async def audit_key_rotate(self, *, actor: Actor) -> Result:
         """Sign with a new key from now on, in every process. Earlier records and open grants still hold."""
-        return records.result(self._kernel, verification.rotate(self._kernel, self._kernel.identify(actor)).state)
+        return records.result(
+            self._kernel, (await verification.rotate(self._kernel, self._kernel.identify(actor))).state
+        )
 
     async def audit_copy(self, file: str | Path | None = None, *, actor: Actor) -> verification.Verification:
         """Copy a SQLite journal into the empty PostgreSQL database in `CHECKREIN_DB`, and verify the copy."""
@@ -54,7 +58,7 @@ class AdminMethods(HarnessBase):
         except ValueError as error:
             raise InputError(str(error)) from None
         await self._sweep()
-        return await asyncio.to_thread(retention.prune, self._kernel, self._kernel.identify(actor), period)
+        return await retention.prune(self._kernel, self._kernel.identify(actor), period)
 
     async def policy_test(self, *files: str | Path) -> policy_testing.PolicyTest:
         """Run example cases, by default those in `policy-cases.yaml`."""
@@ -66,19 +70,22 @@ class AdminMethods(HarnessBase):
 
     async def token_add(self, name: str, role: str, *, actor: Actor, tenant: str | None = None) -> tokens.Token:
         """A token for the console and the API. Its `secret` is returned this once."""
-        return tokens.add(self._kernel, name, role, tenant, self._kernel.identify(actor))
+        return await tokens.add(self._kernel, name, role, tenant, self._kernel.identify(actor))
 
     async def token_list(self, *, actor: Actor | None = None) -> list[tokens.Token]:
         """The tokens that work, without their secrets."""
-        return tokens.listed(self._kernel, actor)
+        return await self._kernel.read(tokens.listed, self._kernel, actor)
 
     async def token_revoke(self, name: str, *, actor: Actor) -> Result:
         """End a token and its sessions, at once and in every process."""
-        return records.result(self._kernel, tokens.revoke(self._kernel, name, self._kernel.identify(actor)).state)
+        return records.result(
+            self._kernel, (await tokens.revoke(self._kernel, name, self._kernel.identify(actor))).state
+        )
 
     async def token_link(self, name: str, url: str, *, actor: Actor) -> str:
         """An address that signs a browser in to the console at `url`, once and within an hour."""
-        return f"{url.rstrip('/')}/sign-in?code={tokens.link(self._kernel, name, self._kernel.identify(actor))}"
+        code = await tokens.link(self._kernel, name, self._kernel.identify(actor))
+        return f"{url.rstrip('/')}/sign-in?code={code}"
 
     async def doctor(self) -> list[Checkup]:
         """Check the journal, the keys and the outside programs that the configuration needs."""

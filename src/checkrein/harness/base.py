@@ -16,11 +16,13 @@ SWEPT_AT_ONCE = 20
 
 
 class HarnessBase:
-    def __init__(self, project: Project) -> None:
+    """What the parts of `Harness` share."""
+
+    def __init__(self, project: Project, *, short_lived: bool = False) -> None:
         self.config = project.kernel.config
         self._project, self._kernel = project, project.kernel
         self._functions = Functions(project)
-        self._dispatch = dispatch_for(project)
+        self._dispatch = dispatch_for(project, short_lived=short_lived)
 
     async def close(self) -> None:
         """Release connections. The harness can still be used, and opens them again."""

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from checkrein.audit import records
 from checkrein.core.actors import Actor
@@ -22,6 +22,8 @@ from checkrein.kernel.threads import blocking
 
 
 class ControlMethods(HarnessBase):
+    """The part of `Harness` that acts on runs which have begun."""
+
     async def approve(
         self,
         approval: str,
@@ -42,18 +44,18 @@ class ControlMethods(HarnessBase):
         """
         edited = self._admit(edit)
         actor = self._kernel.identify(actor)
-        give = partial(
+        answer = partial(
             approvals.approve, actor=actor, edit=edited, reason=to_text(reason), happened=happened, version=version
         )
-        return await self._answer(approval, actor, give, resume, deps)
+        return await self._answer(approval, actor, answer, resume, deps)
 
     async def reject(
         self, approval: str, *, actor: Actor, reason: str = "", resume: bool = False, deps: Any = None
     ) -> Result:
         """Record a no."""
         actor = self._kernel.identify(actor)
-        give = partial(approvals.reject, actor=actor, reason=to_text(reason))
-        return await self._answer(approval, actor, give, resume, deps)
+        answer = partial(approvals.reject, actor=actor, reason=to_text(reason))
+        return await self._answer(approval, actor, answer, resume, deps)
 
     async def signal(
         self,
@@ -80,18 +82,18 @@ class ControlMethods(HarnessBase):
         With `message`, go on with an agent's run that has finished.
         """
         if message is not None:
-            state = Run.load(self._kernel, run, actor := self._kernel.identify(actor)).state
+            state = (await Run.load(self._kernel, run, actor := self._kernel.identify(actor))).state
             if not isinstance(flow := self._project.flow_of(state), AgentFlow):
                 raise InputError(f"run {state.run} is not an agent's, so it cannot be sent a message")
-            asking = StartOptions(actor, deps, here=self._dispatch.here)
-            return await self._started(await flow.follow_up(state.run, message, asking), False, deps, True)
+            options = StartOptions(actor, deps, here=self._dispatch.here)
+            return await self._started(await flow.follow_up(state.run, message, options), False, deps, True)
         return records.result(self._kernel, await self._dispatch.resume(run, self._kernel.identify(actor), deps))
 
     async def cancel(self, run: str, *, actor: Actor, reason: str = "", deps: Any = None) -> Result:
         """End an unfinished run and close its approvals, or drop a suggestion."""
-        cancelled = approvals.cancel(self._kernel, run, self._kernel.identify(actor), to_text(reason))
+        cancelled = await approvals.cancel(self._kernel, run, self._kernel.identify(actor), to_text(reason))
         await self._dispatch.changed(cancelled.state)
-        sweep.drop_content(self._kernel, SWEPT_AT_ONCE)
+        await sweep.drop_content(self._kernel, SWEPT_AT_ONCE)
         return records.result(self._kernel, cancelled.state)
 
     async def undo(self, run: str, *, actor: Actor, deps: Any = None) -> Result:
@@ -113,13 +115,13 @@ class ControlMethods(HarnessBase):
         self, name: str | None = None, *, actor: Actor, all: bool = False, reason: str = "", deps: Any = None
     ) -> Result:
         """Stop a flow, a tool or a model before its next call, in every process."""
-        return self._flip(name, all, "off", actor, reason)
+        return await self._flip(name, all, "off", actor, reason)
 
     async def on(
         self, name: str | None = None, *, actor: Actor, all: bool = False, reason: str = "", deps: Any = None
     ) -> Result:
         """Lift one switch, or with `all` every one."""
-        return self._flip(name, all, "on", actor, reason)
+        return await self._flip(name, all, "on", actor, reason)
 
     async def worker(self, *, deps: Any = None, stop: asyncio.Event | None = None) -> None:
         """Go on with runs that are due, expire approvals, apply the retention period and send webhooks.
@@ -129,8 +131,8 @@ class ControlMethods(HarnessBase):
         """
         await self._dispatch.work(deps, stop)
 
-    async def _answer(self, approval: str, actor: Actor, give: approvals.Give, resume: bool, deps: Any) -> Result:
-        run = await approvals.answer(self._kernel, self._project.flow_of, approval, actor, give)
+    async def _answer(self, approval: str, actor: Actor, answer: approvals.Answer, resume: bool, deps: Any) -> Result:
+        run = await approvals.answer(self._kernel, self._project.flow_of, approval, actor, answer)
         return await self._go_on(run, actor, resume, deps)
 
     async def _go_on(self, run: Run, actor: Actor, resume: bool, deps: Any) -> Result:
@@ -139,14 +141,14 @@ class ControlMethods(HarnessBase):
         await self._dispatch.changed(run.state)
         return records.result(self._kernel, run.state)
 
-    def _flip(self, name: str | None, all: bool, to: str, actor: Actor, reason: str) -> Result:
+    async def _flip(self, name: str | None, all: bool, to: Literal["off", "on"], actor: Actor, reason: str) -> Result:
         if (name is None) != all:
             raise InputError(f"name one flow, tool or model to switch {to}, or else pass --all")
         if name is not None and name not in (known := self._project.switchable()):
-            served = self._project.agents.served_like(self._kernel, name)
+            served = await self._kernel.read(self._project.agents.served_like, self._kernel, name)
             if name not in served:
                 raise NotFound(f'there is no flow, tool or model named "{name}"; {hint(name, served or known)}')
-        run = switch.flip(self._kernel, name or ALL, to, self._kernel.identify(actor), to_text(reason))
+        run = await switch.flip(self._kernel, name or ALL, to, self._kernel.identify(actor), to_text(reason))
         return records.result(self._kernel, run.state)
 
     approve_sync = blocking(approve)

@@ -18,9 +18,12 @@ from checkrein.kernel.threads import blocking
 
 
 class ReadMethods(HarnessBase):
+    """The part of `Harness` that reads the journal."""
+
     async def result(self, run: str, *, actor: Actor | None = None, wait: bool = False) -> Result:
         """A run as it stands. With `wait`, once it is no longer `running`."""
-        state = self._kernel.journal.fold(next(records.rows_of(self._kernel, actor, run)))
+        kernel = self._kernel
+        state = await kernel.read(lambda: kernel.journal.fold(next(records.rows_of(kernel, actor, run))))
         return records.result(self._kernel, await self._dispatch.follow(state) if wait else state)
 
     async def runs(
@@ -64,7 +67,7 @@ class ReadMethods(HarnessBase):
 
     async def approval(self, approval: str, *, actor: Actor | None = None) -> ApprovalDetail:
         """One that waits, with the schema of an edit. For one that is closed, NotAllowed says who answered it."""
-        return await asyncio.to_thread(detail, self._kernel, self._project.flow_of, approval, actor)
+        return await detail(self._kernel, self._project.flow_of, approval, actor)
 
     async def show(self, run: str, *, actor: Actor | None = None) -> AuditRecord:
         """A run's audit record: its result, and every event with its content."""

@@ -24,6 +24,8 @@ from checkrein.kernel.threads import blocking
 
 
 class StartMethods(HarnessBase):
+    """The part of `Harness` that starts runs."""
+
     async def decide(
         self,
         name: str,
@@ -40,8 +42,8 @@ class StartMethods(HarnessBase):
         A start with a `key` that this actor has used gives the same run. Without `wait` it returns at once.
         """
         flow = self._project.flow(name, DecisionFlow, "decision")
-        asking = StartOptions(self._kernel.identify(actor), deps, again, key, here=wait and self._dispatch.here)
-        result = await self._started(*await flow.decide(self._kernel, request, asking), deps, wait)
+        options = StartOptions(self._kernel.identify(actor), deps, again, key, here=wait and self._dispatch.here)
+        result = await self._started(*await flow.decide(self._kernel, request, options), deps, wait)
         assert isinstance(result, Decision)
         return result
 
@@ -51,7 +53,7 @@ class StartMethods(HarnessBase):
         """Ask a capability for a suggestion. It comes with the grant that `accept` needs."""
         flow = self._project.flow(name, CapabilityFlow, "capability")
         run, repeat = await flow.suggest(self._kernel, input, StartOptions(self._kernel.identify(actor), deps, key=key))
-        sweep.drop_content(self._kernel, SWEPT_AT_ONCE)
+        await sweep.drop_content(self._kernel, SWEPT_AT_ONCE)
         result = replace(self._suggestion(run.state), repeat=repeat)
         return replace(result, grant=grants.sign(self._kernel, run.state)) if result.status == "suggested" else result
 
@@ -75,7 +77,7 @@ class StartMethods(HarnessBase):
         outcome = await user_actions.accept(
             self._kernel, self._project.flow_of, grant, actor, deps, edit=edited, name=name, subject=subject
         )
-        sweep.drop_content(self._kernel, SWEPT_AT_ONCE)
+        await sweep.drop_content(self._kernel, SWEPT_AT_ONCE)
         return refusal(*outcome, actor) if isinstance(outcome, user_actions.Refusal) else self._suggestion(outcome)
 
     async def run(
@@ -95,8 +97,8 @@ class StartMethods(HarnessBase):
         if not isinstance(flow, AgentFlow | TeamFlow):
             known = [*self.config.agents, *self.config.teams]
             raise NotFound(f'there is no agent or team named "{name}"; {hint(name, known)}')
-        asking = StartOptions(self._kernel.identify(actor), deps, again, key, here=wait and self._dispatch.here)
-        result = await self._started(*await flow.run(self._kernel, goal, input, asking), deps, wait)
+        options = StartOptions(self._kernel.identify(actor), deps, again, key, here=wait and self._dispatch.here)
+        result = await self._started(*await flow.run(self._kernel, goal, input, options), deps, wait)
         assert isinstance(result, AgentResult)
         return result
 
@@ -110,8 +112,8 @@ class StartMethods(HarnessBase):
         key: str | None = None,
     ) -> CheckReport:
         """Run these gates and those that they need, or all of them."""
-        asking = StartOptions(self._kernel.identify(actor), deps, again, key)
-        return await self._project.checks.check(self._kernel, gates, asking, keep_going=keep_going)
+        options = StartOptions(self._kernel.identify(actor), deps, again, key)
+        return await self._project.checks.check(self._kernel, gates, options, keep_going=keep_going)
 
     async def prove(self, *gates: str, actor: Actor, deps: Any = None) -> ProofReport:
         """See these gates, or all of them, refuse each of their defects in a copy of the project."""

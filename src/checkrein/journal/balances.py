@@ -73,7 +73,9 @@ def reserve(tx: Transaction, run: str, call: int, amount: int, deadline: str, ac
         stored, shortfalls = {id: (int(spent), int(reserved)) for id, spent, reserved in rows}, []
         for account in accounts:
             if account.cap is not None:
-                spent, reserved = map(int.__add__, stored.get(account.id, (0, 0)), writes.added(_BALANCE, (account.id,)))
+                spent, reserved = map(
+                    int.__add__, stored.get(account.id, (0, 0)), writes.added(_BALANCE, (account.id,))
+                )
                 if spent + reserved > account.cap:
                     shortfalls.append(Shortfall(account, spent, spent + amount <= account.cap))
         if shortfalls:
@@ -122,7 +124,9 @@ def forfeit(tx: Transaction, run: str, now: str) -> None:
 
     # A run that was removed has no row to lock.
     tx.locks += db_locks.run(run), db_locks.named("forfeits")
-    tx.read("SELECT call, amount, accounts FROM reservations WHERE run = :run AND deadline <= :now", spend, run=run, now=now)
+    tx.read(
+        "SELECT call, amount, accounts FROM reservations WHERE run = :run AND deadline <= :now", spend, run=run, now=now
+    )
 
 
 def spent(database: Database, account: str) -> int:

@@ -1,17 +1,17 @@
 """Opening a journal: its database, and the key and the salt that its first process gave it."""
 
-from typing import Any
-from checkrein.journal import db_locks
-from checkrein.journal.transaction import Transaction, Writes
-from checkrein.journal.writer import commit_together
 import os
 from pathlib import Path
+from typing import Any
 
 from checkrein.core.errors import StoreError, needs_extra
+from checkrein.journal import db_locks
 from checkrein.journal.database import Database
 from checkrein.journal.file_locks import exclusive
 from checkrein.journal.keys import FILE_VARIABLE, VARIABLE, Keys, Source, generate
 from checkrein.journal.sqlite import Sqlite
+from checkrein.journal.transaction import Transaction, Writes
+from checkrein.journal.writer import commit_together
 
 _META = "SELECT name, value FROM meta"
 _FOUND = "INSERT INTO meta VALUES (:name, :value)"

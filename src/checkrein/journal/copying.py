@@ -7,8 +7,8 @@ from typing import Any
 from psycopg import Connection
 
 from checkrein.core.errors import InputError, StoreError
-from checkrein.journal.sqlite import Sqlite
 from checkrein.journal.postgres import Postgres
+from checkrein.journal.sqlite import Sqlite
 
 _TABLES = """SELECT name FROM sqlite_master
     WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND name != 'alembic_version' ORDER BY name"""

@@ -83,6 +83,5 @@ def require_in_time(waited: float) -> None:
     """Work that has queued behind a database that hangs is refused, so that no wait grows with the queue."""
     if waited > TIMEOUT_SECONDS:
         raise StoreError(
-            f"the journal gave no answer within {TIMEOUT_SECONDS:g} seconds. "
-            "Nothing goes ahead without a record"
+            f"the journal gave no answer within {TIMEOUT_SECONDS:g} seconds. Nothing goes ahead without a record"
         )

@@ -22,5 +22,7 @@ def named(name: str, *, alone: bool = True) -> Lock:
 
 
 def account(account: str) -> Lock:
-    sql = "INSERT INTO balances VALUES (:name, 0, 0, 0) ON CONFLICT (account, shard) DO UPDATE SET spent = 0 WHERE false"
+    sql = (
+        "INSERT INTO balances VALUES (:name, 0, 0, 0) ON CONFLICT (account, shard) DO UPDATE SET spent = 0 WHERE false"
+    )
     return Lock(3, account, sql, alone=False)

@@ -8,10 +8,10 @@ from checkrein.config.webhooks import Topic, WebhookConfig
 from checkrein.core.events import Event, Held, Parked, Stopped
 from checkrein.core.money import to_usd
 from checkrein.core.state import State
-from checkrein.journal.database import Database
-from checkrein.journal.transaction import Transaction, Writes
 from checkrein.journal import db_locks
+from checkrein.journal.database import Database
 from checkrein.journal.queries import ADMIN_FLOW
+from checkrein.journal.transaction import Transaction, Writes
 
 _DUE = "webhook = :webhook AND due <= :now"
 _THE_ROW = "webhook = :webhook AND id = :id"

@@ -1,9 +1,9 @@
 """The journal on a PostgreSQL server, with many writers at a time: READ COMMITTED, and locks on rows."""
 
-import weakref
 import os
 import re
 import time
+import weakref
 from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar

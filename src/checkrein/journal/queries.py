@@ -1,7 +1,6 @@
 """Finding runs, approvals, switches and spend."""
 
-from collections.abc import Callable, Collection
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from checkrein.journal import db_locks

@@ -111,7 +111,9 @@ class Sqlite(Database):
             return None
 
     def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self.name, timeout=database.TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False)
+        connection = sqlite3.connect(
+            self.name, timeout=database.TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
+        )
         try:
             connection.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
         except BaseException:

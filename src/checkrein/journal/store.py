@@ -1,6 +1,5 @@
 """One project's journal: appending to a run, and reading runs back."""
 
-from checkrein.core.events import Pruned
 import hmac
 import json
 import logging
@@ -16,15 +15,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from checkrein.core.errors import StoreError
-from checkrein.core.events import Event
+from checkrein.core.events import Event, Pruned
 from checkrein.core.state import State
 from checkrein.journal import chain
 from checkrein.journal.bootstrap import open_database, open_keys
 from checkrein.journal.chain import BrokenChain, Head, Row
-from checkrein.journal.transaction import Transaction
-from checkrein.journal.writer import Writer
 from checkrein.journal.file_locks import OwnLocks, RunLocks
 from checkrein.journal.keys import Source
+from checkrein.journal.transaction import Transaction
+from checkrein.journal.writer import Writer
 
 RUN_ID = re.compile("[0-9a-v]{20}")
 _COLUMNS = ", ".join(Row._fields)

@@ -4,8 +4,25 @@ from collections.abc import Sequence
 from typing import Any
 
 from checkrein.core.events import (
-    Accepted, Answered, Approved, Checked, Elapsed, Event, Expired, Granted, Held, Parked, Pruned, Rejected, Resumed,
-    Returned, Rotated, Signalled, Started, Stopped, Switched,
+    Accepted,
+    Answered,
+    Approved,
+    Checked,
+    Elapsed,
+    Event,
+    Expired,
+    Granted,
+    Held,
+    Parked,
+    Pruned,
+    Rejected,
+    Resumed,
+    Returned,
+    Rotated,
+    Signalled,
+    Started,
+    Stopped,
+    Switched,
 )
 from checkrein.core.state import State
 from checkrein.core.status import RESUMABLE
@@ -35,7 +52,9 @@ def follow(tx: Transaction, state: State, events: Sequence[Event], *, has_roles:
     # A step of a running run leaves the row alone, which saves a page of writing in each commit.
     if moved is None and state.status == "running":
         return
-    status, keep = ("running", state.keep_while_running) if isinstance(moved, Resumed) else (state.status, state.keep_until)
+    status, keep = (
+        ("running", state.keep_while_running) if isinstance(moved, Resumed) else (state.status, state.keep_until)
+    )
     row = {"run": run, "status": status, "seq": events[-1].seq, "at": events[-1].at, "keep": keep}
     if isinstance(started := events[0], Started):
         tx.write(
@@ -57,7 +76,20 @@ def follow(tx: Transaction, state: State, events: Sequence[Event], *, has_roles:
         )
 
 
-_WITH_TABLES = (Held, Approved, Rejected, Expired, Stopped, Returned, Granted, Accepted, Checked, Rotated, Switched, Pruned)
+_WITH_TABLES = (
+    Held,
+    Approved,
+    Rejected,
+    Expired,
+    Stopped,
+    Returned,
+    Granted,
+    Accepted,
+    Checked,
+    Rotated,
+    Switched,
+    Pruned,
+)
 
 
 def _follow_event(tx: Transaction, state: State, event: Event) -> None:

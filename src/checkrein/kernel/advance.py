@@ -58,7 +58,9 @@ async def _advance(run: Run, flow: Flow) -> None:
 async def _take_over(run: Run) -> bool:
     """False where no lock says that it is another's: a worker that stalled may have been replaced since."""
     state, lease = run.state, run.lease
-    if lease and (lease.began < state.lease or (run.head.seq and with_a_caller(run.kernel, state)) or await _lost(run.parent)):
+    if lease and (
+        lease.began < state.lease or (run.head.seq and with_a_caller(run.kernel, state)) or await _lost(run.parent)
+    ):
         return False
     if not lease and run.kernel.temporal and with_a_worker(state):
         return False

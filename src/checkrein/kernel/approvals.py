@@ -1,14 +1,13 @@
 """What people do to a run: approve, reject, cancel. None of it calls a model or runs an effect."""
 
-from functools import partial
-from checkrein.core.events import Approved, Rejected, Stopped
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError, NotAllowed, NotFound
-from checkrein.core.events import Event
+from checkrein.core.events import Approved, Rejected, Stopped
 from checkrein.core.state import ApprovalState
 from checkrein.core.status import RESUMABLE
 from checkrein.journal.database import WriteConflict
@@ -98,7 +97,9 @@ def approve(
         )
     if approval.unknown_outcome and given and given[-1].happened != happened:
         raise NotAllowed(f"{given[-1].by.id} gave the other answer to {approval.id}; agree, or reject it")
-    yes = partial(Approved, approval=approval.id, by=actor, edited=bool(changed), happened=happened, reason=reason, edit=changed)
+    yes = partial(
+        Approved, approval=approval.id, by=actor, edited=bool(changed), happened=happened, reason=reason, edit=changed
+    )
     needs = still_needed(run.state, groups, [*given, yes(needs=())])
     if given and needs and needs == still_needed(run.state, groups, given):
         raise NotAllowed(f"{approval.id} now needs a member of {' and of '.join(needs)}")

@@ -1,33 +1,30 @@
 """The one way to call a model. Every attempt is reserved, timed, checked against its contract and receipted."""
 
-from checkrein.core.events import Answered, Asked, ModelResult
-from checkrein.journal.balances import RateExceeded, Shortfall
-from checkrein.kernel.switch import SwitchedOff, require_on
 import asyncio
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
 
 from checkrein.config import Caps, FlowConfig, Limits
 from checkrein.core.clock import format_duration
 from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError, StoreError
-from checkrein.core.events import Event
+from checkrein.core.events import Answered, Asked, ModelResult
 from checkrein.core.money import to_usd
 from checkrein.core.prompts import Message, ModelFault, Prompt, ToolSchema
 from checkrein.core.secrets import Secrets
 from checkrein.core.status import Stop
 from checkrein.core.values import to_text
 from checkrein.journal import balances, queries
+from checkrein.journal.balances import RateExceeded, Shortfall
 from checkrein.journal.database import WriteConflict
 from checkrein.kernel import budget, retries, spans
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.replies import STOPS, judge
 from checkrein.kernel.run import Run
-from checkrein.kernel.switch import run_is_off
+from checkrein.kernel.switch import SwitchedOff, require_on, run_is_off
 
 GRACE = timedelta(seconds=15)
 """Past a call's timeout, its process has this long to record the outcome before others settle it."""

@@ -1,10 +1,9 @@
 """Whether a ruling lets a proposal go ahead, and the approvals that it may wait for."""
 
-from checkrein.core.events import Approved, Expired, Held
 from collections.abc import Iterable
 
 from checkrein.config import ApprovalConfig
-from checkrein.core.events import Event
+from checkrein.core.events import Approved, Expired, Held
 from checkrein.core.state import ApprovalState, Proposal, State
 from checkrein.core.status import Stop
 from checkrein.kernel.cases import Case, explain, refusal_of

@@ -36,7 +36,10 @@ async def _obstacle(kernel: Kernel, flow: Flow, actor: Actor | None) -> Stop | N
         if config.limits.usd is not None:
             accounts.append(balances.Account("", to_nanos(config.limits.usd), f"limits.usd of {flow.name}"))
         for account in accounts if least else ():
-            if account.cap is not None and (spent := await kernel.query(balances.spent, account.id)) + least > account.cap:
+            if (
+                account.cap is not None
+                and (spent := await kernel.query(balances.spent, account.id)) + least > account.cap
+            ):
                 return budget.over_limit(balances.Shortfall(account, spent, False), least)
     if actor and (rate := config.limits.rate) and await kernel.query(budget.is_at_rate, kernel, flow.name, actor, rate):
         return budget.over_rate(flow.name, actor, rate)

@@ -1,22 +1,20 @@
 """Which caps and rates a call counts against, and what becomes of a call whose outcome nobody knows."""
 
-from checkrein.core.events import Asked, ModelResult
-from checkrein.journal.transaction import Transaction
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any
 
 from checkrein.config import Caps, Config, Rate
 from checkrein.core.actors import Actor
 from checkrein.core.clock import format_duration
 from checkrein.core.errors import InputError, StoreError
-from checkrein.core.events import Event
-from checkrein.core.money import Tokens, to_nanos, to_usd
+from checkrein.core.events import Asked, ModelResult
+from checkrein.core.money import to_nanos, to_usd
 from checkrein.core.status import Stop
 from checkrein.core.values import canonical
 from checkrein.journal import balances, queries
 from checkrein.journal.balances import Account, Shortfall
 from checkrein.journal.database import Database, WriteConflict
+from checkrein.journal.transaction import Transaction
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 

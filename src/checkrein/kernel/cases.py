@@ -1,12 +1,12 @@
 """A proposal as the policy and an approver see it, and the ruling on it."""
 
-from checkrein.core.events import FiredRule, Ruled
-from checkrein.core.fields import Record, fact
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from checkrein.core.actors import Actor
+from checkrein.core.events import FiredRule, Ruled
+from checkrein.core.fields import Record, fact
 from checkrein.core.ladder import Rung
 from checkrein.core.state import State
 from checkrein.core.status import Stop

@@ -1,28 +1,24 @@
 """Effects: the intent is on disk before one runs, and its result after."""
 
-from checkrein.core.events import Acted, Intended
-from checkrein.core.fields import Record
-from checkrein.core.waits import WaitState
-from checkrein.kernel.switch import SwitchedOff, require_on
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 from checkrein.config.tools import Context, ToolError
 from checkrein.core.clock import format_duration
 from checkrein.core.errors import Conflict
-from checkrein.core.events import EffectResult, Event
+from checkrein.core.events import Acted, EffectResult, Intended
+from checkrein.core.fields import Record
 from checkrein.core.status import Stop
 from checkrein.core.values import MAX_BYTES, to_text, to_value
-from checkrein.core.waits import Wait
-from checkrein.journal import queries
+from checkrein.core.waits import Wait, WaitState
 from checkrein.kernel import spans, waits
 from checkrein.kernel.ask import NOT_HERE
 from checkrein.kernel.cases import Case
 from checkrein.kernel.run import Run
-from checkrein.kernel.switch import run_is_off
+from checkrein.kernel.switch import SwitchedOff, require_on
 
 Effect = Callable[[Context], Awaitable[Any]]
 """Returns its value, or an EffectResult to say more. One that is not finished returns a Wait or a Stop."""
@@ -116,7 +112,9 @@ async def _perform(
         if timeout is None or not isinstance(error, TimeoutError):
             return EffectResult(outcome="failed", problem=said)
         said = f"it did not finish within {format_duration(timeout)}" if deadline.expired() else said
-        return EffectResult(outcome="timeout", problem=said + ("" if repeatable else "; it may take effect all the same"))
+        return EffectResult(
+            outcome="timeout", problem=said + ("" if repeatable else "; it may take effect all the same")
+        )
     return value if isinstance(value, (EffectResult, Stop, Wait)) else _kept(value)
 
 

@@ -1,6 +1,5 @@
 """What the kernel needs from a flow."""
 
-from checkrein.kernel.kernel import FlowTraits
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -13,6 +12,7 @@ from checkrein.core.state import State
 from checkrein.core.status import Stop
 from checkrein.kernel.cases import Case
 from checkrein.kernel.effects import Effect
+from checkrein.kernel.kernel import FlowTraits
 from checkrein.kernel.run import Run
 from checkrein.policy import Target
 

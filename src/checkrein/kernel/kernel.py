@@ -1,17 +1,12 @@
 """The parts that every run of one project shares."""
 
-import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from typing import Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
-from checkrein.core.state import State
-from checkrein.core.threads import ThreadPool
-from checkrein.journal.database import Database, require_in_time
-from checkrein.journal.transaction import Transaction
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
 
 from checkrein.config import Config
 from checkrein.core.actors import Actor
@@ -19,10 +14,13 @@ from checkrein.core.clock import Clock
 from checkrein.core.errors import InputError
 from checkrein.core.prompts import Model
 from checkrein.core.secrets import Secrets
+from checkrein.core.state import State
+from checkrein.core.threads import ThreadPool
+from checkrein.journal.database import Database, require_in_time
 from checkrein.journal.keys import Source
 from checkrein.journal.store import Journal
+from checkrein.journal.transaction import Transaction
 from checkrein.policy import Policy
-
 
 P = ParamSpec("P")
 T = TypeVar("T")

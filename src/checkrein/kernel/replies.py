@@ -1,11 +1,10 @@
 """Only a reply that ended by itself and fits its contract is `ok`. Nothing is repaired."""
 
-from checkrein.core.events import ModelResult
 import re
 from contextlib import suppress
-from typing import Any
 
 from checkrein.core.contracts import Contract, format_problems, unreadable
+from checkrein.core.events import ModelResult
 from checkrein.core.prompts import Reply
 from checkrein.core.secrets import Secrets
 from checkrein.core.values import dumps, loads

@@ -1,13 +1,11 @@
 """What follows an attempt that failed. It is worked out from the record, so it holds across a restart."""
 
-from checkrein.core.events import ModelResult
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from checkrein.config import Config
-from checkrein.core.events import Answered
+from checkrein.core.events import Answered, ModelResult
 from checkrein.core.prompts import Message
 
 MOST_PAUSES = 5

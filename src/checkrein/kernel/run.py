@@ -10,8 +10,25 @@ from checkrein.config.tools import Context
 from checkrein.core.actors import Actor
 from checkrein.core.errors import NotFound, StoreError
 from checkrein.core.events import (
-    Acted, Answered, Approved, Asked, Declined, Elapsed, Event, Expired, Intended, ModelResult, NotStarted, Parked, Pruned, Rejected,
-    Resumed, Ruled, Signalled, Started, Stopped,
+    Acted,
+    Answered,
+    Approved,
+    Asked,
+    Declined,
+    Elapsed,
+    Event,
+    Expired,
+    Intended,
+    ModelResult,
+    NotStarted,
+    Parked,
+    Pruned,
+    Rejected,
+    Resumed,
+    Ruled,
+    Signalled,
+    Started,
+    Stopped,
 )
 from checkrein.core.money import Tokens
 from checkrein.core.state import NO_REPLY, State
@@ -74,7 +91,14 @@ class Run:
 
     @classmethod
     def start(
-        cls, kernel: Kernel, name: str, flow: str, actor: Actor, started: Started | None = None, *, run_id: str | None = None
+        cls,
+        kernel: Kernel,
+        name: str,
+        flow: str,
+        actor: Actor,
+        started: Started | None = None,
+        *,
+        run_id: str | None = None,
     ) -> "Run":
         run, started = cls(kernel, State(run_id or new_run_id()), Head()), (started or Started()).copy()
         started.facts = {"name": name, "flow": flow, **actor.facts(), "config": kernel.digest, **started.facts}
@@ -135,7 +159,12 @@ class Run:
         self.record(Resumed(queued=True))
 
     def record_answer(
-        self, asked: Asked, result: ModelResult, cost: str | None, tokens: Tokens | None = None, millis: int | None = None
+        self,
+        asked: Asked,
+        result: ModelResult,
+        cost: str | None,
+        tokens: Tokens | None = None,
+        millis: int | None = None,
     ) -> Answered:
         """The receipt of a model call, which settles its reservation when it is committed."""
         model = self.kernel.config.models.get(asked.model)
@@ -251,7 +280,9 @@ class Run:
         if not claimed:
             return True
         for event in self.state.events[known:]:
-            if not isinstance(event, _FROM_OUTSIDE) and not (isinstance(event, Stopped) and event.status == "cancelled"):
+            if not isinstance(event, _FROM_OUTSIDE) and not (
+                isinstance(event, Stopped) and event.status == "cancelled"
+            ):
                 return False
         for event in outcomes:
             self.record(event)

@@ -1,12 +1,10 @@
 """Sending an outside event to a run. It calls no model and runs no effect."""
 
-from checkrein.core.events import Signalled
-from checkrein.kernel.kernel import FlowTraits
 from contextlib import suppress
-from typing import Any
 
 from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError, NotAllowed
+from checkrein.core.events import Signalled
 from checkrein.core.state import State
 from checkrein.core.status import RESUMABLE
 from checkrein.core.values import canonical, dumps, quote
@@ -14,7 +12,7 @@ from checkrein.core.waits import event_name, same_event
 from checkrein.journal.database import WriteConflict
 from checkrein.kernel.approvals import lapse
 from checkrein.kernel.flow import FlowOf
-from checkrein.kernel.kernel import Kernel
+from checkrein.kernel.kernel import FlowTraits, Kernel
 from checkrein.kernel.run import Run
 from checkrein.kernel.starts import admit, checked_key
 from checkrein.kernel.waits import elapse
@@ -65,6 +63,8 @@ def _require_room(traits: FlowTraits, state: State, event: str) -> None:
     if waiting:
         raise InputError(f'it is run {waiting[0]}, below this one, that waits for "{event}"; send the event there')
     if traits.has_roles:
-        raise InputError(f"run {state.run} is a {state.started.flow}'s; send the event to the run of the role that waits for it")
+        raise InputError(
+            f"run {state.run} is a {state.started.flow}'s; send the event to the run of the role that waits for it"
+        )
     if len(state.unused_signals) >= MOST_KEPT:
         raise NotAllowed(f"run {state.run} already keeps {MOST_KEPT} events that nothing has waited for")

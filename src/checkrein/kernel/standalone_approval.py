@@ -1,21 +1,19 @@
 """An approval in a run of its own, so that its answer outlasts the run that needed it."""
 
-from collections.abc import Mapping, Sequence
-from checkrein.core.events import Started
-from checkrein.core.fields import content, fact
-from checkrein.kernel.cases import EarlierRules
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from checkrein.config import ApprovalConfig
 from checkrein.core.actors import Actor
+from checkrein.core.events import Started
+from checkrein.core.fields import content, fact
 from checkrein.core.state import State
 from checkrein.core.status import Stop
 from checkrein.core.values import canonical
 from checkrein.journal import queries
 from checkrein.kernel.authority import approved_by, authorise
-from checkrein.kernel.cases import Case, human_case, rule
+from checkrein.kernel.cases import Case, EarlierRules, human_case, rule
 from checkrein.kernel.flow import Flow
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
@@ -51,7 +49,10 @@ class StandaloneApproval(Flow):
         case = self.case(run.state, KEY)
         if stop := authorise(run, self.config, case, rule(run, case)):
             return stop
-        people, once = " and ".join(approved_by(run.state.proposal(KEY))), run.state.started.view(ApprovalRequest).once is not None
+        people, once = (
+            " and ".join(approved_by(run.state.proposal(KEY))),
+            run.state.started.view(ApprovalRequest).once is not None,
+        )
         return Stop("done", f"{self.verb} by {people}.{' The same call now passes once.' * once}")
 
     def case(self, state: State, key: str) -> Case:
@@ -79,9 +80,7 @@ class StandaloneApproval(Flow):
 
         run, _ = await start(kernel, self, StartOptions(actor), entry, opening, id_field="about")
         if again(run.state) if run.state.status in ("done", "rejected") else not run.state.open_approvals:
-            run, _ = await start(
-                kernel, self, StartOptions(actor, again=True), entry, opening, id_field="about"
-            )
+            run, _ = await start(kernel, self, StartOptions(actor, again=True), entry, opening, id_field="about")
         return run
 
     async def approved(self, kernel: Kernel, actor: Actor, about: Any) -> bool:

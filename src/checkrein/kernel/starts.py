@@ -1,6 +1,5 @@
 """Starting a run, once for each request id, and resuming one."""
 
-from checkrein.core.events import Started
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Any
 from checkrein.config import FlowConfig
 from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError, NotAllowed
+from checkrein.core.events import Started
 from checkrein.core.status import RESUMABLE
 from checkrein.core.values import canonical, quote, to_value
 from checkrein.journal import queries
@@ -135,7 +135,9 @@ def checked_key(key: object) -> str:
 
 
 def _caller_key(kernel: Kernel, flow: Flow, options: StartOptions) -> str:
-    return kernel.journal.blind(canonical([flow.name, options.actor.tenant, options.actor.id, checked_key(options.key)]))
+    return kernel.journal.blind(
+        canonical([flow.name, options.actor.tenant, options.actor.id, checked_key(options.key)])
+    )
 
 
 def request_key(kernel: Kernel, name: str, actor: Actor, request_id: object) -> str:

@@ -1,10 +1,10 @@
 """Recording what the passing of time has decided. There is no scheduler: the verbs sweep as they go."""
 
-from checkrein.core.events import Pruned
 from contextlib import suppress
 from datetime import timedelta
 
 from checkrein.core.errors import CheckreinError
+from checkrein.core.events import Pruned
 from checkrein.core.status import Stop
 from checkrein.journal import queries
 from checkrein.journal.database import WriteConflict

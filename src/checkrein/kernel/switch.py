@@ -1,20 +1,20 @@
 """Off is off: the switch is read in the transaction that records each call, so no process can miss it."""
 
-from typing import Literal
-from checkrein.core.events import Stopped, Switched
-from checkrein.journal.transaction import Transaction
 import os
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
+from typing import Literal
 
 from checkrein.core.actors import Actor
 from checkrein.core.errors import NotAllowed, StoreError
+from checkrein.core.events import Stopped, Switched
 from checkrein.core.status import Stop
 from checkrein.journal import db_locks, queries
 from checkrein.journal.queries import ADMIN_FLOW, Switch
 from checkrein.journal.store import reading
 from checkrein.journal.tables import ALL
+from checkrein.journal.transaction import Transaction
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 

@@ -4,18 +4,18 @@ A blocking verb runs on one background loop, and the user's own blocking functio
 to the thread that called it, where their connections and transactions live.
 """
 
-from checkrein.core.threads import Job, ThreadPool, run_through
 import asyncio
 import os
 import threading
 from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
-from contextvars import ContextVar, copy_context
+from contextvars import ContextVar
 from functools import cache, wraps
 from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
 from checkrein.core.errors import InputError
+from checkrein.core.threads import Job, ThreadPool, run_through
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -3,20 +3,20 @@
 Only digests are stored. Every secret is 256 random bits, so a fast hash is enough.
 """
 
-from contextlib import suppress
-from checkrein.core.events import Issued, Revoked, Stopped
 import hashlib
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal, get_args
 
 from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError, NotAllowed, NotFound, hint
+from checkrein.core.events import Issued, Revoked, Stopped
 from checkrein.core.results import Printable
 from checkrein.journal import db_locks, queries
-from checkrein.journal.transaction import Transaction, Writes
 from checkrein.journal.queries import ADMIN_FLOW
+from checkrein.journal.transaction import Transaction, Writes
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 

@@ -1,7 +1,6 @@
 """Reversing a run's effects, newest first. Each reversal is itself an effect on the one path."""
 
 from checkrein.core.events import Stopped
-from checkrein.core.actors import Actor
 from checkrein.core.state import State
 from checkrein.core.status import Stop
 from checkrein.kernel.authority import authorise

@@ -1,11 +1,11 @@
 """A person's own acts on a finished proposal: using a grant, and asking for an undo."""
 
-from checkrein.core.events import Accepted, Declined, Undoing
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError
+from checkrein.core.events import Accepted, Declined, Undoing
 from checkrein.core.state import State
 from checkrein.core.status import RESUMABLE, Stop
 from checkrein.journal import queries

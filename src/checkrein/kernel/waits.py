@@ -29,7 +29,9 @@ def collect(run: Run, wait: WaitState) -> EffectResult | Stop:
         return standstill(run.state) or Stop(run.state.status, "It ended while it waited.")
     event, until = wait.opened.event, wait.opened.until
     if isinstance(end, Elapsed) and event is not None:
-        return EffectResult(outcome="timeout", problem=f'it was started, but the event "{event}" had not come by {until}')
+        return EffectResult(
+            outcome="timeout", problem=f'it was started, but the event "{event}" had not come by {until}'
+        )
     if isinstance(end, Elapsed) or end.data is None:
         return EffectResult(outcome="ok", value={"event": event} if event else {"waited_until": until})
     return EffectResult(outcome="ok", untrusted=True, scrubbed=end.scrubbed, value=end.data)

@@ -1,6 +1,5 @@
 """Sending the signals that were lost between a commit and Temporal. One too many does no harm."""
 
-import asyncio
 import time
 from typing import NamedTuple
 
