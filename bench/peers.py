@@ -3,6 +3,7 @@
 Each is given its cheapest ordinary form. No tool needs a thread, and LangGraph has plain nodes.
 """
 
+import asyncio
 import json
 import sqlite3
 import uuid
@@ -23,10 +24,10 @@ def require(finished: bool, who: str) -> None:
         raise SystemExit(f"{who} did not take its steps")
 
 
-def langgraph(steps: int, database: Path | None, *, delta: bool = False) -> Callable[[], None]:
-    from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+def _graph(steps: int, *, delta: bool, model_seconds: float | None = None) -> object:
+    """With `model_seconds` its nodes are async."""
+    from langchain_core.messages import AIMessage, ToolMessage
     from langgraph.channels import DeltaChannel
-    from langgraph.checkpoint.sqlite import SqliteSaver
     from langgraph.graph import END, START, MessagesState, StateGraph
 
     def append(messages: list, writes: list) -> list:
@@ -44,14 +45,46 @@ def langgraph(steps: int, database: Path | None, *, delta: bool = False) -> Call
         [call] = state["messages"][-1].tool_calls
         return {"messages": [ToolMessage(f"{call['args']['order']:07} {RESULT}", tool_call_id=call["id"])]}
 
-    graph = StateGraph(Deltas if delta else MessagesState).add_node(model).add_node(tools)
-    graph.add_edge(START, "model").add_edge("tools", "model")
-    graph.add_conditional_edges("model", lambda state: "tools" if state["messages"][-1].tool_calls else END)
-    app = graph.compile(SqliteSaver(sqlite3.connect(database, check_same_thread=False)) if database else None)
+    def route(state: dict) -> str:
+        return "tools" if state["messages"][-1].tool_calls else END
 
-    def run() -> None:
-        config = {"recursion_limit": steps * 3, "configurable": {"thread_id": uuid.uuid4().hex}}
-        require(len(app.invoke({"messages": [HumanMessage("Go.")]}, config)["messages"]) == 2 * steps + 2, "LangGraph")
+    def awaited(node: Callable[[dict], object], seconds: float = 0) -> Callable[[dict], Awaitable[object]]:
+        async def run(state: dict) -> object:
+            if seconds:
+                await asyncio.sleep(seconds)
+            return node(state)
+
+        return run
+
+    if model_seconds is not None:
+        model, tools, route = awaited(model, model_seconds), awaited(tools), awaited(route)
+    graph = StateGraph(Deltas if delta else MessagesState).add_node("model", model).add_node("tools", tools)
+    return graph.add_edge(START, "model").add_edge("tools", "model").add_conditional_edges("model", route)
+
+
+def _start(steps: int) -> tuple[dict, dict]:
+    from langchain_core.messages import HumanMessage
+
+    config = {"recursion_limit": steps * 3 + 3, "configurable": {"thread_id": uuid.uuid4().hex}}
+    return {"messages": [HumanMessage("Go.")]}, config
+
+
+def langgraph(steps: int, database: Path | None, *, delta: bool = False) -> Callable[[], None]:
+    from langgraph.checkpoint.sqlite import SqliteSaver
+
+    saver = SqliteSaver(sqlite3.connect(database, check_same_thread=False)) if database else None
+    app = _graph(steps, delta=delta).compile(saver)
+    return lambda: require(len(app.invoke(*_start(steps))["messages"]) == 2 * steps + 2, "LangGraph")
+
+
+def async_langgraph(
+    steps: int, saver: Callable[[], object], model_seconds: float = 0, *, delta: bool = False
+) -> Callable[[], Awaitable[None]]:
+    app = _graph(steps, delta=delta, model_seconds=model_seconds).compile()
+
+    async def run() -> None:
+        state = await app.copy({"checkpointer": saver()}).ainvoke(*_start(steps))
+        require(len(state["messages"]) == 2 * steps + 2, "LangGraph")
 
     return run
 

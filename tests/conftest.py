@@ -1,5 +1,11 @@
 """Every test runs with no real key, no telemetry and no look-up of cloud metadata."""
 
+import asyncio
+import inspect
+import sys
+import traceback
+from checkrein.journal.sqlite import Sqlite
+from checkrein.journal.postgres import Postgres
 import gc
 import os
 
@@ -67,6 +73,31 @@ def pytest_sessionfinish(session):
     if reporter and reporter.stats.get("skipped"):
         reporter.write_line("\nA skipped test counts as a failure.", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(autouse=True)
+def _no_database_call_on_a_loop(monkeypatch):
+    """Whatever a test does, the product must not reach the database from a thread that runs an event loop."""
+    blocked = []
+
+    def watch(method):
+        def watched(*args, **named):
+            if asyncio._get_running_loop() is not None:
+                frames = traceback.extract_stack()[:-1]
+                # A test may look into the journal as it likes: only calls from a product's coroutine count.
+                frame = sys._getframe(1)
+                while frame and not frame.f_code.co_flags & inspect.CO_COROUTINE:
+                    frame = frame.f_back
+                if frame and "/src/checkrein/" in frame.f_code.co_filename:
+                    blocked.append("".join(traceback.format_list(frames[-7:])))
+            return method(*args, **named)
+
+        return watched
+
+    monkeypatch.setattr(Sqlite, "_cursor", watch(Sqlite._cursor))
+    monkeypatch.setattr(Postgres, "_wait", watch(Postgres._wait))
+    yield
+    assert not blocked, f"the database was used on an event loop:\n{blocked[0]}"
 
 
 @pytest.fixture

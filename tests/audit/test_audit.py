@@ -168,7 +168,7 @@ def test_a_changed_run_is_kept_as_evidence_and_the_others_are_pruned(project):
 
 @pytest.mark.databases("sqlite")
 def test_pruning_says_so_when_a_reader_keeps_the_content_on_disk(project, monkeypatch):
-    monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.05)
+    monkeypatch.setattr("checkrein.journal.database.TIMEOUT_SECONDS", 0.05)
     decide(harness := project.decision().load(), what="zebra")
     with closing(sqlite3.connect(project.database)) as reader:
         reader.execute("BEGIN").execute("SELECT * FROM events").fetchall()

@@ -1,5 +1,6 @@
 """The guarantees hold in any order of runs, answers, switches and crashes. `HISTORIES=300` tries more orders."""
 
+from support.crashes import watch_commits
 import asyncio
 import os
 import shutil
@@ -237,25 +238,18 @@ class Office(RuleBasedStateMachine):
 
 
 @pytest.mark.databases("sqlite")
-def test_the_guarantees_hold_in_every_history(tmp_path, monkeypatch):
+def test_the_guarantees_hold_in_every_history(tmp_path, request):
     (blank := tmp_path / "blank").mkdir()
-    worlds, met, write = [World(blank)], Counter(), Database.write
+    worlds, met = [World(blank)], Counter()
     harness = worlds[0].open(1)
     harness.runs_sync()
     harness.close_sync()
-
-    @contextmanager
-    def mortal(database):
-        with write(database) as transaction:
-            yield transaction
-            worlds[-1].moment("before commit")
-        worlds[-1].moment("after commit")
 
     def office():
         worlds.append(World(shutil.copytree(blank, tmp_path / str(len(worlds)))))
         return Office(worlds[-1], met)
 
-    monkeypatch.setattr(Database, "write", mortal)
+    request.addfinalizer(watch_commits(lambda name: worlds[-1].moment(name)))
     run_state_machine_as_test(office, settings=settings(max_examples=HISTORIES, stateful_step_count=20))
     print(dict(met))
     assert met.keys() >= {"death", "refund", "approval", "expired", "off", "done"}

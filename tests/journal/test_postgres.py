@@ -1,5 +1,8 @@
 """What only a server with many writers can get wrong."""
 
+import asyncio
+from checkrein.journal.transaction import Transaction
+from checkrein.journal.writer import commit_together
 import json
 import socket
 import threading
@@ -12,7 +15,7 @@ import pytest
 
 from checkrein import Actor, StoreError
 from checkrein.flows.agent.children import _require_not_cancelled
-from checkrein.journal import balances, db_locks, feed, pipeline
+from checkrein.journal import balances, feed, queries
 from checkrein.journal.database import WriteConflict
 from checkrein.journal.postgres import Postgres
 from checkrein.kernel import tokens
@@ -30,9 +33,12 @@ def decide(project):
     return project.cli("decide", "infra", "-", "--json", stdin=json.dumps(request()))
 
 
-def hold_open(tx):
-    """On a busy machine, the server would take the test for a frozen process."""
-    tx.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+def commit(store, *writes):
+    tx = Transaction()
+    for statement in writes:
+        tx.write(statement)
+    if error := commit_together(store, [tx])[0]:
+        raise error
 
 
 def until_blocked():
@@ -72,52 +78,36 @@ def test_a_commit_whose_answer_is_lost_is_neither_a_success_nor_done_again(postg
                 sink.shutdown(socket.SHUT_RDWR)
 
     def serve():
-        with door.accept()[0] as client, socket.create_connection(("127.0.0.1", postgres.server.port)) as server:
+        with listener.accept()[0] as client, socket.create_connection(("127.0.0.1", postgres.server.port)) as server:
             threading.Thread(target=relay, args=(server, client), daemon=True).start()
             relay(client, server)
 
-    with socket.create_server(("127.0.0.1", 0)) as door:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=serve, daemon=True).start()
-        relayed = Postgres(database.replace(f":{postgres.server.port}/", f":{door.getsockname()[1]}/"))
-        with pytest.raises(StoreError, match="may or may not be on record"), relayed.write() as tx:  # noqa: PT012
-            tx.send("INSERT INTO checks VALUES ('a', 'b')")
-            monkeypatch.setattr(pipeline, "ANSWER_SECONDS", 0.2 if silent else 60)
+        relayed = Postgres(database.replace(f":{postgres.server.port}/", f":{listener.getsockname()[1]}/"))
+        monkeypatch.setattr("checkrein.journal.database.TIMEOUT_SECONDS", 1 if silent else 60)
+        with pytest.raises(StoreError, match="may or may not be on record"):
+            commit(relayed, "INSERT INTO checks VALUES ('a', 'b')")
         assert until(lambda: sql(None, "SELECT * FROM checks")) == [("a", "b")]
 
 
-@pytest.mark.parametrize("reads", [False, True])
-def test_the_loser_of_a_deadlock_goes_again_unless_what_it_read_has_changed(database, reads):
-    store, both = Postgres(f"{database}?options=-cdeadlock_timeout%3D20ms"), threading.Barrier(2)
+def test_the_loser_of_a_deadlock_goes_again(database):
+    store = Postgres(f"{database}?options=-cdeadlock_timeout%3D20ms")
     sql(None, "INSERT INTO balances VALUES ('a', 0, 0, 0), ('b', 0, 0, 0)")
-    add = "UPDATE balances SET spent = spent + 1 WHERE account = :id" + " RETURNING spent" * reads
-
-    def write(order):
-        with suppress(WriteConflict):
-            with store.write() as tx:
-                hold_open(tx)
-                tx.rows(add, id=order[0])
-                both.wait(60)
-                tx.rows(add, id=order[1])
-            return 1
-        return 0
-
+    add = "UPDATE balances SET spent = spent + 1 WHERE account = '{}'".format
     with ThreadPoolExecutor() as pool:
-        committed = sum(pool.map(write, ["ab", "ba"]))
-    assert committed == (1 if reads else 2)
-    assert sql(None, "SELECT spent FROM balances") == [(committed,)] * 2
+        list(pool.map(lambda order: commit(store, add(order[0]), "SELECT pg_sleep(0.5)", add(order[1])), ["ab", "ba"]))
+    assert sql(None, "SELECT spent FROM balances") == [(2,)] * 2
 
 
-def test_an_open_reservation_with_no_cap_holds_up_no_other_run(project):
+def test_an_open_reservation_with_no_cap_holds_up_no_other_run(project, database):
     harness = project.decision(model="price = { input = 1, output = 1 }").load()
-    journal, day = harness._kernel.journal, harness._kernel.clock.stamp()[:10]
-    with journal.database.write() as tx:
-        hold_open(tx)
-        tx.shard = 1000
-        db_locks.reading_switches(tx)
-        balances.reserve(tx, "other", 1, 5, "9999", [balances.Account(f"{day} all", None, "")])
-        tx.rows("SELECT 1")
+    store, day = harness._kernel.journal.database, harness._kernel.clock.stamp()[:10]
+    with psycopg.connect(database) as other:
+        other.execute("LOCK TABLE switches IN ROW SHARE MODE")
+        other.execute("INSERT INTO balances VALUES (%s, 1000, 0, 5)", [f"{day} all"])
         assert harness.decide_sync("infra", request(), actor=ANA).status == "done"
-    assert balances.balance(journal.database, f"{day} all")[1] == 5
+    assert balances.balance(store, f"{day} all")[1] == 5
 
 
 def test_the_feed_does_not_go_past_an_event_that_is_committed_late(project, database):
@@ -133,33 +123,26 @@ def test_the_feed_does_not_go_past_an_event_that_is_committed_late(project, data
     assert (entries[0].seq, {entry.run for entry in entries[1:]}) == (100, {second})
 
 
-def test_a_child_that_starts_during_its_parent_s_cancel_sees_it(project):
+def test_a_child_that_starts_during_its_parent_s_cancel_sees_it(project, database):
     harness = project.decision().load()
     kernel, run = harness._kernel, harness.decide_sync("infra", request(environment="production"), actor=ANA).run
-
-    def start_child():
-        with kernel.journal.database.write() as tx:
-            _require_not_cancelled(tx, Run.load(kernel, run))
-
-    with ThreadPoolExecutor() as pool, (parent := Run.load(kernel, run)).transaction() as tx:
-        hold_open(tx)
-        child = pool.submit(start_child)
+    _require_not_cancelled(tx := Transaction(), Run.load_blocking(kernel, run))
+    with ThreadPoolExecutor() as pool, psycopg.connect(database) as cancelling:
+        cancelling.execute("SELECT 1 FROM events WHERE run = %s AND seq = 1 FOR UPDATE", [run])
+        child = pool.submit(commit_together, kernel.journal.database, [tx])
         until_blocked()
-        parent.record_raw("stopped", {"status": "cancelled"}, {"reason": "No."})
-    assert isinstance(child.exception(60), WriteConflict)
+        cancelling.execute("UPDATE runs SET status = 'cancelled'")
+    assert isinstance(child.result(60)[0], WriteConflict)
 
 
-def test_a_sign_in_during_a_revocation_leaves_no_session(project):
+def test_a_sign_in_during_a_revocation_leaves_no_session(project, database):
     harness = project.decision().load()
-    secret, kernel = harness.token_add_sync("ci", "viewer", actor=BO).secret, harness._kernel
-    with ThreadPoolExecutor() as pool:
-        with kernel.journal.database.write() as tx:
-            hold_open(tx)
-            tokens._require_token(tx, "ci")
-            tx.execute("DELETE FROM tokens")
-            session = pool.submit(tokens.sign_in, kernel, secret)
-            until_blocked()
-        assert session.result(60) is None
+    secret = harness.token_add_sync("ci", "viewer", actor=BO).secret
+    with ThreadPoolExecutor() as pool, psycopg.connect(database) as revoking:
+        revoking.execute("SELECT 1 FROM latches FOR UPDATE; DELETE FROM tokens")
+        session = pool.submit(asyncio.run, tokens.sign_in(harness._kernel, secret))
+        until_blocked()
+    assert session.result(60) is None
 
 
 def test_a_stream_is_one_snapshot(database):
@@ -174,12 +157,9 @@ def test_a_stream_is_one_snapshot(database):
 def test_commits_wait_for_the_disk_and_order_is_by_byte_whatever_the_server_s_defaults(postgres):
     url = postgres.server.database(migrated=False, options="LOCALE_PROVIDER icu ICU_LOCALE 'en'")
     store = Postgres(f"{url}?options=-csynchronous_commit%3Doff%20-cdefault_transaction_isolation%3Dserializable")
-    with store.write() as tx:
-        assert tx.rows("SHOW synchronous_commit") + tx.rows("SHOW transaction_isolation") == [
-            ("on",),
-            ("read committed",),
-        ]
-        tx.send_each("INSERT INTO latches VALUES (:name)", [{"name": name} for name in ("a", "B", "a b", "a!")])
+    shown = store.rows("SHOW synchronous_commit") + store.rows("SHOW transaction_isolation")
+    assert shown == [("on",), ("read committed",)]
+    commit(store, "INSERT INTO latches VALUES ('a'), ('B'), ('a b'), ('a!')")
     assert store.rows("SELECT name FROM latches ORDER BY name") == [("B",), ("a",), ("a b",), ("a!",)]
 
 

@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from checkrein import Actor, Config, Context, Harness, tool
-from checkrein.journal.database import Database
+from checkrein.journal import writer
+from types import SimpleNamespace
 
 from support.agents import call, calls, final
 
@@ -104,23 +105,34 @@ async def see_through(harness, world):
     return result
 
 
+def watch_commits(moment):
+    """Call `moment` just before and just after each commit, on the thread that makes it. Returns how to stop."""
+    attempt = writer._attempt
+
+    def watched(database, batch):
+        def transact(locks, queries, plan):
+            def planned(answers):
+                writes = plan(answers)
+                moment("before commit")
+                return writes
+
+            database.transact(locks, queries, planned)
+            moment("after commit")
+
+        return attempt(SimpleNamespace(transact=transact, shard=database.shard, shared=database.shared), batch)
+
+    writer._attempt = watched
+    return lambda: setattr(writer, "_attempt", attempt)
+
+
 def work(root, moment):
-    write = Database.write
-
-    @contextmanager
-    def watched(database):
-        with write(database) as transaction:
-            yield transaction
-            moment("before commit")
-        moment("after commit")
-
-    Database.write = watched
+    undo = watch_commits(moment)
     try:
         harness = open_harness(world := World(root, moment))
         asyncio.run(see_through(harness, world))
         asyncio.run(harness.close())
     finally:
-        Database.write = write
+        undo()
 
 
 def crash(root, url, number, delay):

@@ -128,5 +128,5 @@ async def opened(project, tenant=None):
 def door_of(project, browser):
     """The door that this project's settings make, and the run that it records in."""
     harness = project.load()
-    run = Run.start(harness._kernel, "support", "agent", Actor("ana"), {})
+    run = Run.start(harness._kernel, "support", "agent", Actor("ana"))
     return LoginPlan(harness.config.browser, Sources(project.root)).at(browser, run), run

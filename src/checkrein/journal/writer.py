@@ -1,5 +1,6 @@
 """Group commit: transactions that are ready together share one commit, which a thread carries out."""
 
+from checkrein.journal.database import WriteConflict
 import asyncio
 import os
 import time
@@ -15,7 +16,7 @@ from checkrein.journal.transaction import Statement, Transaction, Writes
 
 LARGEST_BATCH = 256
 MOST_DEADLOCKS = 5
-Outcome = Exception | None
+Outcome = BaseException | None
 
 
 class Commit(asyncio.Future[Outcome]):
@@ -88,11 +89,11 @@ def commit_together(database: Database, batch: Sequence[Transaction], deadlocks:
     """It blocks. One transaction's conflict or refusal leaves the others to be committed."""
     try:
         return _attempt(database, batch) if batch else []
-    except Exception as error:
+    except BaseException as error:
         if isinstance(error, Deadlock) and deadlocks < MOST_DEADLOCKS:
             return commit_together(database, batch, deadlocks + 1)
         # A database that failed may have committed all the same, so nothing is sent to it twice.
-        if len(batch) == 1 or (isinstance(error, StoreError) and not isinstance(error, UnstorableValue)):
+        if len(batch) == 1 or not isinstance(error, WriteConflict | UnstorableValue | ValueError | OverflowError):
             return [error] * len(batch)
     half = len(batch) // 2
     return commit_together(database, batch[:half]) + commit_together(database, batch[half:])

@@ -120,7 +120,7 @@ async def sign_in(kernel: Kernel, secret: str) -> str | None:
     def admit(rows: list[Any], writes: Writes) -> None:
         [(name,)] = rows
         if name is None:
-            raise NotFound
+            raise NotFound("there is no such token or link")
         writes.write("DELETE FROM passes WHERE digest = :digest AND kind = 'link'", digest=digest)
         _open(kernel, writes, name, "session", session)
 
