@@ -51,17 +51,17 @@ async def last_attempt(harness, run):
 
 @pytest.mark.parametrize("child", ["new", "approved", "taken by the next"])
 async def test_a_worker_that_lost_the_parent_does_not_go_on_with_the_child(harness, project, monkeypatch, child):
-    run, carry = await queued(harness, "lead"), children.carry
+    run, run_child = await queued(harness, "lead"), children.run_child
     if child != "new":
         await work(harness, run, "1")
         held = await harness.approve((await harness.result(run)).approvals[0], actor=BO)
 
     async def after_a_stall(*given):
         claim(harness, held.run if child == "taken by the next" else run, "3")
-        return await carry(*given)
+        return await run_child(*given)
 
     before = effects(project)
-    monkeypatch.setattr(children, "carry", after_a_stall)
+    monkeypatch.setattr(children, "run_child", after_a_stall)
     await work(harness, run, "2")
     assert effects(project) == before
     monkeypatch.undo()

@@ -16,6 +16,7 @@ from checkrein.core.ladder import RUNGS, Rung
 from checkrein.core.results import Printable
 from checkrein.core.state import State
 from checkrein.files.documents import read_documents
+from checkrein.flows.agent.cases import ANCESTORS
 from checkrein.flows.agent.transcript import Transcript
 from checkrein.flows.project import Project
 from checkrein.journal.store import reading
@@ -204,7 +205,7 @@ def _as_ruled(state: State, key: str, above: list[State]) -> State:
     for parent, child in pairwise([*above, state]):
         later = (event.seq - 1 for event in parent.events if event.at > ruled.at or _reports_on(event, child))
         ancestors.append(Transcript.of(parent, next(later, None)))
-    then.derived["ancestors"] = ancestors
+    then.derived[ANCESTORS] = ancestors
     return then
 
 

@@ -55,9 +55,10 @@ class Project:
                     secrets.hide(variable, key)
         try:
             self.gates = load_gates(config, sources)
-            teams = {name: TeamFlow(name, config, sources, self.gates) for name in config.teams}
+            self.agents = AgentRegistry(config, sources, self.gates)
+            teams = {name: TeamFlow(name, config, sources, self.gates, self.agents) for name in config.teams}
             self.members = {name: member for team in teams.values() for name, member in team.members.items()}
-            self.agents = AgentRegistry(config, sources, self.gates, self.members)
+            self.agents.add_members(self.members)
             self.flows: dict[str, ConfiguredFlow] = {
                 **{name: self.agents.flows[name] for name in config.agents},
                 **teams,
@@ -79,7 +80,6 @@ class Project:
         self.kernel.keys = given = None if state else keys.supplied(os.environ)
         for private in keys.private_parts(given) if isinstance(given, bytes) else ():
             secrets.hide(keys.VARIABLE, private)
-        self.agents.attach(self.kernel)
 
     def flow(self, name: str, kind: type[F], what: str) -> F:
         if not isinstance(flow := self.flows.get(name), kind):

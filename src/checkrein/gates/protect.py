@@ -5,19 +5,12 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from checkrein.config import ApprovalConfig
-from checkrein.core.events import Returned
-from checkrein.core.status import Stop
-from checkrein.core.values import canonical, to_text
+from checkrein.core.values import to_text
 from checkrein.files.globs import Globs, digests
 from checkrein.gates.gate import Gates
 from checkrein.gates.runner import with_needs
-from checkrein.kernel.authority import authorise
-from checkrein.kernel.cases import human_case, rule
 from checkrein.kernel.run import Run
 from checkrein.kernel.threads import call_blocking
-
-PREFIX = "protected "
 
 
 def snapshot(gates: Gates, names: list[str], root: Path, more: Iterable[list[str]] = ()) -> dict[str, Any]:
@@ -45,26 +38,3 @@ async def changes(run: Run, gates: Gates, before: dict[str, Any], root: Path) ->
 def format_changes(changed: dict[str, str | None], before: dict[str, Any]) -> dict[str, str]:
     then = before["digests"]
     return {name: "deleted" if new is None else "changed" if name in then else "added" for name, new in changed.items()}
-
-
-async def review(run: Run, flow: ApprovalConfig, gates: Gates, before: dict[str, Any], root: Path) -> Stop | None:
-    """None if nothing protected has changed, or a person has approved these very changes."""
-    try:
-        changed = await changes(run, gates, before, root)
-    except OSError as error:
-        return Stop("rejected", f"The protected files cannot be read: {error}")
-    for proposal in run.state.proposals.values():
-        # A person who approved the call that wrote these very bytes is not asked again.
-        if proposal.approved and proposal.result and (wrote := proposal.result.wrote):
-            changed = {name: digest for name, digest in changed.items() if not digest or wrote.get(name) != digest}
-    key = PREFIX + run.kernel.journal.blind(canonical(changed))
-    for hold in run.state.open_approvals:
-        if hold.proposal.startswith(PREFIX) and hold.proposal != key:
-            run.record(Returned(proposal=hold.proposal, outcome="dropped"))
-    if not changed:
-        return None
-    shown = format_changes(changed, before)
-    asked = human_case(key, "protected files", shown, "The run changed files that its gates depend on.")
-    if (stop := authorise(run, flow, asked, rule(run, asked))) and stop.status == "rejected":
-        return stop._replace(reason=f"These are protected, and must be put back: {', '.join(shown)}. {stop.reason}")
-    return stop

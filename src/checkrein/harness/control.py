@@ -86,7 +86,7 @@ class ControlMethods(HarnessBase):
             if not isinstance(flow := self._project.flow_of(state), AgentFlow):
                 raise InputError(f"run {state.run} is not an agent's, so it cannot be sent a message")
             options = StartOptions(actor, deps, here=self._dispatch.here)
-            return await self._started(await flow.follow_up(state.run, message, options), False, deps, True)
+            return await self._started(await flow.follow_up(self._kernel, state.run, message, options), False, deps, True)
         return records.result(self._kernel, await self._dispatch.resume(run, self._kernel.identify(actor), deps))
 
     async def cancel(self, run: str, *, actor: Actor, reason: str = "", deps: Any = None) -> Result:
@@ -145,7 +145,7 @@ class ControlMethods(HarnessBase):
         if (name is None) != all:
             raise InputError(f"name one flow, tool or model to switch {to}, or else pass --all")
         if name is not None and name not in (known := self._project.switchable()):
-            served = await self._kernel.read(self._project.agents.served_like, self._kernel, name)
+            served = await self._project.agents.served_like(self._kernel, name)
             if name not in served:
                 raise NotFound(f'there is no flow, tool or model named "{name}"; {hint(name, served or known)}')
         run = await switch.flip(self._kernel, name or ALL, to, self._kernel.identify(actor), to_text(reason))

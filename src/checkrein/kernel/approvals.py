@@ -17,6 +17,7 @@ from checkrein.kernel.cases import explain, rule
 from checkrein.kernel.flow import Flow, FlowOf
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run, child_id
+from checkrein.kernel.undo import is_undo
 
 Answer = Callable[[Run, Flow, ApprovalState], None]
 
@@ -38,6 +39,7 @@ async def answer(kernel: Kernel, flow_of: FlowOf, id: str, actor: Actor, record_
         expire(run)
         if approval.status != "expired":
             require_open(run, approval)
+            await flow.load_related(run, for_undo=is_undo(approval.proposal))
             record_answer(run, flow, approval)
         with suppress(WriteConflict):
             await _wind_up(run, flow)

@@ -58,6 +58,9 @@ class Flow(ABC):
     async def advance(self, run: Run) -> Stop:
         """Go on from wherever the run's record stands. What is on record is never done again."""
 
+    async def load_related(self, run: Run, *, for_undo: bool) -> None:  # noqa: B027
+        """Read the other runs that `case` needs or, for an undo, that `reversals` does. Neither reads the journal."""
+
     def case(self, state: State, key: str) -> Case:
         """A proposal of this run, with any edit, as today's policy would see it."""
         raise ConfigError(f"{self.name} makes no proposals")

@@ -45,6 +45,7 @@ async def reverse(run: Run, flow: Flow) -> Stop:
     """If one reversal fails, the older effects are left alone and the run is again what it was."""
     assert run.state.undoing is not None
     asked, left = run.state.undoing, []
+    await flow.load_related(run, for_undo=True)
     for reversal in outstanding(flow, run.state):
         if (effect := reversal.effect) is None:
             left.append(reversal.tool)

@@ -90,7 +90,7 @@ async def undo(kernel: Kernel, flow_of: FlowOf, run_id: str, actor: Actor, deps:
     while True:
         async with turn(kernel, run_id) as run:
             flow, stopped = flow_of(run.state), run.state.stopped
-            if refusal := cannot_undo(run, flow, actor):
+            if refusal := await cannot_undo(run, flow, actor):
                 return Refusal(run.state, refusal)
             assert stopped is not None
             run.claim()
@@ -102,7 +102,7 @@ async def undo(kernel: Kernel, flow_of: FlowOf, run_id: str, actor: Actor, deps:
                 return run.state
 
 
-def cannot_undo(run: Run, flow: Flow, actor: Actor) -> Stop | None:
+async def cannot_undo(run: Run, flow: Flow, actor: Actor) -> Stop | None:
     state = run.state
     theirs = (actor.id, actor.tenant) == (state.actor.id, state.actor.tenant)
     if state.granted and not theirs and not set(actor.groups) & set(flow.config.approvers):
@@ -116,6 +116,7 @@ def cannot_undo(run: Run, flow: Flow, actor: Actor) -> Stop | None:
     ends = state.stopped.keep_until if state.stopped else None
     if state.status == "done" and ends is not None and ends <= run.kernel.clock.stamp():
         return Stop("expired", f"The time for an undo ended at {ends}.", cause="expired")
+    await flow.load_related(run, for_undo=True)
     if state.pruned or not any(reversal.effect for reversal in outstanding(flow, state)):
         left = [] if state.pruned else [reversal.tool for reversal in outstanding(flow, state)]
         stays = f" These have no undo: {', '.join(left)}." if left else ""

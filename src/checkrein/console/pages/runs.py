@@ -114,6 +114,8 @@ async def _show(request: Request, visitor: Visitor, run: str, start: int = 1, pr
         await _allowed(request, visitor, run)
         may_act = visitor.may("requester")
 
+    actions = await _actions(request, visitor, record) if may_act else set()
+
     def page() -> Response:
         return render(
             request,
@@ -122,7 +124,7 @@ async def _show(request: Request, visitor: Visitor, run: str, start: int = 1, pr
             409 if problem else 200,
             run=record,
             timeline=timeline.timeline(kernel_of(request), record, start),
-            actions=_actions(request, visitor, record) if may_act else set(),
+            actions=actions,
             start=start,
             problem=problem,
             shown=timeline.shown,
@@ -133,7 +135,7 @@ async def _show(request: Request, visitor: Visitor, run: str, start: int = 1, pr
     return await asyncio.to_thread(page)
 
 
-def _actions(request: Request, visitor: Visitor, record: AuditRecord) -> set[str]:
+async def _actions(request: Request, visitor: Visitor, record: AuditRecord) -> set[str]:
     """Only what would work. A child is acted on through the run at the top."""
     if not record["verified"] or record["pruned"] or record.get("parent"):
         return set()
@@ -142,6 +144,6 @@ def _actions(request: Request, visitor: Visitor, record: AuditRecord) -> set[str
     # It has not ended, or its flow is no longer configured.
     with suppress(CheckreinError):
         run = Run.load(kernel_of(request), record["run"])
-        if cannot_undo(run, project_of(request.app.state.harness).flow_of(run.state), visitor.actor) is None:
+        if await cannot_undo(run, project_of(request.app.state.harness).flow_of(run.state), visitor.actor) is None:
             actions.add("undo")
     return actions

@@ -1,1 +1,1 @@
-"""The parts of the agent loop, which itself is `flows/agent/loop.py`."""
+"""An agent: a model that calls tools until its work is verified. Start reading at `loop.py`."""

@@ -1,33 +1,30 @@
-"""What an agent is made of: its contracts, its tools, its gates and the place where it works."""
+"""Defines an agent: its contracts, tools, gates and folder, and how a run of it starts."""
 
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from typing import Any
+from functools import partial
+from typing import Any, Protocol
 
 from checkrein.config import AgentConfig, Config
 from checkrein.core.contracts import Contract, require
 from checkrein.core.errors import ConfigError, InputError, NotAllowed
 from checkrein.core.events import Connected, Returned, Told, Undoing
 from checkrein.core.schemas import check_path
-from checkrein.core.state import State
 from checkrein.files.code import Sources
 from checkrein.files.config import blame
 from checkrein.files.referenced import named_files
-from checkrein.flows.agent.outline import outline_of
-from checkrein.flows.agent.proposer import Proposer
+from checkrein.flows.agent.cases import AgentCases
 from checkrein.flows.agent.resources import AgentResources
-from checkrein.flows.agent.reversals import reversals_of
 from checkrein.flows.agent.transcript import Transcript
-from checkrein.flows.manifest import FlowOutline
 from checkrein.gates import frozen, protect
 from checkrein.gates.gate import Gates
 from checkrein.gates.runner import with_needs
 from checkrein.journal.database import WriteConflict
 from checkrein.kernel.advance import advance, turn
-from checkrein.kernel.flow import Reversal
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 from checkrein.kernel.starts import StartOptions, admit, admit_text, start
+from checkrein.kernel.threads import call_blocking
 from checkrein.sandbox import Area, Sandbox
 from checkrein.tools import mcp
 from checkrein.tools.toolbox import Specs, Toolbox
@@ -38,17 +35,32 @@ ANY_OBJECT = Contract({"type": "object"})
 _CAN_GO_ON = ("done", "unverified", "stuck", "limit", "failed", "refused", "expired")
 
 
-class Agent(Proposer):
+class Registry(Protocol):
+    """What an agent needs to know of the project's other agents and rules."""
+
+    @property
+    def flows(self) -> Mapping[str, "Agent"]: ...
+
+    def check_rules(self, specs: Specs) -> None: ...
+
+
+class Agent(AgentCases):
+    """A configured agent, without the loop that advances its runs."""
+
     kind = "agent"
-    others: Mapping[str, "Agent"]
-    """Every agent of the project, by name."""
-    check_rules: Callable[[Specs], None]
     speaker = ""
 
     def __init__(
-        self, name: str, config: AgentConfig, where: str, project: Config, sources: Sources, gates: Gates
+        self,
+        name: str,
+        config: AgentConfig,
+        where: str,
+        project: Config,
+        sources: Sources,
+        gates: Gates,
+        registry: Registry,
     ) -> None:
-        self.name, self.config, self.gates = name, config, gates
+        self.name, self.config, self.gates, self.registry = name, config, gates, registry
         with blame(f"{where}.input"):
             given = None if config.input is None else sources.contract(config.input)
         with blame(f"{where}.answer"):
@@ -61,24 +73,26 @@ class Agent(Proposer):
                 frozen.fit_for_a_workspace(gates, config.verify)
         if config.id_field and self.input and (problem := check_path(self.input.schema, config.id_field)):
             raise ConfigError(f"{where}.id_field: {problem}")
-        self._kit: AgentResources | None = None
+        self._resources: AgentResources | None = None
 
-    async def run(self, kernel: Kernel, goal: str, given: object, asking: StartOptions) -> tuple[Run, bool]:
+    async def run(self, kernel: Kernel, goal: str, given: object, options: StartOptions) -> tuple[Run, bool]:
         goal = admit_text(kernel, goal, "the goal")
 
+        snapshot = await self.snapshot()
+
         def check(value: Any) -> dict[str, Any]:
-            return self.opening(goal, require(self.input or ANY_OBJECT, value, "the input"))
+            return {"goal": goal, "input": require(self.input or ANY_OBJECT, value, "the input"), **snapshot}
 
         entry = admit(kernel, {} if given is None else given, "the input")
         facts = {"untrusted": True} if self.config.untrusted_goal else {}
         id_field = self.config.id_field
-        return await start(kernel, self, asking, entry, check, id_field=id_field, goal=goal, **facts)
+        return await start(kernel, self, options, entry, check, id_field=id_field, goal=goal, **facts)
 
-    async def follow_up(self, run_id: str, message: str, asking: StartOptions) -> Run:
+    async def follow_up(self, kernel: Kernel, run_id: str, message: str, options: StartOptions) -> Run:
         """Go on with a finished run. The limits on steps, calls, tokens and time start again; money does not."""
-        message, actor = admit_text(self.kernel, message, "the message"), asking.actor
+        message, actor = admit_text(kernel, message, "the message"), options.actor
         while True:
-            async with turn(self.kernel, run_id) as run:
+            async with turn(kernel, run_id) as run:
                 state = run.state
                 if (actor.id, actor.tenant) != (state.actor.id, state.actor.tenant):
                     raise NotAllowed(f"the run acts for {state.actor.id}, so only they can send it a message")
@@ -90,19 +104,19 @@ class Agent(Proposer):
                 left = [item for turn_ in Transcript.of(state).turns[-1:] for item in turn_.open]
                 if any(state.proposal(item.key).intent for item in left):
                     raise InputError(f"run {run.id} has a call whose outcome is unknown; resume it first")
-                if asking.here:
+                if options.here:
                     run.claim()
                 else:
                     run.queue()
                 for item in left:
                     run.record(Returned(proposal=item.key, outcome="dropped", problem="The run had ended."))
                 run.record(Told(about="message", by=actor, text=message))
-                if not asking.here:
+                if not options.here:
                     with suppress(WriteConflict):
                         run.commit()
                         return run
                     continue
-                await advance(run, self, asking.deps)
+                await advance(run, self, options.deps)
                 if run.claimed:
                     return run
 
@@ -111,44 +125,47 @@ class Agent(Proposer):
         agents, seen = [self], {self.name}
         for agent in agents:
             below = {tool.agent for tool in agent.toolbox.own.values() if tool.agent} - seen
-            agents += [self.others[name] for name in below]
+            agents += [self.registry.flows[name] for name in below]
             seen |= below
         return any(agent.toolbox.stations or agent.toolbox.has_workspace for agent in agents)
 
-    def opening(self, goal: str, given: Any) -> dict[str, Any]:
-        """A run's first content."""
-        content = {"goal": goal, "input": given}
+    def approvers_of(self, name: str) -> Sequence[str]:
+        return agent.config.approvers if (agent := self.registry.flows.get(name)) else ()
+
+    async def snapshot(self) -> dict[str, Any]:
+        """The state of the protected files, as content for a run's start."""
+        if not self.config.verify:
+            return {}
+        take = partial(protect.snapshot, self.gates, self.protecting_gates(), self.area().root)
         try:
-            if self.config.verify:
-                content["protected"] = protect.snapshot(self.gates, self.guarding(), self.area().root)
+            return {"protected": await call_blocking(take)}
         except OSError as error:
             raise ConfigError(f"the protected files cannot be read: {error}") from None
-        return content
 
-    def guarding(self) -> list[str]:
+    def protecting_gates(self) -> list[str]:
         """The gates whose `protect` holds for it."""
         return with_needs(self.gates, self.config.verify)
 
     def area(self) -> Area:
         """The folder that it works in, and that its gates check."""
-        return Area(root := self.kernel.config.root.resolve(), root)
+        return Area(root := self.project.root.resolve(), root)
 
-    def sandbox_for(self, area: Area) -> Sandbox:
-        project = self.kernel.config
-        return Sandbox(project, self.kernel.private, area, named_files(project, self.toolbox.sources))
+    def _sandbox(self, kernel: Kernel) -> Sandbox:
+        return Sandbox(self.project, kernel.private, self.area(), named_files(self.project, self.toolbox.sources))
 
-    def bounds(self) -> Permissions:
-        sandbox = self.sandbox_for(self.area())
-        protected = [self.gates[name].config.protect for name in self.guarding()]
+    def permissions(self, kernel: Kernel) -> Permissions:
+        """What its workspace tools may write and run."""
+        sandbox = self._sandbox(kernel)
+        protected = [self.gates[name].config.protect for name in self.protecting_gates()]
         return Permissions(
             sandbox, protected, getattr(self.config, "writes", None), getattr(self.config, "commands", None)
         )
 
-    def sandbox(self, state: State) -> Sandbox | None:
-        """For its gates, wherever it or an agent above it can have written what they would run."""
-        above = [self.others[name] for _, name in state.lineage if name in self.others]
+    def gate_sandbox(self, run: Run) -> Sandbox | None:
+        """Its gates need one wherever it or an agent above it can have written what they would run."""
+        above = [self.registry.flows[name] for _, name in run.state.lineage if name in self.registry.flows]
         writes = self.above or any(one.toolbox.has_workspace for one in (self, *above))
-        return self.sandbox_for(self.area()) if writes else None
+        return self._sandbox(run.kernel) if writes else None
 
     @asynccontextmanager
     async def handed_in(self, run: Run) -> AsyncIterator[str | None]:
@@ -160,33 +177,29 @@ class Agent(Proposer):
         return None
 
     @asynccontextmanager
-    async def equip(self, run: Run) -> AsyncIterator[AgentResources]:
-        """Open the stations and the servers. An approver's process does not, and goes by the record."""
+    async def open_resources(self, run: Run) -> AsyncIterator[AgentResources]:
+        """Open the stateful toolsets and the servers. An approver's process does not, and goes by the record."""
         if not (self.toolbox.servers or self.toolbox.stations or self.toolbox.has_workspace):
-            self._kit = self._kit or AgentResources(self.kernel, self.config, self.answer, self.toolbox.own, {})
-            yield self._kit
+            self._resources = self._resources or AgentResources(
+                run.kernel, self.config, self.answer, self.toolbox.own, {}
+            )
+            yield self._resources
             return
         async with AsyncExitStack() as stack:
-            project, talk, connections = self.kernel.config, Transcript.of(run.state), {}
-            stations: dict[str, StatefulToolset] = {}
+            project, transcript, connections = run.kernel.config, Transcript.of(run.state), {}
+            toolsets: dict[str, StatefulToolset] = {}
             if run.live and self.toolbox.has_workspace:
-                stations[WORKSPACE] = await Workspace.open(self.bounds(), self.kernel.secrets)
+                toolsets[WORKSPACE] = await Workspace.open(self.permissions(run.kernel), run.kernel.secrets)
             for name, make in self.toolbox.stations.items() if run.live else ():
-                stations[name] = make(run, talk.places.get(name))
-                stack.push_async_callback(stations[name].close)
+                toolsets[name] = make(run, transcript.places.get(name))
+                stack.push_async_callback(toolsets[name].close)
             for name in self.toolbox.servers if run.live else ():
-                connecting = mcp.connect(name, project.mcp[name], project.root, self.kernel.secrets)
+                connecting = mcp.connect(name, project.mcp[name], project.root, run.kernel.secrets)
                 connections[name] = await stack.enter_async_context(connecting)
-            specs = self.kernel.secrets.scrub({name: found.specs for name, found in connections.items()})
+            specs = run.kernel.secrets.scrub({name: found.specs for name, found in connections.items()})
             if connections:
                 self.check_rules(specs)
-            if changed := {name: found for name, found in specs.items() if talk.servers.get(name) != found}:
+            if changed := {name: found for name, found in specs.items() if transcript.servers.get(name) != found}:
                 run.record(Connected(servers=sorted(changed), listings=changed))
-            served = self.toolbox.served(talk.follow().servers, connections)
-            yield AgentResources(self.kernel, self.config, self.answer, self.toolbox.own | served, stations)
-
-    def reversals(self, state: State) -> list[Reversal]:
-        return reversals_of(self, state)
-
-    def outline(self) -> FlowOutline:
-        return outline_of(self)
+            served = self.toolbox.served(transcript.follow().servers, connections)
+            yield AgentResources(run.kernel, self.config, self.answer, self.toolbox.own | served, toolsets)

@@ -1,4 +1,4 @@
-"""A child is a run of its own, inside its parent's limits and under its rules."""
+"""Child runs. A child is a run of its own, inside its parent's limits and under its rules."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -25,23 +25,23 @@ Opening = Callable[[], Awaitable[tuple[dict[str, Any], dict[str, Any]]]]
 """Gives a child's first facts and content."""
 
 
-async def hand_over(run: Run, parent: Agent, child: Agent, key: str, goal: str) -> ChildResult | Stop:
+async def delegate(run: Run, parent: Agent, child: Agent, key: str, goal: str) -> ChildResult | Stop:
     """An agent as another's tool."""
 
     async def opening() -> tuple[dict[str, Any], dict[str, Any]]:
-        talk, given = Transcript.of(run.state), run.state.started.input
+        transcript, given = Transcript.of(run.state), run.state.started.input
         if len(run.state.lineage) >= DEEPEST:
             raise ToolError(f"agents can hand a goal on only {DEEPEST} deep")
         if child.input and (problems := child.input.check(given)[1]):
             raise ToolError(f"this run's input does not suit {child.name}: {format_problems(problems)}")
-        facts: dict[str, Any] = {"within": limits.remaining(run, parent.config, talk)}
-        facts |= {"untrusted": True} if talk.untrusted or child.config.untrusted_goal else {}
-        return facts, child.opening(goal, given)
+        facts: dict[str, Any] = {"within": limits.remaining(run, parent.config, transcript)}
+        facts |= {"untrusted": True} if transcript.untrusted or child.config.untrusted_goal else {}
+        return facts, {"goal": goal, "input": given, **await child.snapshot()}
 
-    return report(await carry(run, child, key, opening))
+    return result_for_parent(await run_child(run, child, key, opening))
 
 
-async def carry(run: Run, child: Agent, key: str, opening: Opening) -> State:
+async def run_child(run: Run, child: Agent, key: str, opening: Opening) -> State:
     """Start the child, or go on with it, until it ends or has to wait."""
     kernel, run_id = run.kernel, child_id(run.kernel, run.id, key)
     if kernel.journal.rows(run_id):
@@ -60,7 +60,7 @@ async def carry(run: Run, child: Agent, key: str, opening: Opening) -> State:
     return below.state
 
 
-def report(state: State) -> ChildResult | Stop:
+def result_for_parent(state: State) -> ChildResult | Stop:
     """What a child's run means for its parent. While it waits, so does the parent."""
     result = result_of(state)
     if result.status in (*RESUMABLE - {"limit"}, "interrupted"):

@@ -1,4 +1,7 @@
-"""What of the transcript is sent. It only grows at its end, but for rare, large folds, so caches keep its prefix."""
+"""Fits the transcript into the model's context window.
+
+What is sent grows only at its end, but for rare, large folds, so that a provider's cache keeps its prefix.
+"""
 
 from checkrein.config import AgentConfig
 from checkrein.core.events import Folded, Told
@@ -20,18 +23,18 @@ TRAIL = 8
 """Turns that only browsed, and are this far behind the last page, are left out this many at a time."""
 
 
-class Window:
-    """Results before `folded` are replaced by a mark, and turns before `dropped` are left out."""
+class ContextWindow:
+    """The messages to send. Results before `folded` are replaced by a mark, and turns before `dropped` are left out."""
 
-    def __init__(self, talk: Transcript, sizes: tool_results.Sizes, folded: int, dropped: int) -> None:
-        self.talk, self.sizes, self.folded, self.dropped = talk, sizes, folded, dropped
-        self.page = talk.page
-        self._page_turn = int(talk.page.key.partition(".")[0]) - 1 if talk.page else 0
+    def __init__(self, transcript: Transcript, sizes: tool_results.Sizes, folded: int, dropped: int) -> None:
+        self.transcript, self.sizes, self.folded, self.dropped = transcript, sizes, folded, dropped
+        self.page = transcript.page
+        self._page_turn = int(transcript.page.key.partition(".")[0]) - 1 if transcript.page else 0
         self._trail = max(self._page_turn // TRAIL - 1, 0) * TRAIL
         self.messages: list[Message] = []
         self.size = 0
         self._turns = self._told = 0
-        started = talk.state.started
+        started = transcript.state.started
         facts = f"\n\nFacts from the application:\n{dumps(started.input)}" if started.input else ""
         self._add([Message("user", started.goal + facts)])
         if dropped:
@@ -39,10 +42,10 @@ class Window:
         if self._trail > dropped:
             self._add([Message("user", "[Old browser steps are left out. What you wrote beside a call is kept.]")])
 
-    def follow(self) -> "Window":
-        turns = self.talk.turns
+    def follow(self) -> "ContextWindow":
+        turns = self.transcript.turns
         while True:
-            told = turns[self._turns - 1].told if self._turns else self.talk.early
+            told = turns[self._turns - 1].told if self._turns else self.transcript.told_first
             if len(told) > self._told:
                 self._add(self._of_told(told[self._told :]))
                 self._told = len(told)
@@ -64,10 +67,10 @@ class Window:
 
     def of_turn(self, index: int, folded: bool) -> list[Message]:
         """Only the last page is sent whole, and with it what the model has paged through since."""
-        messages, turn = self._made(index, folded), self.talk.turns[index]
+        messages, turn = self._made(index, folded), self.transcript.turns[index]
         if self.page is None or index > self._page_turn:
             return messages
-        stale = [item is not self.page and tool_results.is_page(self.talk, item) for item in turn.items]
+        stale = [item is not self.page and tool_results.is_page(self.transcript, item) for item in turn.items]
         first = len(messages) - len(stale)
         if index < self._trail and stale and all(stale) and not any(message.text for message in messages[:first]):
             return []
@@ -76,9 +79,9 @@ class Window:
 
     def _made(self, index: int, folded: bool) -> list[Message]:
         """Made once, so that a fold costs little, and a provider's adapter can keep its translation."""
-        made: dict[int, list[Message]] = self.talk.state.derived.setdefault((Message, folded), {})
+        made: dict[int, list[Message]] = self.transcript.state.derived.setdefault((Message, folded), {})
         if index not in made:
-            turn = self.talk.turns[index]
+            turn = self.transcript.turns[index]
             made[index] = _folded(turn, self._made(index, False)) if folded else self._make(turn)
         return made[index]
 
@@ -90,7 +93,7 @@ class Window:
             calls = tuple(item.call for item in turn.items)
             text = said if isinstance(said, str) else dumps(said)
             messages.append(Message("model", text, calls, opaque=answered.opaque))
-        return messages + [tool_results.told_of(self.talk, item, self.sizes) for item in turn.items]
+        return messages + [tool_results.message_for(self.transcript, item, self.sizes) for item in turn.items]
 
 
 def _folded(turn: Turn, whole: list[Message]) -> list[Message]:
@@ -99,35 +102,35 @@ def _folded(turn: Turn, whole: list[Message]) -> list[Message]:
     return whole[:first] + [a if a.size < b.size else b for a, b in zip(marks, whole[first:], strict=True)]
 
 
-def fit(run: Run, config: AgentConfig, kit: AgentResources, talk: Transcript) -> Window | Stop:
+def fit(run: Run, config: AgentConfig, resources: AgentResources, transcript: Transcript) -> ContextWindow | Stop:
     """The messages to send. A fold goes on record, so that a resumed run sends what a live one would."""
-    window = run.state.derived.get(Window)
-    if window is None or window.talk is not talk or window.page is not talk.page:
-        folded, dropped = (talk.folded.results, talk.folded.turns) if talk.folded else (0, 0)
+    window = run.state.derived.get(ContextWindow)
+    if window is None or window.transcript is not transcript or window.page is not transcript.page:
+        folded, dropped = (transcript.folded.results, transcript.folded.turns) if transcript.folded else (0, 0)
         browser = run.kernel.config.browser
         sizes = tool_results.Sizes(config.result_chars, browser.page_chars if browser else config.result_chars)
-        window = run.state.derived[Window] = Window(talk, sizes, folded, dropped)
-    assert isinstance(window, Window)
+        window = run.state.derived[ContextWindow] = ContextWindow(transcript, sizes, folded, dropped)
+    assert isinstance(window, ContextWindow)
     models = run.kernel.config.models
-    tokens = min(context_tokens(models[name]) - models[name].max_output_tokens for name in kit.models)
-    room = tokens * BYTES_A_TOKEN - kit.size
+    tokens = min(context_tokens(models[name]) - models[name].max_output_tokens for name in resources.models)
+    room = tokens * BYTES_A_TOKEN - resources.size
     if window.follow().size <= room:
         return window
     smaller = _fold(window, room * AFTER_A_FOLD)
-    if smaller.size > room and talk.turns and len(talk.turns[-1].items) > 1:
+    if smaller.size > room and transcript.turns and len(transcript.turns[-1].items) > 1:
         # Results that do not fit together can still be opened one at a time.
-        smaller = Window(talk, window.sizes, len(talk.turns), smaller.dropped).follow()
+        smaller = ContextWindow(transcript, window.sizes, len(transcript.turns), smaller.dropped).follow()
     if smaller.size > room:
         reason = f"context_tokens of {config.model} leaves too little room for the goal, the tools and the last turn."
         return Stop("limit", reason, cause="context")
     run.record(Folded(results=smaller.folded, turns=smaller.dropped))
-    run.state.derived[Window] = smaller
+    run.state.derived[ContextWindow] = smaller
     return smaller
 
 
-def _fold(window: Window, target: float) -> Window:
+def _fold(window: ContextWindow, target: float) -> ContextWindow:
     """Fold the oldest results, then leave out the oldest turns. The last turn is left as it is."""
-    turns, size, folded, dropped = window.talk.turns, window.size, window.folded, window.dropped
+    turns, size, folded, dropped = window.transcript.turns, window.size, window.folded, window.dropped
 
     def size_of(index: int, is_folded: bool) -> int:
         return sum(message.size for message in window.of_turn(index, is_folded))
@@ -143,4 +146,4 @@ def _fold(window: Window, target: float) -> Window:
             size, dropped = size - gone, dropped + 1
     while size > target and dropped < min(folded, len(turns) - 1):
         size, dropped = size - size_of(dropped, True), dropped + 1
-    return Window(window.talk, window.sizes, folded, dropped).follow()
+    return ContextWindow(window.transcript, window.sizes, folded, dropped).follow()

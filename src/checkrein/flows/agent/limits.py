@@ -1,4 +1,4 @@
-"""Steps, tool calls, tokens and time, each checked before the spending. Money is the kernel's."""
+"""An agent's limits on steps, tool calls, tokens and time, each checked before the spending. The kernel caps money."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -24,26 +24,26 @@ def _limit(run: Run, config: AgentConfig, name: str) -> tuple[Any, str]:
     return own, f"limits.{name} of {run.state.name}"
 
 
-def time_left(run: Run, config: AgentConfig, talk: Transcript) -> timedelta | None:
+def time_left(run: Run, config: AgentConfig, transcript: Transcript) -> timedelta | None:
     most, _ = _limit(run, config, "time")
-    return None if most is None else most - talk.time_used(run.kernel.clock.stamp() if run.claimed else None)
+    return None if most is None else most - transcript.time_used(run.kernel.clock.stamp() if run.claimed else None)
 
 
-def out_of_time(run: Run, config: AgentConfig, talk: Transcript) -> Stop | None:
-    if (left := time_left(run, config, talk)) is None or left > _MILLISECOND:
+def out_of_time(run: Run, config: AgentConfig, transcript: Transcript) -> Stop | None:
+    if (left := time_left(run, config, transcript)) is None or left > _MILLISECOND:
         return None
     most, setting = _limit(run, config, "time")
     return Stop("limit", f"{setting} is {format_duration(most)}, and that has passed.", cause="time")
 
 
-def before_step(run: Run, config: AgentConfig, talk: Transcript) -> Stop | None:
+def before_step(run: Run, config: AgentConfig, transcript: Transcript) -> Stop | None:
     most, setting = _limit(run, config, "steps")
-    if talk.used.steps >= most:
+    if transcript.used.steps >= most:
         return Stop("limit", f"{setting} is {most}, and that many were taken.", cause="steps")
-    return out_of_time(run, config, talk)
+    return out_of_time(run, config, transcript)
 
 
-def on_tokens(run: Run, config: AgentConfig, talk: Transcript) -> Callable[[int], Stop | None] | None:
+def on_tokens(run: Run, config: AgentConfig, transcript: Transcript) -> Callable[[int], Stop | None] | None:
     """The check for each attempt, since one step can take several: after a pause, say."""
     most, setting = _limit(run, config, "tokens")
     if most is None:
@@ -52,26 +52,26 @@ def on_tokens(run: Run, config: AgentConfig, talk: Transcript) -> Callable[[int]
     output = max(project.models[name].max_output_tokens for name in project.model_chain(config.model))
 
     def check(size: int) -> Stop | None:
-        used, worst = talk.follow().used.tokens, size + FRAMING_TOKENS + output
+        used, worst = transcript.follow().used.tokens, size + FRAMING_TOKENS + output
         reason = f"{setting} is {most}: {used} are used, and the next call could take {worst}."
         return Stop("limit", reason, cause="tokens") if used + worst > most else None
 
     return check
 
 
-def before_call(run: Run, config: AgentConfig, talk: Transcript, item: ProposedCall) -> Stop | None:
+def before_call(run: Run, config: AgentConfig, transcript: Transcript, item: ProposedCall) -> Stop | None:
     most, setting = _limit(run, config, "tool_calls")
     if most is not None and item.number > most:
         return Stop("limit", f"{setting} is {most}, and that many were made.", cause="tool_calls")
-    return out_of_time(run, config, talk)
+    return out_of_time(run, config, transcript)
 
 
-def remaining(run: Run, config: AgentConfig, talk: Transcript) -> dict[str, int]:
+def remaining(run: Run, config: AgentConfig, transcript: Transcript) -> dict[str, int]:
     """What a child may use."""
     left = {
-        name: max(most - getattr(talk.used, name), 0)
+        name: max(most - getattr(transcript.used, name), 0)
         for name in ("steps", "tool_calls", "tokens")
         if (most := _limit(run, config, name)[0]) is not None
     }
-    time = time_left(run, config, talk)
+    time = time_left(run, config, transcript)
     return left if time is None else left | {"time": max(time // _MILLISECOND, 0)}

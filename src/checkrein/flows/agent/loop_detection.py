@@ -18,7 +18,9 @@ WARNING = (
 
 
 @dataclass
-class _Recent:
+class _RecentTurns:
+    """The signatures of the last turns, and whether they show a loop."""
+
     first_turn: int
     seen: int
     turns: deque[int] = field(default_factory=lambda: deque(maxlen=WINDOW))
@@ -27,22 +29,22 @@ class _Recent:
     looping: bool = False
 
 
-def watch(run: Run, talk: Transcript) -> Stop | None:
+def check_for_loop(run: Run, transcript: Transcript) -> Stop | None:
     """Warn the model once. After that, a loop ends the run."""
-    recent = run.state.derived.get(_Recent)
-    if recent is None or recent.first_turn != talk.used.first_turn:
-        recent = run.state.derived[_Recent] = _Recent(talk.used.first_turn, talk.used.first_turn)
-    for turn in talk.turns[recent.seen :]:
+    recent = run.state.derived.get(_RecentTurns)
+    if recent is None or recent.first_turn != transcript.used.first_turn:
+        recent = run.state.derived[_RecentTurns] = _RecentTurns(transcript.used.first_turn, transcript.used.first_turn)
+    for turn in transcript.turns[recent.seen :]:
         mark = hash(frozenset(map(_signature, turn.items)))
         repeats = recent.turns.count(mark) if turn.items else 0
         recent.stale = recent.stale + 1 if repeats else 0
         recent.looping = repeats >= 2 and recent.stale >= 2
         recent.turns.append(mark)
-    recent.seen = len(talk.turns)
-    if not recent.looping or talk.turns[-1].told:
+    recent.seen = len(transcript.turns)
+    if not recent.looping or transcript.turns[-1].told:
         return None
-    if talk.used.warned:
-        tools = ", ".join(dict.fromkeys(item.call.tool for item in talk.turns[-1].items))
+    if transcript.used.warned:
+        tools = ", ".join(dict.fromkeys(item.call.tool for item in transcript.turns[-1].items))
         return Stop("stuck", f"The model kept calling {tools} with the same results, even after a warning.")
     run.record(Told(about="loop", text=WARNING))
     return None
@@ -51,5 +53,5 @@ def watch(run: Run, talk: Transcript) -> Stop | None:
 def _signature(item: ProposedCall) -> tuple[str, str, str]:
     assert item.end is not None
     result = item.end.value if item.end.has_value else item.end.problem
-    args = loads(item.call.args) if item.view is None else item.proposed
+    args = loads(item.call.args) if item.entry is None else item.proposed
     return item.call.tool, json.dumps(args, sort_keys=True), result if isinstance(result, str) else repr(result)

@@ -1,15 +1,16 @@
-"""What an agent's manifest is computed from. No server is contacted."""
+"""Outlines an agent for its manifest: what it sends, may do and must pass. No server is contacted."""
 
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 from checkrein.config import Config, ToolConfig, name_of
 from checkrein.core.clock import format_duration
 from checkrein.core.contracts import Contract
 from checkrein.core.ladder import RUNGS, Rung
+from checkrein.flows.agent.agent import Agent
 from checkrein.flows.manifest import ActionOutline, FlowOutline, unplaced
 from checkrein.gates.gate import Gates
 from checkrein.gates.runner import with_needs
@@ -21,11 +22,8 @@ from checkrein.tools.tool import TIMEOUT, Tool
 from checkrein.tools.toolbox import Toolbox
 from checkrein.tools.workspace import WORKSPACE
 
-if TYPE_CHECKING:
-    from checkrein.flows.agent.agent import Agent
 
-
-def outline_of(agent: "Agent") -> FlowOutline:
+def outline_of(agent: Agent) -> FlowOutline:
     config, box = agent.config, agent.toolbox
     family = list(_family((agent.name,), box))
     gates = gate_uses(agent.gates, with_needs(agent.gates, config.verify))

@@ -12,7 +12,7 @@ _WENT_BEFORE = re.compile(r"(?:[\w@]|\w[-.+'])\Z")
 
 def trusted_args(args: dict[str, Any], lineage: Sequence[Transcript]) -> dict[str, bool]:
     """For each argument, whether all the text and numbers in it occur in a trusted source."""
-    sources = [source for talk in lineage for source in _sources(talk)]
+    sources = [source for transcript in lineage for source in _sources(transcript)]
     return {
         name: all(
             any(_occurs(leaf, text) and not _occurs(leaf, echo) for text, echo in sources) for leaf in _leaves(value)
@@ -21,16 +21,16 @@ def trusted_args(args: dict[str, Any], lineage: Sequence[Transcript]) -> dict[st
     }
 
 
-def _sources(talk: Transcript) -> Iterator[tuple[str, str]]:
+def _sources(transcript: Transcript) -> Iterator[tuple[str, str]]:
     """Each trusted text, beside what the model put in to get it: a tool that echoes a value does not vouch for it."""
-    started, known = talk.state.started, talk.state.derived.setdefault(_sources, {})
+    started, known = transcript.state.started, transcript.state.derived.setdefault(_sources, {})
     yield _flat(started.input), ""
     if not started.untrusted and started.parent is None:
-        told = (*talk.early, *(event for turn in talk.turns for event in turn.told))
+        told = (*transcript.told_first, *(event for turn in transcript.turns for event in turn.told))
         yield _flat([started.goal, *(e.text for e in told if e.about == "message")]), ""
-    for item in talk.items.values():
+    for item in transcript.items.values():
         # A child's answer is a model's words, whatever it read.
-        if (end := item.end) and item.view and end.outcome == "ok" and not end.untrusted and end.used is None:
+        if (end := item.end) and item.entry and end.outcome == "ok" and not end.untrusted and end.used is None:
             if item.key not in known:
                 known[item.key] = _flat(end.value), _flat(item.proposed)
             yield known[item.key]

@@ -1,6 +1,6 @@
 """A project's agents taken together: who may hand a goal to whom, and the rules on tools that servers bring."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import islice
@@ -25,14 +25,21 @@ RUNS_SEARCHED = 20
 
 
 class AgentRegistry:
-    def __init__(self, config: Config, sources: Sources, gates: Gates, members: Mapping[str, AgentFlow]) -> None:
+    """Every agent of a project by name, with the checks that need to see them all."""
+
+    def __init__(self, config: Config, sources: Sources, gates: Gates) -> None:
         self.config = config
         self.flows = {
-            name: AgentFlow(name, agent, f"agents.{name}", config, sources, gates)
+            name: AgentFlow(name, agent, f"agents.{name}", config, sources, gates, self)
             for name, agent in config.agents.items()
-        } | dict(members)
+        }
         self._targets: list[Target] = []
         self._checked: set[str] = set()
+
+    def add_members(self, members: Mapping[str, AgentFlow]) -> None:
+        """Add the agents of the project's teams. That makes the registry whole, so it is checked here."""
+        self.flows |= members
+        config = self.config
         for parent in self.flows.values():
             for tool in parent.toolbox.own.values():
                 if tool.agent:
@@ -47,14 +54,14 @@ class AgentRegistry:
     def tool_names(self) -> list[str]:
         return [name for flow in self.flows.values() for name in flow.toolbox.own]
 
-    def served_like(self, kernel: Kernel, name: str) -> list[str]:
+    async def served_like(self, kernel: Kernel, name: str) -> list[str]:
         """The tools that the server in this name listed lately. With no list on record, any exact name may be one."""
         server, _, tool = name.partition(".")
         # A switch on a glob would stop nothing.
         if server not in self.config.mcp or not tool or set(tool) & set("*?["):
             return []
         users = [flow.name for flow in self.flows.values() if server in flow.toolbox.servers]
-        listed = {one for user in (*users, PINS) for one in _listed(kernel, user, server)}
+        listed = {one for user in (*users, PINS) for one in await _listed(kernel, user, server)}
         return [f"{server}.{one}" for one in sorted(listed or [tool])]
 
     def policy(self, targets: list[Target], specs: Specs | None = None, more: Sequence[Target] = ()) -> Policy:
@@ -68,10 +75,6 @@ class AgentRegistry:
             served += (flow.target(tool, flow.above) for tool in flow.toolbox.served(specs, {}).values())
         return Policy(self.config.rules, self.config.allow, [*targets, *served], later=later)
 
-    def attach(self, kernel: Kernel) -> None:
-        for flow in self.flows.values():
-            flow.kernel, flow.others, flow.check_rules = kernel, self.flows, self.check_rules
-
     def check_rules(self, specs: Specs, guarded: Sequence[Target] = ()) -> None:
         """`guarded` are the tools that an outside agent is about to be given."""
         if (key := canonical([specs, [target.variables for target in guarded]])) not in self._checked:
@@ -84,14 +87,17 @@ class AgentRegistry:
             self._checked.add(key)
 
 
-def _listed(kernel: Kernel, name: str, server: str) -> Iterator[str]:
+async def _listed(kernel: Kernel, name: str, server: str) -> list[str]:
+    """The server's tools in the latest runs of this name."""
+    tools: list[str] = []
     runs = queries.run_ids(kernel.journal.database, tenant=None, name=name, upkeep=True, newest_first=True)
     for run in islice(runs, RUNS_SEARCHED):
         # A damaged run must not stand between a person and the switch.
         with suppress(CheckreinError):
             for event in Run.load(kernel, run).state.events:
                 if isinstance(event, Connected) and server in event.servers:
-                    yield from event.pinned or (spec["name"] for spec in event.listings.get(server, ()))
+                    tools += event.pinned or (spec["name"] for spec in event.listings.get(server, ()))
+    return tools
 
 
 def _require_no_wider(parent: AgentFlow, child: AgentFlow) -> None:

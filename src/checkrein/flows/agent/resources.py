@@ -1,4 +1,4 @@
-"""What stays the same in each of a run's prompts, worked out once."""
+"""The tools that one run of an agent can call, and the parts of its prompts that never change."""
 
 from checkrein.config import AgentConfig
 from checkrein.core.contracts import Contract
@@ -16,17 +16,19 @@ _FRAMING = 120
 
 
 class AgentResources:
+    """An agent's tools and open toolsets, with the instructions and schemas that go into every prompt."""
+
     def __init__(
         self,
         kernel: Kernel,
         config: AgentConfig,
         answer: Contract | None,
         tools: dict[str, Tool],
-        stations: dict[str, StatefulToolset],
+        toolsets: dict[str, StatefulToolset],
     ) -> None:
         scrub = kernel.secrets.scrub
         self.tools, self.instructions = tools, config.instructions
-        self.stations = stations
+        self.toolsets = toolsets
         """Empty in a process that only records an answer."""
         self.models = kernel.config.model_chain(config.model)
         offered = [ToolSchema(name, scrub(t.description), scrub(t.contract.schema)) for name, t in tools.items()]
@@ -37,9 +39,9 @@ class AgentResources:
             described = max(described, described_size(self.schemas, scrub(answer.schema) if answer else None))
         self.size = len(config.instructions.encode()) + described + (2 * len(answer.text.encode()) if answer else 0)
 
-    def station_of(self, item: ProposedCall) -> str | None:
+    def toolset_of(self, item: ProposedCall) -> str | None:
         return tool.station if (tool := self.tools.get(item.call.tool)) else None
 
     def reads_only(self, item: ProposedCall) -> bool:
-        """Whether it can run beside others, which a station's call never does."""
+        """Whether it can run beside others, which a toolset's call never does."""
         return (tool := self.tools.get(item.call.tool)) is not None and tool.options.read_only and not tool.station

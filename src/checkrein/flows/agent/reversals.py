@@ -3,36 +3,48 @@
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from checkrein.core.events import EffectResult
 from checkrein.core.state import State
+from checkrein.flows.agent.agent import Agent
 from checkrein.flows.agent.transcript import Transcript
 from checkrein.kernel.flow import Reversal
 from checkrein.kernel.run import Run, child_id
 
-if TYPE_CHECKING:
-    from checkrein.flows.agent.agent import Agent
+_CHILDREN = "children"
+"""The key in `State.derived` for the child runs, by the call that started each."""
 
 
-def reversals_of(agent: "Agent", state: State) -> list[Reversal]:
+async def load_children(run: Run) -> None:
+    """With their own children, for `reversals_of`."""
+    children, kernel = {}, run.kernel
+    for key, proposal in list(run.state.proposals.items()):
+        succeeded_alone = (result := proposal.result) and result.outcome == "ok" and not result.child
+        if proposal.intent and not succeeded_alone and kernel.journal.rows(id := child_id(kernel, run.id, key)):
+            await load_children(child := Run.load(kernel, id))
+            children[key] = child.state
+    run.state.derived[_CHILDREN] = children
+
+
+def reversals_of(agent: Agent, state: State) -> list[Reversal]:
     """A call of unknown outcome is listed too, as one that has no undo."""
     if state.pruned:
         return []
-    talk, found = Transcript.of(state), []
-    begun = [(intent, item) for item in talk.items.values() if (intent := state.proposal(item.key).intent)]
+    transcript, found = Transcript.of(state), []
+    begun = [(intent, item) for item in transcript.items.values() if (intent := state.proposal(item.key).intent)]
     for _, item in sorted(begun, key=lambda pair: -pair[0].seq):
-        tool, end = agent.tool(talk, item.call.tool), item.end or EffectResult(outcome="timeout")
-        if tool and tool.agent and agent.kernel.journal.rows(child := child_id(agent.kernel, state.run, item.key)):
-            inner = agent.others[tool.agent].reversals(Run.load(agent.kernel, child).state)
+        tool, end = agent.tool(transcript, item.call.tool), item.end or EffectResult(outcome="timeout")
+        if tool and tool.agent and (child := state.derived[_CHILDREN].get(item.key)):
+            inner = reversals_of(agent.registry.flows[tool.agent], child)
             found += [replace(reversal, key=f"{item.key}/{reversal.key}") for reversal in inner]
-        elif item.view and end.outcome in ("ok", "confirmed", "timeout") and not (tool and tool.options.read_only):
+        elif item.entry and end.outcome in ("ok", "confirmed", "timeout") and not (tool and tool.options.read_only):
             # A result that was lost or scrubbed is never handed to an undo.
             whole = end.has_value and not end.scrubbed
             undo = tool.undo if tool and whole else None
-            effect = undo and partial(_undo, undo, item.view["args"], end.value)
+            effect = undo and partial(_undo, undo, item.entry["args"], end.value)
             found.append(
-                Reversal(item.key, item.call.tool, item.view["args"], effect, bool(tool and tool.undo_is_repeatable))
+                Reversal(item.key, item.call.tool, item.entry["args"], effect, bool(tool and tool.undo_is_repeatable))
             )
     return found
 

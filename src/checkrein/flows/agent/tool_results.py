@@ -28,25 +28,25 @@ class Sizes(NamedTuple):
     page: int
 
 
-def told_of(talk: Transcript, item: ProposedCall, sizes: Sizes) -> Message:
+def message_for(transcript: Transcript, item: ProposedCall, sizes: Sizes) -> Message:
     assert item.end is not None
-    most, note = sizes.page if is_page(talk, item) else sizes.result, ""
-    if (source := _source(talk, item)) is not item:
+    most, note = sizes.page if is_page(transcript, item) else sizes.result, ""
+    if (source := _source(transcript, item)) is not item:
         return Message("tool", _part(source, int(loads(item.call.args)["offset"]), most), answers=item.call)
-    if (proposal := talk.state.proposals.get(item.key)) and proposal.edit:
+    if (proposal := transcript.state.proposals.get(item.key)) and proposal.edit:
         note = f"A person changed the arguments to {dumps(proposal.edit['args'])[:most]}; do not ask for yours again.\n"
     return Message("tool", note + _part(item, 0, most), answers=item.call, image=item.end.image)
 
 
-def is_page(talk: Transcript, item: ProposedCall) -> bool:
+def is_page(transcript: Transcript, item: ProposedCall) -> bool:
     """Whether it brought a web page, or more of one."""
-    end = _source(talk, item).end
+    end = _source(transcript, item).end
     return end is not None and end.page
 
 
-def _source(talk: Transcript, item: ProposedCall) -> ProposedCall:
+def _source(transcript: Transcript, item: ProposedCall) -> ProposedCall:
     paged = item.end is not None and item.end.outcome == "page"
-    return talk.items[loads(item.call.args)["result"]] if paged else item
+    return transcript.items[loads(item.call.args)["result"]] if paged else item
 
 
 def folded(item: ProposedCall) -> str:

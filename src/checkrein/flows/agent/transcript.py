@@ -12,8 +12,6 @@ from checkrein.core.events import (
     Elapsed,
     Event,
     Folded,
-    Held,
-    Parked,
     Rejected,
     Resumed,
     Returned,
@@ -27,12 +25,11 @@ from checkrein.core.prompts import ToolCall
 from checkrein.core.state import State
 from checkrein.core.values import loads
 from checkrein.flows.agent.events import CallRuled, ChildResult
+from checkrein.flows.call_history import CallEntry, CallHistory
 
 STEP = "step"
 COUNTED = ("ok", "invalid", "cut_off")
 """The outcomes that make an answer a step."""
-_STATUSES = {"ok": "done", "confirmed": "done", "timeout": "unknown", "rejected": "rejected", "needs_info": "rejected"}
-CALL_STATUSES = ("pending", "waiting", "done", "failed", "rejected", "unknown")
 
 
 @dataclass(slots=True, eq=False)
@@ -43,17 +40,17 @@ class ProposedCall:
     call: ToolCall
     number: int
     """Its place among the calls that count towards the limit."""
-    view: dict[str, Any] | None = None
+    entry: CallEntry | None = None
     """Its entry in `run.calls`, once it has passed its contract and been ruled on."""
     proposed: Any = None
     """The arguments that were ruled on, before any edit."""
     seen: dict[str, Any] | None = None
-    """What its station found that it would touch."""
+    """What its toolset found that it would touch."""
     end: Acted | Returned | None = None
     """The `acted` or `returned` event that closed it."""
 
     def same_as(self, tool: str, args: Any, seen: dict[str, Any] | None) -> bool:
-        """A reference means something only on its own page, so a station's mark counts before the arguments."""
+        """A reference means something only on its own page, so a toolset's mark counts before the arguments."""
         if seen and self.seen and "mark" in seen:
             return self.call.tool == tool and self.seen.get("mark") == seen["mark"]
         return (self.call.tool, self.proposed) == (tool, args)
@@ -90,24 +87,25 @@ class Usage:
 
 
 class Transcript:
+    """What the model and the harness have said and done in one run, with what that has used of the limits."""
+
     def __init__(self, state: State) -> None:
         self.state = state
         self.turns: list[Turn] = []
         self.items: dict[str, ProposedCall] = {}
-        self.calls: list[dict[str, Any]] = []
-        self.early: list[Told] = []
+        self.history = CallHistory(state)
+        self.told_first: list[Told] = []
         """What the model was told before its first turn."""
         self.untrusted = state.started.untrusted
         self.used = Usage()
         self.refused: list[ProposedCall] = []
         """Calls that a person rejected or edited, since their last message."""
-        self.timed_out: list[ProposedCall] = []
         self.servers: dict[str, list[dict[str, Any]]] = {}
         self.folded: Folded | None = None
         self.page: ProposedCall | None = None
         """The last call that brought a page."""
         self.places: dict[str, Any] = {}
-        """Where each station last stood."""
+        """Where each toolset last stood."""
         self.obstacle: Acted | Returned | None = None
         self.failures = 0
         self.seen = 0
@@ -124,9 +122,14 @@ class Transcript:
 
     def follow(self, until: int | None = None) -> "Transcript":
         for event in self.state.events[self.seen : until]:
-            self._take(event)
+            self.history.apply(event)
+            self._apply(event)
             self.seen += 1
         return self
+
+    @property
+    def calls(self) -> list[CallEntry]:
+        return self.history.entries
 
     @property
     def step(self) -> str:
@@ -134,7 +137,7 @@ class Transcript:
         return f"{STEP} {len(self.turns) + 1}" + (f".{self.failures}" if self.failures else "")
 
     @property
-    def claim(self) -> Answered | None:
+    def final_answer(self) -> Answered | None:
         """The model's last answer, if it says that the work is done and has not been answered."""
         turn = self.turns[-1] if self.turns else None
         return turn.answered if turn and not turn.told and turn.answered.has_value else None
@@ -151,23 +154,15 @@ class Transcript:
     def _span(self, end: str) -> timedelta:
         return datetime.fromisoformat(end) - datetime.fromisoformat(self._since) if self._since else timedelta()
 
-    def _take(self, event: Event) -> None:
+    def _apply(self, event: Event) -> None:
         match event:
             case Answered():
                 self._answered(event)
-            case Ruled() if (item := self.items.get(event.proposal)) and item.view is None:
+            case Ruled() if (item := self.items.get(event.proposal)) and item.entry is None:
                 ruled = event.view(CallRuled)
                 item.proposed, item.seen = ruled.args or loads(item.call.args), ruled.seen
-                item.view = {"tool": item.call.tool, "args": item.proposed, "status": "pending"}
-                self.calls.append(item.view)
-            case Held() | Parked() if (item := self.items.get(event.proposal)) and item.view:
-                item.view["status"] = "waiting"
+                item.entry = self.history.add(item.key, item.call.tool, item.proposed)
             case Approved() | Rejected() if item := self.items.get(self.state.approvals[event.approval].proposal):
-                if item.view and isinstance(event, Approved):
-                    if event.edit:
-                        item.view["args"] = event.edit["args"]
-                    if not event.needs:
-                        item.view["status"] = "pending"
                 if isinstance(event, Rejected) or event.edit:
                     self.refused.append(item)
             case Acted() | Returned() if item := self.items.get(event.proposal):
@@ -208,19 +203,15 @@ class Transcript:
 
     def _closed(self, item: ProposedCall, event: Acted | Returned) -> None:
         item.end = event
-        if item.view:
-            item.view["status"] = _STATUSES.get(event.outcome, "failed")
         if event.page:
             self.page = item
         if event.toolset and event.has_place:
             self.places[event.toolset] = event.place
         if event.obstacle:
             self.obstacle = event
-        if event.outcome == "timeout":
-            self.timed_out.append(item)
         self.untrusted = self.untrusted or event.untrusted
         if used := event.used:
-            self.calls += event.view(ChildResult).calls
+            self.history.add_from_child(item.key, event.view(ChildResult).calls)
             self.used.steps += used["steps"]
             self.used.tool_calls += used["tool_calls"]
             self.used.tokens += used["counted_tokens"]
@@ -228,7 +219,7 @@ class Transcript:
                 later.number += used["tool_calls"]
 
     def _told(self, event: Told) -> None:
-        (self.turns[-1].told if self.turns else self.early).append(event)
+        (self.turns[-1].told if self.turns else self.told_first).append(event)
         match event.about:
             case "message":
                 self.used, self.refused, self.obstacle = Usage(first_turn=len(self.turns)), [], None

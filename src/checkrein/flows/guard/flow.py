@@ -11,7 +11,7 @@ from checkrein.core.ladder import Rung
 from checkrein.core.state import State
 from checkrein.core.status import Stop
 from checkrein.files.code import Sources
-from checkrein.flows.agent.transcript import CALL_STATUSES
+from checkrein.flows.call_history import CALL_STATUSES
 from checkrein.flows.guard.events import GuardRuled
 from checkrein.flows.guard.self_protection import SelfProtection
 from checkrein.gates.gate import Gates

@@ -14,7 +14,7 @@ from checkrein.core.state import State
 from checkrein.core.status import RESUMABLE, Stop
 from checkrein.files.code import Sources
 from checkrein.files.config import blame
-from checkrein.flows.agent.agent import ANY_OBJECT
+from checkrein.flows.agent.agent import ANY_OBJECT, Registry
 from checkrein.flows.manifest import ConfiguredFlow, FlowOutline
 from checkrein.flows.team import prompts, team_progress
 from checkrein.flows.team.contracts import OPINION, RATING, plan_contract
@@ -46,7 +46,7 @@ class TeamFlow(ConfiguredFlow):
     kind = "team"
     config: TeamConfig
 
-    def __init__(self, name: str, project: Config, sources: Sources, gates: Gates) -> None:
+    def __init__(self, name: str, project: Config, sources: Sources, gates: Gates, agents: Registry) -> None:
         self.name, self.config, self.project = name, project.teams[name], project
         with blame(f"teams.{name}.verify"):
             self.gates = frozen.fit_for_a_workspace(gates, self.config.verify)
@@ -57,7 +57,7 @@ class TeamFlow(ConfiguredFlow):
         answers = {f"{name}.council.{chair}": OPINION for chair in self.config.council}
         answers[f"{name}.{self.config.planner}"] = self.plan
         self.members: Mapping[str, Member] = {
-            member: Member(member, name, config, answers.get(member), project, sources, gates)
+            member: Member(member, name, config, answers.get(member), project, sources, gates, agents)
             for member, config in self.config.members(name).items()
         }
         known: dict[str, Any] = {"demand": {"type": "string"}, "input": {}, "actor": ACTOR_SCHEMA}

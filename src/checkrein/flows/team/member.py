@@ -9,12 +9,14 @@ from checkrein.config import Config, MemberConfig
 from checkrein.core.contracts import Contract
 from checkrein.core.status import Stop
 from checkrein.files.code import Sources
+from checkrein.flows.agent.agent import Registry
 from checkrein.flows.agent.loop import AgentFlow
 from checkrein.flows.team.contracts import plan_contract
 from checkrein.flows.team.events import MemberStarted
 from checkrein.flows.team.repo import Repo
 from checkrein.gates import frozen
 from checkrein.gates.gate import Gates
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 from checkrein.sandbox import Area
 
@@ -37,30 +39,31 @@ class Member(AgentFlow):
         project: Config,
         sources: Sources,
         gates: Gates,
+        agents: Registry,
     ) -> None:
         self.above, self.speaker, self._team = (team,), config.role, project.teams[team]
-        super().__init__(name, config, f"teams.{team}.roles.{config.role}", project, sources, gates)
+        super().__init__(name, config, f"teams.{team}.roles.{config.role}", project, sources, gates, agents)
         self.answer = answer
 
-    def for_run(self, team_run: str, started: MemberStarted) -> Self:
+    def for_run(self, kernel: Kernel, team_run: str, started: MemberStarted) -> Self:
         """This member as it is for one run, whatever the configuration has said of the gates since."""
         bound = copy(self)
         bound.config = self.config.model_copy(update={"model": started.model, "verify": list(started.verify)})
-        bound.gates = frozen.thaw(dict(started.gates), self.gates, self.kernel, self.toolbox.sources)
+        bound.gates = frozen.thaw(dict(started.gates), self.gates, kernel, self.toolbox.sources)
         if self.name == f"{self.above[0]}.{self._team.planner}":
             bound.answer = plan_contract(self._team, list(bound.gates))
-        bound._repo = Repo(self.kernel, team_run, started.repo, started.prefix)
-        bound._started, bound._kit = started, None
+        bound._repo = Repo(kernel, team_run, started.repo, started.prefix)
+        bound._started, bound._resources = started, None
         return bound
 
     async def advance(self, run: Run) -> Stop:
         started = run.state.started.view(MemberStarted)
-        bound = self.for_run(started.lineage[-1][0], started)
+        bound = self.for_run(run.kernel, started.lineage[-1][0], started)
         if run.live:
             await bound._repo.clean_after_gates(started.worktree)
         return await AgentFlow.advance(bound, run)
 
-    def guarding(self) -> list[str]:
+    def protecting_gates(self) -> list[str]:
         """Not only its task's, or it could weaken a gate that closes another task, and then the whole."""
         return list(self.gates)
 
@@ -76,8 +79,8 @@ class Member(AgentFlow):
         if not self.config.verify or not run.live:
             yield None
             return
-        worktree, bounds = self._started.worktree, self.bounds()
-        changed, strays = await self._repo.stage(worktree, self._started.base, bounds.may_write)
+        worktree, permissions = self._started.worktree, self.permissions(run.kernel)
+        changed, strays = await self._repo.stage(worktree, self._started.base, permissions.may_write)
         if strays:
             yield f"These are not yours to change, and were put back: {', '.join(strays[:MOST_NAMED])}."
         elif unresolved := await self._repo.unresolved(worktree, self._started.conflicts):

@@ -18,7 +18,6 @@ from checkrein.journal.database import WriteConflict
 from checkrein.kernel.cases import UNRULED, Case
 from checkrein.kernel.effects import HarnessFault, act
 from checkrein.kernel.run import Run
-from checkrein.kernel.threads import call_blocking
 
 SHARED_WORKTREE = "base"
 """The worktree that the chairs and the planner share."""
@@ -100,17 +99,16 @@ class TeamRun:
                 verify=list(verify),
                 conflicts=conflicts,
             )
-            # It reads every protected file.
-            first = await call_blocking(lambda: member.for_run(self.run.id, started).opening(goal, started.input))
-            return started.facts, first | started.content
+            snapshot = await member.for_run(self.run.kernel, self.run.id, started).snapshot()
+            return started.facts, snapshot | started.content
 
-        ended = await children.carry(self.run, member, key, opening)
+        ended = await children.run_child(self.run, member, key, opening)
         if (result := result_of(ended)).status == "limit" and result.cause == "usd":
             # A better model would not mend this, and the run goes on if the cap is raised.
             return Stop("limit", result.reason, cause="usd")
         if result.status in ("expired", "cancelled"):
             return Stop(result.status, f"{member.name}: {result.reason}")
-        if isinstance(told := children.report(ended), Stop):
+        if isinstance(told := children.result_for_parent(ended), Stop):
             return told
         step = StepResult(outcome=told.outcome, status=ended.status, model=ended.started.view(MemberStarted).model)
         step.facts |= told.facts
