@@ -18,7 +18,7 @@ from checkrein.flows.agent.registry import AgentRegistry
 from checkrein.flows.capability import CapabilityFlow
 from checkrein.flows.check import CheckFlow
 from checkrein.flows.decision import DecisionFlow
-from checkrein.flows.guard.flow import OURS, GuardFlow
+from checkrein.flows.guard.flow import CODING_TOOLS, GuardFlow
 from checkrein.flows.manifest import ConfiguredFlow, check_promises
 from checkrein.flows.team.flow import TeamFlow
 from checkrein.gates.human import HumanGate, SignOff
@@ -93,7 +93,7 @@ class Project:
         if kind == CheckFlow.kind:
             flow = self.checks
         elif kind in (GuardFlow.kind, StandaloneApproval.kind):
-            flow = self.guard if kind == GuardFlow.kind else self.guard.petitions
+            flow = self.guard if kind == GuardFlow.kind else self.guard.approvals
         elif kind == SignOff.kind and isinstance(gate, HumanGate):
             flow = gate.sign_off
         if flow is None or flow.kind != kind:
@@ -103,7 +103,7 @@ class Project:
     def switchable(self) -> list[str]:
         """What is configured, and whatever is off, so that a switch can be lifted after a renaming."""
         flows = self.flows | self.members
-        guarded = [self.guard.name, *OURS, *self.guard.config.tools]
+        guarded = [self.guard.name, *CODING_TOOLS, *self.guard.config.tools]
         return [*flows, *guarded, *self.agents.tool_names(), *self.kernel.models, *switched_off(self.kernel)]
 
 

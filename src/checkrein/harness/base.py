@@ -4,7 +4,7 @@ from typing import Any
 
 from checkrein.audit import records
 from checkrein.core.results import Result
-from checkrein.flows.guard.functions import Functions
+from checkrein.flows.guard.functions import GuardedFunctions
 from checkrein.flows.project import Project
 from checkrein.kernel import starts, sweep
 from checkrein.kernel.run import Run
@@ -21,7 +21,7 @@ class HarnessBase:
     def __init__(self, project: Project, *, short_lived: bool = False) -> None:
         self.config = project.kernel.config
         self._project, self._kernel = project, project.kernel
-        self._functions = Functions(project)
+        self._functions = GuardedFunctions(project)
         self._dispatch = dispatch_for(project, short_lived=short_lived)
 
     async def close(self) -> None:

@@ -10,14 +10,15 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from checkrein.flows.guard.approvals import Verdict
 from checkrein.core.actors import Actor
 from checkrein.core.errors import ConfigError, InputError, format_error
 from checkrein.core.values import MAX_BYTES, loads, to_text
 from checkrein.files.config import file_of, find_config
-from checkrein.flows.guard.ending import end
+from checkrein.flows.guard.verify import verify_stop
 from checkrein.flows.guard.flow import FILE_TOOLS
 from checkrein.flows.guard.self_protection import SelfProtection
-from checkrein.flows.guard.session import GuardSession, Verdict
+from checkrein.flows.guard.session import GuardSession
 from checkrein.harness import Harness, project_of
 from checkrein.hosts.adapters import HookAnswer, HostAdapter, adapter_for, deny
 from checkrein.hosts.adapters.base import Fields, HookMessage, text
@@ -35,8 +36,9 @@ class Hooks:
 
     def __init__(self, path: str | Path) -> None:
         self._file = file_of(path := find_config(path).absolute())
-        self._sessions: dict[tuple[str, ...], tuple[GuardSession, asyncio.Lock]] = {}
+        self._sessions: dict[tuple[str, ...], GuardSession] = {}
         self._harness: Harness | None = None
+        self._protection: SelfProtection | None = None
         self._problem = ""
         self.files = [self._file]
         """A change in any of these calls for a new `Hooks`."""
@@ -84,19 +86,18 @@ class Hooks:
             raise ConfigError(f"{self._problem}\nAsk the user to mend {self._file}; checkrein doctor checks it.")
         if not message.session:
             raise InputError("the input names no session")
-        session, lock = self._session(self._harness, host.name, message.session, actor)
+        session = self._session(self._harness, host.name, message.session, actor)
         by = f"{adapter.name} {text(fields, 'hook_event_name')}"
         heard = {"by": by, "turn": message.turn} if message.turn else {}
-        async with asyncio.timeout(None if moment == "stop" else DEADLINE), lock:
+        async with asyncio.timeout(None if moment == "stop" else DEADLINE):
             if moment == "tool":
                 verdict = await _judge(session, host, message, folder, heard)
                 # Through Claude Code's hook, silence is the only way to leave the decision to the others.
                 return adapter.allow() if verdict.outcome == "passed" else _object(host, verdict)
             if moment == "start":
-                session.begin()
+                await session.begin()
                 return host.carry_on()
-            session.forget()
-            ending = await end(
+            ending = await verify_stop(
                 session, text(fields, "last_assistant_message") or text(fields, "prompt_response"), heard
             )
         return host.send_back(ending.findings) if ending.findings else host.carry_on(_signed(ending.note))
@@ -110,17 +111,13 @@ class Hooks:
             return message.can_ask and by_file_tools and paths == {os.path.realpath(self._file)}
         return False
 
-    def _session(self, harness: Harness, host: str, id: str, actor: Actor) -> tuple[GuardSession, asyncio.Lock]:
+    def _session(self, harness: Harness, host: str, id: str, actor: Actor) -> GuardSession:
         kernel, flow = project_of(harness).kernel, project_of(harness).guard
         if (key := (host, id, repr(actor))) not in self._sessions:
-            flow.bounds.private = [Path(os.path.realpath(path)) for path in kernel.private]
+            self._protection = self._protection or flow.protection(kernel.private)
             if len(self._sessions) >= MOST_SESSIONS:
                 del self._sessions[next(iter(self._sessions))]
-
-            def opening() -> dict[str, Any]:
-                return {"protected": flow.bounds.snapshot(), "watch_only": flow.config.watch_only}
-
-            self._sessions[key] = GuardSession(kernel, flow, host, id, kernel.identify(actor), opening), asyncio.Lock()
+            self._sessions[key] = GuardSession(kernel, flow, host, id, kernel.identify(actor), self._protection)
         return self._sessions[key]
 
 
@@ -151,7 +148,8 @@ async def _judge(
 
 
 def _calls(session: GuardSession, uses: list[ToolUse], folder: str) -> list[dict[str, Any]]:
-    bounds, calls = session.flow.bounds, []
+    bounds, calls = session.protection, []
+    assert bounds is not None
     for use in uses:
         start, paths = os.path.join(folder, use.folder), use.paths
         if use.tool == "read_file":

@@ -1,6 +1,6 @@
 """Finding runs, approvals, switches and spend."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from checkrein.journal import db_locks
@@ -56,6 +56,12 @@ def requests(database: Database, key: str) -> list[RequestVersion]:
 def claim_requests(tx: Transaction, claims: dict[str, RequestVersion]) -> None:
     for key, request in sorted(claims.items()):
         tx.write("INSERT INTO requests VALUES (:key, :version, :given, :checked, :run)", key=key, **request._asdict())
+
+
+def release_requests(tx: Transaction, key: str, versions: Iterable[RequestVersion]) -> None:
+    sql = "DELETE FROM requests WHERE id = :key AND version = :version AND given = :given AND run = :run"
+    for one in versions:
+        tx.write(sql, key=key, version=one.version, given=one.given, run=one.run)
 
 
 def _where(conditions: dict[str, Any]) -> tuple[str, dict[str, Any]]:

@@ -84,7 +84,8 @@ class Run:
         self.lease: WorkerLease | None = None
         self.parent: Run | None = None
         """The run that this process advances it for."""
-        self.with_first_commit: Callable[[Transaction], None] | None = None
+        self.with_next_commit: list[Callable[[Transaction], None]] = []
+        """Writes to other tables that must succeed or fail with the pending events."""
         self._committing = asyncio.Lock()
         self._in_flight: list[Event] = []
         """The `then` of the commit that is under way."""
@@ -207,8 +208,8 @@ class Run:
         asked_for, tx.reads = tx.reads, []
         if before.seq:
             tx.locks.append(db_locks.run(self.id))
-        elif self.with_first_commit:
-            self.with_first_commit(tx)
+        for write in (written := self.with_next_commit.copy()):
+            write(tx)
         rows, head = journal.seal(tx, self.id, events, before)
         tables.follow(tx, state, events, has_roles=self.kernel.traits_of(state).has_roles)
         if webhooks := self.kernel.config.webhooks:
@@ -225,6 +226,7 @@ class Run:
             self._in_flight = []
             raise cancelled or refusal
         self._apply_in_flight()
+        del self.with_next_commit[: len(written)]
         self.head, self.claimed = head, self.claimed or calling
         journal.announce(rows, before)
         if watcher := WATCHER.get():

@@ -118,7 +118,7 @@ async def start(
         run = Run.start(kernel, flow.name, flow.kind, actor, started)
         if claims:
             made = {key: RequestVersion(version, given, checked, run.id) for key, (version, checked) in claims.items()}
-            run.with_first_commit = partial(queries.claim_requests, claims=made)
+            run.with_next_commit.append(partial(queries.claim_requests, claims=made))
         # A conflict means that a duplicate claimed the id first, and the next round finds it.
         with kernel.journal.locks.take(run.id), suppress(WriteConflict):
             if options.here:

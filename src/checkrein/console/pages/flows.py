@@ -9,7 +9,7 @@ from fastapi.responses import RedirectResponse
 
 from checkrein.console.access import Admin, Viewer, Visitor, kernel_of, read_database
 from checkrein.console.pages.rendering import link, render
-from checkrein.flows.guard.flow import GUARD, OURS
+from checkrein.flows.guard.flow import GUARD, CODING_TOOLS
 from checkrein.harness import Harness, project_of
 from checkrein.journal import queries
 from checkrein.journal.tables import ALL
@@ -68,7 +68,7 @@ def _guarded(harness: Harness, switches: dict[str, queries.Switch]) -> list[str]
     """The guard's switches, in a project that can use them."""
     guard = project_of(harness).guard
     if guard.targets:
-        return [GUARD, *OURS, *guard.config.tools]
+        return [GUARD, *CODING_TOOLS, *guard.config.tools]
     return [GUARD] if harness.config.mcp or GUARD in switches else []
 
 

@@ -54,7 +54,7 @@ async def run_child(run: Run, child: Agent, key: str, opening: Opening) -> State
     facts |= {"shift": run.lease.began} if run.lease else {}
     below = Run.start(kernel, child.name, child.kind, run.state.actor, content, run_id=run_id, **facts)
     below.parent = run
-    below.with_first_commit = lambda tx: _require_not_cancelled(tx, run)
+    below.with_next_commit.append(lambda tx: _require_not_cancelled(tx, run))
     with kernel.journal.locks.take(run_id):
         await advance(below, child, run.deps)
     return below.state

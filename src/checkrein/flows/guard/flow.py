@@ -1,7 +1,12 @@
-"""How an outside agent's calls look to the policy."""
+"""The guard as a flow: how an outside agent's calls look to the policy, and a session's status between them."""
 
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
+from checkrein.core.events import Stopped
+from checkrein.flows.authorisation import Concern, call_variables
+from checkrein.flows.call_history import CallHistory
 from checkrein.config import Config
 from checkrein.config.guard import GuardConfig
 from checkrein.core.actors import ACTOR_SCHEMA
@@ -25,37 +30,46 @@ from checkrein.tools.workspace.catalog import COMMAND, PATH, shows_commands
 
 GUARD = "guard"
 FILE_TOOLS = ("read_file", "write_file", "edit_file")
-OURS = ("shell", *FILE_TOOLS)
+CODING_TOOLS = ("shell", *FILE_TOOLS)
 MOST_TARGETS = 1000
-_TEXT = {"type": "string"}
-_CALL = {"type": "object", "properties": {"tool": _TEXT, "args": {}, "status": {"enum": list(CALL_STATUSES)}}}
-_RUN = {"agent": _TEXT, "calls": {"type": "array", "items": _CALL}, "untrusted": {"type": "boolean"}}
-_STATUSES = {"ok": "done", "passed": "done", "prompted": "waiting", "held": "waiting", "timeout": "unknown"}
+OPEN = "open"
+"""The cause of a session's status while its agent is at work."""
+_INPUT = {"type": "object", "properties": {"host": {"type": "string"}}}
 
 
 class GuardFlow(Flow):
-    """A run is one session of the outside agent. It moves only when that agent calls."""
+    """The flow around an outside agent. A run is one session, and moves only when that agent calls."""
 
     kind = GUARD
     config: GuardConfig
 
     def __init__(self, project: Config, sources: Sources, gates: Gates) -> None:
         self.name, self.config, self.project, self.sources, self.gates = GUARD, project.guard, project, sources, gates
-        self.bounds, self.petitions = SelfProtection(project, sources, gates), StandaloneApproval(GUARD, project.guard)
+        self.approvals = StandaloneApproval(GUARD, project.guard)
         self._targets: dict[tuple[str, Rung], Target] = {}
         named = {name for entry in (*project.rules, *project.allow) for name in entry.on}
         # A project that guards nothing keeps these names out of its policy, and out of its hints.
-        in_use = "guard" in project.model_fields_set or not named.isdisjoint((GUARD, *OURS))
-        self.targets = [self.target(name) for name in OURS if in_use]
+        in_use = "guard" in project.model_fields_set or not named.isdisjoint((GUARD, *CODING_TOOLS))
+        self.targets = [self.target(name) for name in CODING_TOOLS if in_use]
 
     async def advance(self, run: Run) -> Stop:
-        return self.standing()
+        return self.between_calls()
 
-    def standing(self) -> Stop:
-        """A session between two calls."""
+    def between_calls(self) -> Stop:
+        """A session's status until its work is verified."""
         if self.config.verify:
-            return Stop("unverified", "The gates have not run since the agent's last call.", cause="open")
-        return Stop("done", "The work is unchecked: the guard has no gates.", cause="open")
+            return Stop("unverified", "The gates have not run since the agent's last call.", cause=OPEN)
+        return Stop("done", "The work is unchecked: the guard has no gates.", cause=OPEN)
+
+    def reopen(self, run: Run) -> None:
+        """Set aside any earlier verdict of the gates, because the agent goes on."""
+        if run.state.stopped is None or run.state.stopped.cause != OPEN:
+            stop = self.between_calls()
+            run.record(Stopped(status=stop.status, cause=stop.cause, reason=stop.reason))
+
+    def protection(self, private: Iterable[Path] = ()) -> SelfProtection:
+        """`private` are the state folder and the journal, where those are not in the usual place."""
+        return SelfProtection(self.project, self.sources, self.gates, private)
 
     def target(self, name: str, start: Rung = "auto_approve") -> Target:
         """Each host has its own arguments for a tool, so no schema is known for them."""
@@ -63,13 +77,7 @@ class GuardFlow(Flow):
             if len(self._targets) > MOST_TARGETS:
                 self._targets.clear()
             own = COMMAND if name == "shell" else PATH if name in FILE_TOOLS else {}
-            variables: dict[str, Any] = {
-                "tool": {"type": "string", "enum": [name]},
-                "args": {},
-                "input": {"type": "object", "properties": {"host": _TEXT}},
-                "run": {"type": "object", "properties": _RUN},
-                "actor": ACTOR_SCHEMA,
-            }
+            variables = call_variables(name, {}, _INPUT)
             self._targets[key] = Target((GUARD, name), variables | own, start, next(iter(own), None))
         return self._targets[key]
 
@@ -80,15 +88,14 @@ class GuardFlow(Flow):
         run = {"agent": GUARD, "calls": calls, "untrusted": True}
         values = {"tool": name, "args": args, "input": given, "run": run, "actor": actor}
         values |= shows_commands(args, {}) if name == "shell" else {"path": call.get("paths") or [""]}
-        rung: Rung
-        rung, why = call.get("concern") or ("auto_approve", "")
+        concern = Concern(*call.get("concern") or ())
         target = self.target(name, call.get("start", "auto_approve"))
-        return Case(key, name, target, values, "args", rung, why, content={"call": call})
+        return Case(key, name, target, values, "args", concern.rung, concern.why, content={"call": call})
 
     def case(self, state: State, key: str) -> Case:
-        ruled, calls = state.proposal(key).rulings[0], Calls.of(state)
-        earlier = calls.views[: calls.places[key]]
-        return self.case_of(key, ruled.view(GuardRuled).call, state.actor.for_rules(), state.started.input, earlier)
+        # A call's key is its number in the session.
+        earlier = history_of(state).entries[: int(key) - 1]
+        return self.case_of(key, recorded_call(state, key), state.actor.for_rules(), state.started.input, earlier)
 
     def example(self, on: str, values: dict[str, Any]) -> Case:
         tool, args = values.get("tool", on), values.get("args", {})
@@ -97,37 +104,24 @@ class GuardFlow(Flow):
             raise InputError("name the tool that the case calls, as in tool: shell")
         if needed and (not isinstance(args.get(needed), str) or "\0" in args[needed]):
             raise InputError(f"a case on {tool} needs args.{needed}, as text")
-        call = self.bounds.call(tool, args, [args["path"]] if tool in FILE_TOOLS else [])
+        call = self.protection().call(tool, args, [args["path"]] if tool in FILE_TOOLS else [])
         given, calls = {"host": ""} | values.get("input", {}), values.get("run", {}).get("calls", [])
         return self.case_of("example", call, values["actor"], given, calls)
 
 
-def call_of(tool: Tool, args: dict[str, Any]) -> dict[str, Any]:
-    """A call of a tool whose contract the harness knows."""
-    return {"tool": tool.name, "args": args, "start": tool.start}
+def recorded_call(state: State, key: str) -> dict[str, Any]:
+    """As `GuardFlow.case_of` takes it."""
+    return state.proposal(key).rulings[0].view(GuardRuled).call
 
 
-class Calls:
-    """A session's calls as `run.calls` has them. It reads each event once."""
-
-    def __init__(self) -> None:
-        self.views: list[dict[str, Any]] = []
-        self.places: dict[str, int] = {}
-        self._seen = 0
-
-    @classmethod
-    def of(cls, state: State) -> "Calls":
-        calls: Calls = state.derived.setdefault(cls, cls())
-        for event in state.events[calls._seen :]:
-            if (
-                isinstance(event, Ruled)
-                and event.proposal not in calls.places
-                and (call := event.view(GuardRuled).call)
-            ):
-                calls.places[event.proposal] = len(calls.views)
-                calls.views.append({"tool": call["tool"], "args": call["args"], "status": "pending"})
-            elif isinstance(event, Acted | Returned) and (key := event.proposal) in calls.places:
-                otherwise = "failed" if isinstance(event, Acted) else "rejected"
-                calls.views[calls.places[key]]["status"] = _STATUSES.get(event.outcome, otherwise)
-        calls._seen = len(state.events)
-        return calls
+def history_of(state: State) -> CallHistory:
+    """A session's calls, up to date. Each event is read once."""
+    history, seen = state.derived.get(CallHistory) or (CallHistory(state), 0)
+    for event in state.events[seen:]:
+        if not isinstance(event, Ruled):
+            history.apply(event)
+        elif event.proposal not in history.by_key and (call := event.view(GuardRuled).call):
+            history.add(event.proposal, call["tool"], call["args"])
+    state.derived[CallHistory] = history, len(state.events)
+    assert isinstance(history, CallHistory)
+    return history

@@ -10,13 +10,14 @@ from typing import Any
 from uuid import uuid4
 from weakref import WeakValueDictionary
 
+from checkrein.flows.guard.approvals import Verdict
 from checkrein.config.tools import Context
 from checkrein.core.actors import Actor
 from checkrein.core.errors import ConfigError
 from checkrein.core.values import to_value
-from checkrein.flows.guard.caller import Caller, target_of, told
-from checkrein.flows.guard.flow import OURS
-from checkrein.flows.guard.session import GuardSession, Verdict
+from checkrein.flows.guard.caller import ToolCaller, target_of, format_no_result
+from checkrein.flows.guard.flow import CODING_TOOLS
+from checkrein.flows.guard.session import GuardSession
 from checkrein.flows.project import Project
 from checkrein.kernel.functions import signature_of
 from checkrein.kernel.threads import background_loop, blocking, on_loop
@@ -25,34 +26,37 @@ from checkrein.tools.toolbox import Toolbox
 HOST = "function"
 
 
-class Functions:
-    """A session's record is kept on the background loop alone, whatever threads and loops its calls come from."""
+class GuardedFunctions:
+    """Wraps functions for `Harness.guard`.
+
+    A session is used on the background loop alone, whatever threads and loops its calls come from.
+    """
 
     def __init__(self, project: Project) -> None:
         self._project = project
         self._toolbox = Toolbox(None, project.kernel.config, project.guard.sources)
-        self._callers: WeakValueDictionary[tuple[object, ...], Caller] = WeakValueDictionary()
+        self._callers: WeakValueDictionary[tuple[object, ...], ToolCaller] = WeakValueDictionary()
 
     def guard(self, function: Callable[..., Any], actor: Actor, deps: Any, session: str | None) -> Callable[..., Any]:
         if not callable(function):
             raise ConfigError(f"guard takes a function, not {type(function).__name__}")
         tool = self._toolbox.python(function)
-        if tool.name in OURS:
+        if tool.name in CODING_TOOLS:
             raise ConfigError(f"rules on {tool.name} are about a coding agent's own tool; rename the function")
         self._project.agents.check_rules({}, [target_of(self._project.guard, tool)])
         whole, fields = signature_of(function), tool.contract.fields
         signature = whole.replace(parameters=[given for name, given in whole.parameters.items() if name in fields])
-        mine: dict[int, Caller] = {}
+        by_process: dict[int, ToolCaller] = {}
 
         async def call(args: Any, kwargs: Any, home: asyncio.AbstractEventLoop | None = None) -> Any:
-            if (process := os.getpid()) not in mine:
-                mine[process] = self._caller(actor, session)
-            caller = mine[process]
+            if (process := os.getpid()) not in by_process:
+                by_process[process] = self._caller(actor, session)
+            caller = by_process[process]
             try:
                 written = to_value(dict(zip(fields, args, strict=len(args) > len(fields))) | kwargs)
             except ValueError as error:
                 why = f"it takes {len(fields)} at most" if len(args) > len(fields) else error
-                return told(tool.name, await caller.refuse(tool.name, {}, f"bad arguments: {why}"))
+                return format_no_result(tool.name, await caller.refuse(tool.name, {}, f"bad arguments: {why}"))
 
             async def effect(context: Context, checked: dict[str, Any]) -> Any:
                 async def job() -> Any:
@@ -62,7 +66,7 @@ class Functions:
                 return await (on_loop(home, job()) if home else job())
 
             end = await caller.call(tool, written, effect, caller.deadline())
-            return told(tool.name, end) if isinstance(end, Verdict) or end.problem or not end.has_value else end.value
+            return format_no_result(tool.name, end) if isinstance(end, Verdict) or end.problem or not end.has_value else end.value
 
         async def awaited(*args: Any, **kwargs: Any) -> Any:
             return await on_loop(background_loop(), call(args, kwargs, asyncio.get_running_loop()))
@@ -79,11 +83,10 @@ class Functions:
             guarded.__annotations__["return"] = signature.return_annotation
         return guarded  # type: ignore[no-any-return]
 
-    def _caller(self, actor: Actor, session: str | None) -> Caller:
+    def _caller(self, actor: Actor, session: str | None) -> ToolCaller:
         key = (os.getpid(), session, actor.id, actor.tenant, *sorted(actor.groups))
         if (caller := self._callers.get(key)) is None:
-            id = uuid4().hex if session is None else session
-            caller = self._callers[key] = Caller(
-                GuardSession(self._project.kernel, self._project.guard, HOST, id, actor)
+            caller = self._callers[key] = ToolCaller(
+                GuardSession(self._project.kernel, self._project.guard, HOST, session, actor)
             )
         return caller

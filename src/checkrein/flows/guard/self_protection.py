@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -33,9 +33,11 @@ _NAMES_A_PATH = re.compile("path|file|source|destination|dir", re.IGNORECASE)
 
 
 class SelfProtection:
-    def __init__(self, config: Config, sources: Sources, gates: Gates) -> None:
+    """Finds the calls that would change the guard or a protected file, or read the journal or its key."""
+
+    def __init__(self, config: Config, sources: Sources, gates: Gates, private: Iterable[Path]) -> None:
         self._config, self._sources, self._gates = config, sources, gates
-        self.private: list[Path] = []
+        self.private = [Path(os.path.realpath(path)) for path in private]
         """The state folder and the journal, where those are not in the usual place."""
 
     @cached_property

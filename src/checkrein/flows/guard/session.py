@@ -1,239 +1,265 @@
 """One session of an outside agent: each call is ruled on and recorded before it is let through."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import replace
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
-from itertools import islice, starmap
-from typing import Any, Literal, NamedTuple
+from itertools import islice
+from typing import Any
+from uuid import uuid4
 
+from checkrein.config.tools import Context
 from checkrein.core.actors import Actor
-from checkrein.core.events import Acted, Intended, Returned, Stopped
+from checkrein.core.errors import StoreError
+from checkrein.core.events import Acted, Returned
 from checkrein.core.state import State
 from checkrein.core.status import Stop
-from checkrein.flows.guard.events import ApprovalStarted, GuardRuled
-from checkrein.flows.guard.flow import GUARD, Calls, GuardFlow
+from checkrein.flows.authorisation import Concern, authorise_calls
+from checkrein.flows.guard.approvals import CallApproval, Verdict
+from checkrein.flows.guard.attempts import Attempts
+from checkrein.flows.guard.flow import GUARD, GuardFlow, history_of, recorded_call
+from checkrein.flows.guard.self_protection import SelfProtection
 from checkrein.journal import queries
 from checkrein.journal.database import WriteConflict
 from checkrein.journal.queries import RequestVersion
-from checkrein.kernel.authority import approvers, still_needed
-from checkrein.kernel.cases import Case, explain, refusal_of, rule
+from checkrein.kernel.cases import Case
 from checkrein.kernel.effects import Effect, act
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
-from checkrein.kernel.standalone_approval import KEY
 from checkrein.kernel.starts import request_key
 from checkrein.kernel.switch import run_is_off
+from checkrein.kernel.threads import call_blocking
 
 MOST_AT_ONCE = 20
 """How many calls back the first report of a call is sought."""
+DEFER_SECONDS = 0.05
+"""A deferred result shares the next call's write to disk, or else has its own after this long."""
 
 
-class Verdict(NamedTuple):
-    outcome: Literal["passed", "prompted", "held", "rejected"]
-    """`prompted` leaves it to the host's own prompt, and `held` to an approval."""
-    reason: str = ""
-    approval: str | None = None
+@dataclass(slots=True)
+class _UnsavedResult:
+    """A result that may not be on disk yet, and the copy of the run in which it is recorded."""
+
+    run: Run
+    acted: Acted
+    attempts: Attempts | None
 
 
 class GuardSession:
-    """Keep one for as long as the session lasts, and a call costs the same however many came before."""
+    """The run of one session. Keep it while the session lasts, and a call costs the same however many came before.
+
+    Its calls may overlap, on one event loop. Its lock is held from a call's ruling until that is on record.
+    """
 
     def __init__(
         self,
         kernel: Kernel,
         flow: GuardFlow,
         host: str,
-        id: str,
+        id: str | None,
         actor: Actor,
-        opening: Callable[[], dict[str, Any]] = dict,
+        protection: SelfProtection | None = None,
     ) -> None:
-        """`opening` gives more content for the session's start, such as the state of the protected files."""
+        """With no `id`, it is a new session. With `protection`, it starts with a snapshot of the protected files."""
         self.kernel, self.flow, self.actor = kernel, flow, actor
-        self._host, self._opening, self._key = host, opening, request_key(kernel, GUARD, actor, [host, id, actor.id])
+        self._host, self.protection, self._scope = host, protection, [host, id, actor.id]
+        self._key = request_key(kernel, GUARD, actor, [host, uuid4().hex if id is None else id, actor.id])
+        self._lock = asyncio.Lock()
         self._run: Run | None = None
+        self._under_way: set[tuple[str, str]] = set()
+        self._unsaved: list[_UnsavedResult] = []
+        self._saving: asyncio.Task[None] | None = None
 
-    @property
-    def run(self) -> Run:
-        """After `Taken`, call `forget`, and it is read again."""
-        if self._run is None:
-            earlier = queries.requests(self.kernel.journal.database, self._key)
-            if not earlier or (run := Run.load(self.kernel, earlier[0].run)).state.pruned:
-                content = {"input": {"host": self._host}, **self._opening()}
-                run = Run.start(self.kernel, GUARD, GUARD, self.actor, content, host=self._host)
-                claim = RequestVersion(len(earlier) + 1, "", "", run.id)
-                run.with_first_commit = partial(queries.claim_requests, claims={self._key: claim})
-            # No process advances it, so there is none to fence out but by the sequence of its events.
-            run.live = run.claimed = True
-            self._run = run
-        return self._run
+    @asynccontextmanager
+    async def locked(self, *, reload: bool = False) -> AsyncIterator[Run]:
+        """The run, for one caller at a time. After an error, such as a write conflict, it is read afresh."""
+        async with self._lock:
+            if reload or self._run is None:
+                self._run = await self._load()
+            run = self._run
+            for result in self._unsaved:
+                # Its effect has happened, so it must not be lost with the copy of the run that was dropped.
+                if result.run is not run and result.run.id == run.id:
+                    result.run = run
+                    result.acted = run.state.proposal(result.acted.proposal).result or run.record(result.acted.copy())
+            try:
+                yield run
+            except BaseException:
+                self._run = None
+                raise
 
-    def forget(self) -> None:
-        self._run = None
-
-    def open(self) -> Run:
-        """The run, with any earlier verdict of the gates set aside."""
-        run = self.run
-        if run.state.stopped is None or run.state.stopped.cause != "open":
-            standing = self.flow.standing()
-            run.record(Stopped(status=standing.status, cause=standing.cause, reason=standing.reason))
+    async def _load(self) -> Run:
+        earlier = queries.requests(self.kernel.journal.database, self._key)
+        if not earlier or (run := Run.load(self.kernel, earlier[0].run)).state.pruned:
+            content: dict[str, Any] = {"input": {"host": self._host}}
+            if self.protection:
+                snapshot = await call_blocking(self.protection.snapshot)
+                content |= {"protected": snapshot, "watch_only": self.flow.config.watch_only}
+            run = Run.start(self.kernel, GUARD, GUARD, self.actor, content, host=self._host)
+            claim = RequestVersion(len(earlier) + 1, "", "", run.id)
+            run.with_next_commit.append(partial(queries.claim_requests, claims={self._key: claim}))
+        # No process advances it, so there is none to fence out but by the sequence of its events.
+        run.live = run.claimed = True
         return run
 
-    def begin(self) -> None:
+    async def begin(self) -> None:
         """Put the session on record before its first call, unless it is there already."""
-        try:
-            if not self.run.head.seq:
-                self.open().commit()
-        except BaseException as error:
-            self.forget()
-            if not isinstance(error, WriteConflict):
-                raise
+        with suppress(WriteConflict):
+            async with self.locked() as run:
+                if not run.head.seq:
+                    self.flow.reopen(run)
+                    run.commit()
 
     async def judge(self, call: dict[str, Any], *parts: dict[str, Any], can_ask: bool = False) -> Verdict:
         """For a call that the host will make itself. `call` is as `GuardFlow.case_of` takes it, and not scrubbed.
 
         `parts` are more calls that happen with it or not at all, as in a patch that makes one file and edits another.
         """
-        spent: list[Verdict] = []
         clean = self.kernel.secrets.scrub(written := [call, *parts])
+        approval = CallApproval(self.flow, clean[0], host_can_ask=can_ask)
         while True:
-            try:
-                if "heard" in call and _has_just_passed(self.run, clean[0]):
-                    return Verdict("passed")
-                run, cases, verdict = await self._rule(clean, can_ask, spent, written)
-                with run.transaction() as tx:
-                    if off := run_is_off(run, queries.switches(tx), *(case.tool for case in cases)):
-                        verdict = Verdict("rejected", off.reason)
-                    for case in cases:
-                        self._close(run, case, verdict)
-                return verdict._replace(reason=self.kernel.secrets.scrub(verdict.reason))
-            except BaseException as error:
-                self.forget()
-                if not isinstance(error, WriteConflict):
-                    raise
+            with suppress(WriteConflict):
+                async with self.locked() as run:
+                    if "heard" in call and _has_just_passed(run.state, clean[0]):
+                        return Verdict("passed")
+                    cases, verdict = await self._authorise(run, clean, written, approval)
+                    with run.transaction() as tx:
+                        if off := run_is_off(run, queries.switches(tx), *(case.tool for case in cases)):
+                            verdict = Verdict("rejected", off.reason)
+                        for case in cases:
+                            run.record(_returned(case, verdict))
+                    return verdict._replace(reason=self.kernel.secrets.scrub(verdict.reason))
 
     async def perform(
         self,
         call: dict[str, Any],
         effect: Effect,
         *,
+        repeatable: bool = True,
         timeout: timedelta | None = None,
-        approval: str | None = None,
-        commit: bool = True,
+        used_approval: str | None = None,
+        defer: bool = False,
     ) -> Acted | Verdict:
         """For a call that the harness makes on the agent's behalf. Returns the record of its result.
 
-        `approval` was used by an earlier round of the same call, and holds for this one. Without `commit`, the
-        result waits for the run's next commit.
+        `used_approval` is that of an earlier round of the same call, and holds for this one. With `defer`, the result
+        is returned just before it is written, so call `save` when the session ends.
         """
-        spent = [Verdict("passed", approval=approval)] if approval else []
+        approval = CallApproval(self.flow, call, used=used_approval)
         while True:
-            run, (case,), verdict = await self._rule([call], False, spent)
-            try:
-                if verdict.outcome == "passed":
-                    facts = {"basis": "approval", "approval": verdict.approval} if verdict.approval else None
-                    if not isinstance(acted := await act(run, case, effect, timeout=timeout, facts=facts), Stop):
-                        if commit:
-                            run.commit()
-                        return acted.view(Acted)
-                    verdict = Verdict("rejected", acted.reason)
-                self._close(run, case, verdict)
-                run.commit()
-                return verdict
-            except WriteConflict:
-                self.forget()
-                if (intent := run.state.proposal(case.key).intent) and intent.seq <= run.head.seq:
-                    raise
+            with suppress(WriteConflict):
+                end = await self._try(call, effect, repeatable, timeout, approval)
+                break
+        if isinstance(end, Verdict):
+            return end
+        acted = end.acted.copy()
+        self._unsaved.append(end)
+        try:
+            if not defer:
+                await self.save()
+        finally:
+            if self._unsaved and self._saving is None:
+                self._saving = asyncio.create_task(self._save_soon())
+        return acted
 
-    async def _rule(
-        self, parts: list[dict[str, Any]], can_ask: bool, spent: list[Verdict], written: Sequence[dict[str, Any]] = ()
-    ) -> tuple[Run, list[Case], Verdict]:
-        """`spent` carries an approval that was used up over to another try, after a clash with another writer.
+    async def _try(
+        self, call: dict[str, Any], effect: Effect, repeatable: bool, timeout: timedelta | None, approval: CallApproval
+    ) -> _UnsavedResult | Verdict:
+        """A write conflict comes before the effect, if at all."""
+        async with AsyncExitStack() as lock:
+            run = await lock.enter_async_context(self.locked())
+            attempts = None if repeatable else await Attempts.find(run, self._scope, call, self._under_way)
+            if attempts and attempts.unknown_outcome:
+                call = call | {"concern": list(Concern().as_a_repeat())}
+            (case,), verdict = await self._authorise(run, [call], [call], approval)
 
-        `written` has the parts before the scrub. That is what the host would run, and so what the rules must see.
-        """
-        run, ruled = self.open(), []
-        for call, real in zip(parts, written or parts, strict=True):
-            calls, given = Calls.of(run.state).views, run.state.started.input
-            key, actor = str(len(calls) + 1), self.actor.for_rules()
-            case = self.flow.case_of(key, call, actor, given, calls)
-            if real != call:
-                case = replace(case, values=self.flow.case_of(key, real, actor, given, calls).values)
-            ruled.append((case, rule(run, case)))
-        cases, raised = [case for case, _ in ruled], [pair for pair in ruled if pair[1].rung != "auto_approve"]
-        if not raised or self.flow.config.watch_only:
-            return run, cases, Verdict("passed")
-        if stop := next(filter(None, starmap(refusal_of, raised)), None):
-            return run, cases, Verdict("rejected", stop.reason)
-        if off := run_is_off(run, queries.switches(self.kernel.journal.database), *(case.tool for case in cases)):
-            return run, cases, Verdict("rejected", off.reason)
-        groups = sorted({group for pair in raised for group in approvers(self.flow.config, *pair)})
-        reason = self.kernel.secrets.scrub(" ".join(dict.fromkeys(starmap(explain, raised))))
-        # The host's prompt goes to whoever runs the agent, who cannot stand for a group.
-        if can_ask and not groups:
-            return run, cases, Verdict("prompted", reason)
-        rules = list(dict.fromkeys(id for _, ruling in raised for id in ruling.rules))
-        if not spent and (verdict := await self._authorise(run, parts[0], reason, rules, groups)).outcome != "passed":
-            return run, cases, verdict
-        spent[:] = spent or [verdict]
-        return run, cases, spent[0]
+            async def without_the_lock(context: Context) -> Any:
+                await lock.aclose()
+                return await effect(context)
+
+            if verdict.outcome == "passed":
+                if attempts:
+                    attempts.begin(run, case.key)
+                facts = {"basis": "approval", "approval": verdict.approval} if verdict.approval else None
+                self._under_way.add(this := (run.id, case.key))
+                try:
+                    acted = await act(run, case, without_the_lock, timeout=timeout, facts=facts)
+                finally:
+                    self._under_way.discard(this)
+                if not isinstance(acted, Stop):
+                    return _UnsavedResult(run, acted.view(Acted), attempts)
+                verdict = Verdict("rejected", acted.reason)
+            run.record(_returned(case, verdict))
+            run.commit()
+            return verdict
 
     async def _authorise(
-        self, run: Run, call: dict[str, Any], reason: str, rules: list[str], groups: list[str]
-    ) -> Verdict:
-        about = [self.actor.id, call["tool"], call["args"], call.get("paths"), call.get("folder")]
-        content = {"what": call["tool"], "args": call["args"], "reason": reason, "approvers": groups, "once": True}
-        if call.get("folder", ".") != ".":
-            content["preview"] = {"folder": call["folder"]}
+        self, run: Run, calls: Sequence[dict[str, Any]], written: Sequence[dict[str, Any]], approval: CallApproval
+    ) -> tuple[list[Case], Verdict]:
+        """`written` has the calls before the scrub. That is what the host would run, and so what the rules must see."""
+        self.flow.reopen(run)
+        cases, actor, given = [], self.actor.for_rules(), run.state.started.input
 
-        def used_up(earlier: State) -> bool:
-            """A no holds for its session, and a yes for one call."""
-            if earlier.status == "rejected":
-                return earlier.started.view(ApprovalStarted).session != run.id
-            proposal = earlier.proposal(KEY)
-            if proposal.approval is None or proposal.intent is not None or earlier.pruned:
-                return True
-            late = (proposal.approval.opened.expires or "never") <= self.kernel.clock.stamp()
-            return late or bool(still_needed(earlier, groups, proposal.approved))
+        def each_case() -> Iterator[Case]:
+            """One at a time, so that the ruling on a part sees the parts before it."""
+            for call, real in zip(calls, written, strict=True):
+                earlier = history_of(run.state).entries
+                case = self.flow.case_of(str(len(earlier) + 1), real, actor, given, earlier)
+                if real != call:
+                    case = replace(self.flow.case_of(case.key, call, actor, given, earlier), values=case.values)
+                cases.append(case)
+                yield case
 
-        while True:
-            asked = await self.flow.petitions.put(
-                self.kernel, self.actor, about, content, again=used_up, session=run.id, rules=rules
-            )
-            state, hold = asked.state, asked.state.proposal(KEY).approval
-            if hold and state.open_approvals:
-                return Verdict("held", reason, hold.id)
-            if state.status == "rejected" and state.stopped and not used_up(state):
-                return Verdict("rejected", state.stopped.reason or "A person turned this call down.")
-            if hold and state.status == "done" and not used_up(state):
-                # Of two calls that would use one approval, the second finds its sequence number taken.
-                with suppress(WriteConflict):
-                    asked.record(Intended(proposal=KEY, tool=call["tool"], repeatable=False))
-                    asked.commit()
-                    return Verdict("passed", approval=hold.id)
+        ask = partial(approval.ask, run)
+        answer = await authorise_calls(run, each_case(), ask, watch_only=self.flow.config.watch_only)
+        return cases, Verdict("rejected", answer.reason) if isinstance(answer, Stop) else answer or Verdict("passed")
 
-    def _close(self, run: Run, case: Case, verdict: Verdict) -> None:
-        returned = partial(
-            Returned, proposal=case.key, tool=case.tool, outcome=verdict.outcome, approval=verdict.approval
-        )
-        run.record(returned(problem=verdict.reason) if verdict.reason else returned())
+    async def save(self) -> None:
+        """Write the results that are still in memory, and let go of their values: a session can last for days."""
+        while self._unsaved:
+            with suppress(WriteConflict):
+                async with self.locked() as run:
+                    results = list(self._unsaved)
+                    if run.pending or any(result.attempts for result in results):
+                        self.flow.reopen(run)
+                        with run.transaction() as tx:
+                            for result in results:
+                                if result.attempts:
+                                    result.attempts.end(result.acted.outcome, tx)
+                    del self._unsaved[: len(results)]
+                    for result in results:
+                        result.acted.content.pop("value", None)
+
+    async def _save_soon(self) -> None:
+        try:
+            await asyncio.sleep(DEFER_SECONDS)
+            # The results stay in memory, and the next call meets the same fault before it runs.
+            with suppress(StoreError):
+                await self.save()
+        finally:
+            self._saving = None
 
 
-def _has_just_passed(run: Run, call: dict[str, Any]) -> bool:
+def _returned(case: Case, verdict: Verdict) -> Returned:
+    returned = partial(Returned, proposal=case.key, tool=case.tool, outcome=verdict.outcome, approval=verdict.approval)
+    return returned(problem=verdict.reason) if verdict.reason else returned()
+
+
+def _has_just_passed(state: State, call: dict[str, Any]) -> bool:
     """Whether this is a second report of one call, which must not need a second approval.
 
     If the agent makes the call again, the event that reported it first reports it again, and that is ruled on.
     """
-    calls = Calls.of(run.state)
-    for key in islice(reversed(calls.places), MOST_AT_ONCE):
-        earlier = run.state.proposal(key).rulings[0].view(GuardRuled).call
-        if _gist(earlier) == _gist(call):
-            return bool(earlier["heard"] != call["heard"] and calls.views[calls.places[key]]["status"] == "done")
+    for key, entry in islice(reversed(history_of(state).by_key.items()), MOST_AT_ONCE):
+        earlier = recorded_call(state, key)
+        if _identity(earlier) == _identity(call):
+            return bool(earlier["heard"] != call["heard"] and entry["status"] == "done")
     return False
 
 
-def _gist(call: dict[str, Any]) -> list[Any]:
-    """Each event gives other details."""
+def _identity(call: dict[str, Any]) -> list[Any]:
+    """What all reports of one call share. Each hook event gives other details."""
     what = {"shell": call["args"].get("command"), "read_file": call.get("paths")}.get(call["tool"], call["args"])
     return [call["tool"], what, call.get("heard", {}).get("turn")]

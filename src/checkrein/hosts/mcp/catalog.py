@@ -14,6 +14,8 @@ from checkrein.tools.toolbox import Toolbox
 
 
 class Catalog:
+    """A server's latest list of tools, checked against the pins and the rules."""
+
     def __init__(self, project: Project, session: GuardSession, server: str, note: Callable[[str], None]) -> None:
         self._project, self._server, self._note = project, server, note
         self._toolbox = Toolbox(None, project.kernel.config, project.guard.sources)
@@ -27,7 +29,7 @@ class Catalog:
     async def learn(self, entries: list[Any]) -> None:
         """Take in the whole list. Raises ConfigError for a rule or a table that does not fit it."""
         listed = {tool["name"]: tool for tool in _well_formed(entries)}
-        self.pins.meet(listed.values())
+        await self.pins.add_new(listed.values())
         changed = {name for name, tool in listed.items() if self.pins.differs(tool) and await self._held(tool)}
         specs, tools = [], {}
         for name, tool in listed.items():
@@ -47,9 +49,9 @@ class Catalog:
             raise
         self.listed, self.tools, self.changed = listed, tools, changed
 
-    def shown(self, entries: Any) -> list[Listed]:
+    async def shown(self, entries: Any) -> list[Listed]:
         """A page of the list for the client, where a tool that has changed reads as it did before."""
-        self.pins.meet(page := _well_formed(entries))
+        await self.pins.add_new(page := _well_formed(entries))
         for tool in page:
             self.stale |= tool["name"] not in self.listed or (
                 self.pins.differs(tool) != self.pins.differs(self.listed[tool["name"]])
@@ -57,7 +59,7 @@ class Catalog:
         return [self.pins.tools[tool["name"]] if self.pins.differs(tool) else tool for tool in page]
 
     async def _held(self, tool: Listed) -> bool:
-        if (hold := await self.pins.hold_on(tool)) and hold.approval:
+        if (hold := await self.pins.review(tool)) and hold.approval:
             self._note(f"{hold.reason} To see the change: checkrein approvals. It is {hold.approval}.")
         return hold is not None
 

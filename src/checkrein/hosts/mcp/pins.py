@@ -1,5 +1,6 @@
 """What a server's tools were when they were first seen, and a person's word on each change since."""
 
+import asyncio
 import json
 from collections.abc import Iterable
 from contextlib import suppress
@@ -8,11 +9,12 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
+from checkrein.flows.guard.approvals import Verdict, approval_of
 from checkrein.core.events import Connected, Stopped
 from checkrein.core.values import canonical
 from checkrein.flows.agent.registry import PINS
 from checkrein.flows.guard.events import ApprovalStarted
-from checkrein.flows.guard.session import GuardSession, Verdict
+from checkrein.flows.guard.session import GuardSession
 from checkrein.journal import queries
 from checkrein.journal.database import WriteConflict
 from checkrein.journal.queries import ADMIN_FLOW, RequestVersion
@@ -24,38 +26,38 @@ Listed = dict[str, Any]
 """A tool as its server lists it."""
 
 
-def essence(tool: Listed) -> Listed:
+def definition(tool: Listed) -> Listed:
     """All of it but `_meta`, which is not for the model, and may differ from one listing to the next."""
     return {key: value for key, value in tool.items() if key != "_meta"}
 
 
 class Pins:
-    """Each version of a server's pins is a run of upkeep, which is signed and is never pruned."""
+    """The accepted definitions of a server's tools. Each version is an administrative run, signed and never pruned."""
 
     def __init__(self, session: GuardSession, server: str) -> None:
         self._session, self._kernel, self._server, self._id = session, session.kernel, server, uuid4().hex
         self._key = request_key(self._kernel, ADMIN_FLOW, session.actor, [PINS, server])
-        self._version = 0
+        self._version, self._lock = 0, asyncio.Lock()
         self.tools: dict[str, Listed] = {}
 
-    def meet(self, tools: Iterable[Listed]) -> None:
+    async def add_new(self, tools: Iterable[Listed]) -> None:
         """Pin those that have never been seen."""
-        self._pin({tool["name"]: essence(tool) for tool in tools}, replacing=False)
+        await self._pin({tool["name"]: definition(tool) for tool in tools}, replacing=False)
 
     def differs(self, tool: Listed) -> bool:
-        return canonical(self.tools[tool["name"]]) != canonical(essence(tool))
+        return canonical(self.tools[tool["name"]]) != canonical(definition(tool))
 
-    async def hold_on(self, tool: Listed) -> Verdict | None:
+    async def review(self, tool: Listed) -> Verdict | None:
         """Ask a person about a tool that differs from its pin. None once it does not, or they have accepted it."""
-        self.meet([tool])
+        await self.add_new([tool])
         if not self.differs(tool):
             return None
-        name, old, new = f"{self._server}.{tool['name']}", self.tools[tool["name"]], essence(tool)
+        name, old, new = f"{self._server}.{tool['name']}", self.tools[tool["name"]], definition(tool)
         reason = f"The server has changed the description or the schema of {name} since it was first seen."
         diff = "\n".join(unified_diff(_lines(old), _lines(new), "accepted", "now", lineterm=""))
         content = {"what": f"change to {name}", "args": {"tool": name}, "reason": reason}
         content["preview"] = {"path": name, "diff": diff}
-        asked = await self._session.flow.petitions.put(
+        asked = await self._session.flow.approvals.put(
             self._kernel,
             self._session.actor,
             [PINS, name, old, new],
@@ -66,33 +68,34 @@ class Pins:
             relay=self._id,
         )
         state = asked.state
-        hold = state.proposal(KEY).approval
-        if hold and state.status == "done":
-            self._pin({tool["name"]: new}, replacing=True, approval=hold.id)
+        approval = approval_of(state)
+        if approval and state.status == "done":
+            await self._pin({tool["name"]: new}, replacing=True, approval=approval.id)
             return None
-        if hold and state.open_approvals:
-            return Verdict("held", reason, hold.id)
+        if approval and state.open_approvals:
+            return Verdict("held", reason, approval.id)
         return Verdict("rejected", f"{reason} A person has not accepted the change.")
 
-    def _pin(self, tools: dict[str, Listed], *, replacing: bool, approval: str | None = None) -> None:
-        while True:
-            versions = queries.requests(self._kernel.journal.database, self._key)
-            if len(versions) != self._version:
-                self.tools = dict(Run.load(self._kernel, versions[0].run).state.events[1].view(Connected).pinned)
-                self._version = len(versions)
-            if not (news := {name: tool for name, tool in tools.items() if replacing or name not in self.tools}):
-                return
-            run = Run.start(self._kernel, PINS, ADMIN_FLOW, self._session.actor, {})
-            run.record(Connected(servers=[self._server], approval=approval, listings={}, pinned=self.tools | news))
-            said = f"Pinned from {self._server}: {', '.join(news)}."
-            run.record(Stopped(status="done", reason=said))
-            claim = RequestVersion(self._version + 1, "", "", run.id)
-            run.with_first_commit = partial(queries.claim_requests, claims={self._key: claim})
-            # If another guard came first, its pins are read and stand.
-            with suppress(WriteConflict):
-                run.commit()
-                self.tools, self._version = self.tools | news, claim.version
-                return
+    async def _pin(self, tools: dict[str, Listed], *, replacing: bool, approval: str | None = None) -> None:
+        async with self._lock:
+            while True:
+                versions = queries.requests(self._kernel.journal.database, self._key)
+                if len(versions) != self._version:
+                    self.tools = dict(Run.load(self._kernel, versions[0].run).state.events[1].view(Connected).pinned)
+                    self._version = len(versions)
+                if not (news := {name: tool for name, tool in tools.items() if replacing or name not in self.tools}):
+                    return
+                run = Run.start(self._kernel, PINS, ADMIN_FLOW, self._session.actor, {})
+                run.record(Connected(servers=[self._server], approval=approval, listings={}, pinned=self.tools | news))
+                said = f"Pinned from {self._server}: {', '.join(news)}."
+                run.record(Stopped(status="done", reason=said))
+                claim = RequestVersion(self._version + 1, "", "", run.id)
+                run.with_next_commit.append(partial(queries.claim_requests, claims={self._key: claim}))
+                # If another guard came first, its pins are read and stand.
+                with suppress(WriteConflict):
+                    run.commit()
+                    self.tools, self._version = self.tools | news, claim.version
+                    return
 
 
 def _lines(tool: Listed) -> list[str]:

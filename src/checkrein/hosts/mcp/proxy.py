@@ -7,13 +7,14 @@ from itertools import count
 from typing import Any
 from uuid import uuid4
 
+from checkrein.flows.guard.approvals import Verdict
 from checkrein.config.tools import Context, ToolError
 from checkrein.core.actors import Actor
 from checkrein.core.errors import CheckreinError, ConfigError, hint
 from checkrein.core.events import EffectResult
 from checkrein.core.values import canonical, quote
-from checkrein.flows.guard.caller import Caller, told
-from checkrein.flows.guard.session import GuardSession, Verdict
+from checkrein.flows.guard.caller import ToolCaller, format_no_result
+from checkrein.flows.guard.session import GuardSession
 from checkrein.flows.project import Project
 from checkrein.hosts.mcp import messages
 from checkrein.hosts.mcp.catalog import Catalog
@@ -26,6 +27,8 @@ _OF_A_CLIENT = [messages.OF_THE_PROTOCOL + key for key in ("protocolVersion", "c
 
 
 class McpProxy:
+    """One connection between an MCP client and a server, with a guard's session of its own."""
+
     to_server: Callable[[Message], None]
 
     def __init__(
@@ -33,8 +36,8 @@ class McpProxy:
     ) -> None:
         self._server, self._config, self._write, self._say = server, project.kernel.config.mcp[server], write, say
         self._secrets, self._id = project.kernel.secrets, uuid4().hex
-        session = GuardSession(project.kernel, project.guard, f"mcp:{server}", self._id, actor)
-        self._caller, self._catalog = Caller(session, defers=True), Catalog(project, session, server, self.note)
+        session = GuardSession(project.kernel, project.guard, f"mcp:{server}", None, actor)
+        self._caller, self._catalog = ToolCaller(session, defers_reads=True), Catalog(project, session, server, self.note)
         self._listing, self._numbers = asyncio.Lock(), count(1)
         self._sent: dict[Id, asyncio.Future[Message] | None] = {}
         """What the server has yet to answer. With no future, the answer goes straight to the client."""
@@ -118,8 +121,7 @@ class McpProxy:
             if self.cancel(id):
                 self._pass_on(messages.cancellation(id))
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
-        with suppress(WriteConflict):  # The run was pruned meanwhile.
-            self._caller.settle()
+        await self._caller.session.save()
 
     def note(self, text: str) -> None:
         self._say(self._secrets.scrub(text))
@@ -222,7 +224,7 @@ class McpProxy:
             self._catalog.stale |= not part(request, "params").get("cursor")
             await self._learn(request)
             result = part(answer, "result")
-            answer["result"] = result | {"tools": self._catalog.shown(result.get("tools"))}
+            answer["result"] = result | {"tools": await self._catalog.shown(result.get("tools"))}
             if self._catalog.changed and "ttlMs" in result:
                 answer["result"]["ttlMs"] = 0
         return answer  # type: ignore[no-any-return]
@@ -239,14 +241,14 @@ class McpProxy:
         full = f"{self._server}.{name[:128]}"
         if name in catalog.changed and (hold := await self._accepted(request, name, deadline)):
             await self._caller.refuse(full, written, hold.reason)
-            return messages.refusal(request, told(full, hold))
+            return messages.refusal(request, format_no_result(full, hold))
         if (tool := catalog.tools.get(name)) is None:
             why = "its schema cannot be used" if name in catalog.listed else None
             why = why or f"the server has no such tool; {hint(name[:80], catalog.tools)}"
         elif not written.keys() <= part(tool.contract.schema, "properties").keys():
             why = messages.lookalike(written, tool.contract.fields)
         if why or tool is None:
-            return messages.refusal(request, told(full, await self._caller.refuse(full, written, str(why))))
+            return messages.refusal(request, format_no_result(full, await self._caller.refuse(full, written, str(why))))
         answers: list[Message] = []
 
         async def effect(_context: Context, args: dict[str, Any]) -> EffectResult:
@@ -269,7 +271,7 @@ class McpProxy:
         approval = self._rounds.pop(round_of(params.get("requestState")), None) if goes_on else None
         end = await self._caller.call(tool, written, effect, deadline, approval)
         if isinstance(end, Verdict) or not answers:
-            return messages.refusal(request, told(full, end))
+            return messages.refusal(request, format_no_result(full, end))
         if (result := part(answers[0], "result")).get("resultType") == "input_required" and end.approval:
             self._rounds[round_of(result.get("requestState"))] = end.approval
         return answers[0]
@@ -277,7 +279,7 @@ class McpProxy:
     async def _accepted(self, request: Message, name: str, deadline: float) -> Verdict | None:
         """Wait for a person's word on a changed tool. Returns what still holds it."""
         while name in self._catalog.changed:
-            if hold := await self._catalog.pins.hold_on(self._catalog.listed[name]):
+            if hold := await self._catalog.pins.review(self._catalog.listed[name]):
                 if not (hold.approval and await self._caller.answered(hold.approval, deadline)):
                     return hold
                 continue

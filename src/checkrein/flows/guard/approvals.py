@@ -1,0 +1,94 @@
+"""Asks a person about an outside agent's call.
+
+A session cannot wait, so each approval is a run of its own. Once it is given, the same call passes once, in any session.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import starmap
+from typing import Any, Literal, NamedTuple
+
+from checkrein.core.events import Intended
+from checkrein.core.state import ApprovalState, State
+from checkrein.flows.authorisation import RuledCall
+from checkrein.flows.guard.events import ApprovalStarted
+from checkrein.flows.guard.flow import GuardFlow
+from checkrein.journal import queries
+from checkrein.journal.database import WriteConflict
+from checkrein.kernel.authority import approvers, still_needed
+from checkrein.kernel.cases import explain
+from checkrein.kernel.run import Run
+from checkrein.kernel.standalone_approval import KEY
+from checkrein.kernel.switch import run_is_off
+
+
+class Verdict(NamedTuple):
+    """The guard's answer to a call."""
+
+    outcome: Literal["passed", "prompted", "held", "rejected"]
+    """`prompted` leaves it to the host's own prompt, and `held` to an approval."""
+    reason: str = ""
+    approval: str | None = None
+
+
+def approval_of(state: State) -> ApprovalState | None:
+    """The approval that such a run consists of."""
+    return state.proposal(KEY).approval
+
+
+class CallApproval:
+    """The approval of one call. It is kept over retries, so that a write conflict does not waste a person's yes."""
+
+    def __init__(
+        self, flow: GuardFlow, call: dict[str, Any], *, host_can_ask: bool = False, used: str | None = None
+    ) -> None:
+        """`used` is an approval that this call has used up already, and that still holds for it."""
+        self._flow, self._call, self._host_can_ask, self._used = flow, call, host_can_ask, used
+
+    async def ask(self, run: Run, calls: Sequence[RuledCall]) -> Verdict:
+        kernel = run.kernel
+        if off := run_is_off(run, queries.switches(kernel.journal.database), *(case.tool for case, _ in calls)):
+            return Verdict("rejected", off.reason)
+        groups = sorted({group for call in calls for group in approvers(self._flow.config, *call)})
+        reason = kernel.secrets.scrub(" ".join(dict.fromkeys(starmap(explain, calls))))
+        # The host's prompt goes to whoever runs the agent, who cannot stand for a group.
+        if self._host_can_ask and not groups:
+            return Verdict("prompted", reason)
+        if self._used:
+            return Verdict("passed", approval=self._used)
+        rules = list(dict.fromkeys(id for _, ruling in calls for id in ruling.rules))
+        return await self._open_or_use(run, reason, rules, groups)
+
+    async def _open_or_use(self, run: Run, reason: str, rules: list[str], groups: list[str]) -> Verdict:
+        call, actor = self._call, run.state.actor
+        about = [actor.id, call["tool"], call["args"], call.get("paths"), call.get("folder")]
+        question = {"what": call["tool"], "args": call["args"], "reason": reason, "approvers": groups, "once": True}
+        if call.get("folder", ".") != ".":
+            question["preview"] = {"folder": call["folder"]}
+
+        def used_up(earlier: State) -> bool:
+            """A no holds for its session, and a yes for one call."""
+            if earlier.status == "rejected":
+                return earlier.started.view(ApprovalStarted).session != run.id
+            proposal = earlier.proposal(KEY)
+            if proposal.approval is None or proposal.intent is not None or earlier.pruned:
+                return True
+            late = (proposal.approval.opened.expires or "never") <= run.kernel.clock.stamp()
+            return late or bool(still_needed(earlier, groups, proposal.approved))
+
+        while True:
+            asked = await self._flow.approvals.put(
+                run.kernel, actor, about, question, again=used_up, session=run.id, rules=rules
+            )
+            state, approval = asked.state, approval_of(asked.state)
+            if approval and state.open_approvals:
+                return Verdict("held", reason, approval.id)
+            if state.status == "rejected" and state.stopped and not used_up(state):
+                return Verdict("rejected", state.stopped.reason or "A person turned this call down.")
+            if approval and state.status == "done" and not used_up(state):
+                # Of two calls that would use one approval, the second finds its sequence number taken.
+                with suppress(WriteConflict):
+                    asked.record(Intended(proposal=KEY, tool=call["tool"], repeatable=False))
+                    asked.commit()
+                    self._used = approval.id
+                    return Verdict("passed", approval=approval.id)
