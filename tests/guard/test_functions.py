@@ -1,8 +1,11 @@
 """Plain functions behind the harness, alone and as tools of three frameworks."""
 
 import asyncio
+import gc
 import inspect
 import json
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -202,3 +205,109 @@ def test_a_function_that_does_not_fit_is_refused_at_once(harness):
     for function, said in [(refund, r"args\.amount"), (untyped, "a type"), (shell, "rename"), ("browser", "takes a")]:
         with pytest.raises(ConfigError, match=said):
             harness.guard(function, actor=ANA)
+
+
+def payer(paid, *, hangs=1, timeout=0.05):
+    """A `pay` whose first calls take effect and then hang."""
+
+    @tool(floor="auto_approve", timeout=timeout)
+    async def pay(order: int) -> str:
+        paid.append(order)
+        if len(paid) <= hangs:
+            await asyncio.Event().wait()
+        return "paid"
+
+    return pay
+
+
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
+
+
+@pytest.mark.parametrize("session", ["s", None])
+@pytest.mark.parametrize("where", ["wrapped again", "another harness"])
+async def test_a_call_that_timed_out_is_repeated_only_by_a_person(harness, project, session, where):
+    pay = payer(paid := [])
+
+    async def handler(order):
+        gc.collect()
+        on = harness if where == "wrapped again" else project.load()
+        return await on.guard(pay, actor=ANA, session=session)(order)
+
+    assert "did not finish" in await handler(7)
+    said, other = await handler(7), await handler(8)
+    [held] = await harness.approvals()
+    assert (held.id in said, "may have taken effect" in held.reason, other, paid) == (True, True, "paid", [7, 8])
+
+    await harness.approve(held.id, actor=BO)
+
+    assert [await handler(7), await handler(7)] == ["paid", "paid"]
+    assert (await harness.audit_verify()).ok
+    assert not (await harness.policy_replay()).looser
+
+
+async def test_a_timeout_holds_up_neither_another_session_nor_another_actor(harness):
+    pay = payer(paid := [])
+    await harness.guard(pay, actor=ANA, session="s")(7)
+    assert await harness.guard(pay, actor=ANA, session="other")(7) == "paid"
+    assert await harness.guard(pay, actor=BO, session="s")(7) == "paid"
+    assert paid == [7, 7, 7]
+
+
+async def test_an_approved_repeat_that_times_out_needs_a_person_again(harness):
+    guarded = harness.guard(payer(paid := [], hangs=2), actor=ANA)
+    await guarded(7), await guarded(7)
+    await harness.approve((await harness.approvals())[0].id, actor=BO)
+    assert "did not finish" in await guarded(7)
+    assert ("waits for a person" in await guarded(7), paid) == (True, [7, 7])
+
+
+async def test_a_call_whose_caller_was_cancelled_is_repeated_only_by_a_person(harness):
+    guarded = harness.guard(payer(paid := [], timeout=60), actor=ANA, session="s")
+    first = asyncio.create_task(guarded(7))
+    await until(lambda: paid)
+    assert await guarded(7) == "paid", "one that is still running here is not of unknown outcome"
+    first.cancel()
+    await asyncio.wait([first])
+    assert ("waits for a person" in await guarded(7), paid) == (True, [7, 7])
+
+
+KILLED = """
+import os
+from checkrein import Actor, Harness, tool
+
+@tool(floor="auto_approve")
+def pay(order: int) -> str:
+    os._exit(9)
+
+Harness.load().guard(pay, actor=Actor("ana"), session={!r})(7)
+"""
+
+
+@pytest.mark.parametrize("session", ["s", None])
+def test_a_call_whose_process_died_is_repeated_only_by_a_person(harness, project, session):
+    assert subprocess.run([sys.executable, "-c", KILLED.format(session)], cwd=project.root, check=False).returncode == 9
+    guarded = harness.guard(payer(paid := [], hangs=0), actor=ANA, session=session)
+    assert ("waits for a person" in asyncio.run(guarded(7)), paid) == (True, [])
+
+
+async def test_a_result_is_kept_when_another_process_uses_the_session_meanwhile(harness, project):
+    begun, finish = [], asyncio.Event()
+
+    @tool(floor="auto_approve")
+    async def pay(order: int) -> str:
+        begun.append(order)
+        if order == 7:
+            await finish.wait()
+        return "paid"
+
+    here, there = (one.guard(pay, actor=ANA, session="s") for one in (harness, project.load()))
+    slow = asyncio.create_task(here(7))
+    await until(lambda: begun)
+    assert [await there(8), await here(9), await there(10)] == ["paid"] * 3
+    finish.set()
+    assert [await slow, await there(7)] == ["paid"] * 2
+    [run] = await harness.runs()
+    assert [event["outcome"] for event in (await harness.show(run.run))["events"] if event["kind"] == "acted"] == ["ok"] * 5

@@ -276,3 +276,20 @@ def test_a_server_that_cannot_start_is_one_line(project, name, said):
     project.write("checkrein.toml", '[mcp.shop]\ncommand = ["no-such-program"]')
     ran = project.cli("mcp", name)
     assert (ran.code, ran.out, said in ran.err, ran.err.count("\n")) == (2, "", True, 1)
+
+
+@pytest.mark.parametrize("end", ["timeout", "kill"])
+def test_a_call_of_unknown_outcome_needs_a_person_on_the_next_connection_too(start, project, end):
+    wire = start(more='[tools."shop.hang"]\ntimeout = "50ms"' if end == "timeout" else "")
+    if end == "timeout":
+        assert "did not finish" in wire.call("hang")
+    else:
+        wire.begin("hang")
+        assert wire.read()["method"] == "notifications/progress"
+        wire.process.kill()
+    wire.close()
+
+    wire = start()
+    said = wire.call("hang")
+    assert waiting(project.load()).id in said
+    assert len(wire.heard()) == 1

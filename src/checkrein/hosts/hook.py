@@ -10,15 +10,15 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from checkrein.flows.guard.approvals import Verdict
 from checkrein.core.actors import Actor
 from checkrein.core.errors import ConfigError, InputError, format_error
 from checkrein.core.values import MAX_BYTES, loads, to_text
 from checkrein.files.config import file_of, find_config
-from checkrein.flows.guard.verify import verify_stop
+from checkrein.flows.guard.approvals import Verdict
 from checkrein.flows.guard.flow import FILE_TOOLS
 from checkrein.flows.guard.self_protection import SelfProtection
 from checkrein.flows.guard.session import GuardSession
+from checkrein.flows.guard.verify import verify_stop
 from checkrein.harness import Harness, project_of
 from checkrein.hosts.adapters import HookAnswer, HostAdapter, adapter_for, deny
 from checkrein.hosts.adapters.base import Fields, HookMessage, text

@@ -9,7 +9,7 @@ from fastapi.responses import RedirectResponse
 
 from checkrein.console.access import Admin, Viewer, Visitor, kernel_of, read_database
 from checkrein.console.pages.rendering import link, render
-from checkrein.flows.guard.flow import GUARD, CODING_TOOLS
+from checkrein.flows.guard.flow import CODING_TOOLS, GUARD
 from checkrein.harness import Harness, project_of
 from checkrein.journal import queries
 from checkrein.journal.tables import ALL

@@ -1,6 +1,6 @@
 """Asks a person about an outside agent's call.
 
-A session cannot wait, so each approval is a run of its own. Once it is given, the same call passes once, in any session.
+A session cannot wait, so each approval is a run of its own. After a yes, the same call passes once, in any session.
 """
 
 from collections.abc import Sequence

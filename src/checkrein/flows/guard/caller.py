@@ -2,20 +2,17 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from checkrein.flows.guard.approvals import Verdict
 from checkrein.config.tools import Context, ToolError
-from checkrein.core.errors import StoreError
 from checkrein.core.events import Acted
-from checkrein.core.values import canonical, dumps
+from checkrein.core.values import dumps
+from checkrein.flows.guard.approvals import Verdict
 from checkrein.flows.guard.flow import GuardFlow
 from checkrein.flows.guard.session import GuardSession
 from checkrein.journal import queries
-from checkrein.journal.database import WriteConflict
 from checkrein.policy import Target
 from checkrein.tools.tool import TIMEOUT, Tool
 

@@ -4,19 +4,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from checkrein.core.events import Stopped
-from checkrein.flows.authorisation import Concern, call_variables
-from checkrein.flows.call_history import CallHistory
 from checkrein.config import Config
 from checkrein.config.guard import GuardConfig
-from checkrein.core.actors import ACTOR_SCHEMA
 from checkrein.core.errors import InputError
-from checkrein.core.events import Acted, Returned, Ruled
+from checkrein.core.events import Ruled, Stopped
 from checkrein.core.ladder import Rung
 from checkrein.core.state import State
 from checkrein.core.status import Stop
 from checkrein.files.code import Sources
-from checkrein.flows.call_history import CALL_STATUSES
+from checkrein.flows.authorisation import Concern, call_variables
+from checkrein.flows.call_history import CallHistory
 from checkrein.flows.guard.events import GuardRuled
 from checkrein.flows.guard.self_protection import SelfProtection
 from checkrein.gates.gate import Gates
@@ -25,7 +22,6 @@ from checkrein.kernel.flow import Flow
 from checkrein.kernel.run import Run
 from checkrein.kernel.standalone_approval import StandaloneApproval
 from checkrein.policy import Target
-from checkrein.tools.tool import Tool
 from checkrein.tools.workspace.catalog import COMMAND, PATH, shows_commands
 
 GUARD = "guard"

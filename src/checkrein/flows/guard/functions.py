@@ -7,15 +7,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import update_wrapper
 from typing import Any
-from uuid import uuid4
 from weakref import WeakValueDictionary
 
-from checkrein.flows.guard.approvals import Verdict
 from checkrein.config.tools import Context
 from checkrein.core.actors import Actor
 from checkrein.core.errors import ConfigError
 from checkrein.core.values import to_value
-from checkrein.flows.guard.caller import ToolCaller, target_of, format_no_result
+from checkrein.flows.guard.approvals import Verdict
+from checkrein.flows.guard.caller import ToolCaller, format_no_result, target_of
 from checkrein.flows.guard.flow import CODING_TOOLS
 from checkrein.flows.guard.session import GuardSession
 from checkrein.flows.project import Project
@@ -66,7 +65,11 @@ class GuardedFunctions:
                 return await (on_loop(home, job()) if home else job())
 
             end = await caller.call(tool, written, effect, caller.deadline())
-            return format_no_result(tool.name, end) if isinstance(end, Verdict) or end.problem or not end.has_value else end.value
+            return (
+                format_no_result(tool.name, end)
+                if isinstance(end, Verdict) or end.problem or not end.has_value
+                else end.value
+            )
 
         async def awaited(*args: Any, **kwargs: Any) -> Any:
             return await on_loop(background_loop(), call(args, kwargs, asyncio.get_running_loop()))

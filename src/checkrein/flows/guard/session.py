@@ -191,6 +191,8 @@ class GuardSession:
                 if not isinstance(acted, Stop):
                     return _UnsavedResult(run, acted.view(Acted), attempts)
                 verdict = Verdict("rejected", acted.reason)
+                if attempts:
+                    run.with_next_commit.append(partial(attempts.end, verdict.outcome))
             run.record(_returned(case, verdict))
             run.commit()
             return verdict
@@ -222,8 +224,8 @@ class GuardSession:
             with suppress(WriteConflict):
                 async with self.locked() as run:
                     results = list(self._unsaved)
-                    if run.pending or any(result.attempts for result in results):
-                        self.flow.reopen(run)
+                    # A run that is not on record replaces one that was pruned, and that can take no result.
+                    if run.head.seq and (run.pending or any(result.attempts for result in results)):
                         with run.transaction() as tx:
                             for result in results:
                                 if result.attempts:

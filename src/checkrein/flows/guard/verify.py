@@ -123,7 +123,9 @@ class StopVerification(Verification):
         if asked.state.status == "rejected":
             return findings(f"A person wants these protected files put back: {listed}.")
         how = f"Put them back, or ask the user to run: checkrein approve {approval.id}"
-        return Stop("waiting", f"Protected files have changed: {listed}. {how}", cause=_PROTECTED, waits_for=[approval.id])
+        return Stop(
+            "waiting", f"Protected files have changed: {listed}. {how}", cause=_PROTECTED, waits_for=[approval.id]
+        )
 
     async def gate_context(self) -> GateContext | Stop:
         run, flow = self.run, self._flow
@@ -137,7 +139,9 @@ class StopVerification(Verification):
 
 
 def _text_for_agent(stop: Stop) -> str:
-    return f"The work is not done. Mend this, then stop again.\n{stop.reason}" if stop.cause == FINDINGS else stop.reason
+    return (
+        f"The work is not done. Mend this, then stop again.\n{stop.reason}" if stop.cause == FINDINGS else stop.reason
+    )
 
 
 def _sent_back(state: State) -> Iterator[SessionTold]:

@@ -9,17 +9,16 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
-from checkrein.flows.guard.approvals import Verdict, approval_of
 from checkrein.core.events import Connected, Stopped
 from checkrein.core.values import canonical
 from checkrein.flows.agent.registry import PINS
+from checkrein.flows.guard.approvals import Verdict, approval_of
 from checkrein.flows.guard.events import ApprovalStarted
 from checkrein.flows.guard.session import GuardSession
 from checkrein.journal import queries
 from checkrein.journal.database import WriteConflict
 from checkrein.journal.queries import ADMIN_FLOW, RequestVersion
 from checkrein.kernel.run import Run
-from checkrein.kernel.standalone_approval import KEY
 from checkrein.kernel.starts import request_key
 
 Listed = dict[str, Any]

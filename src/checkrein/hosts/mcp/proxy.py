@@ -2,24 +2,22 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from itertools import count
 from typing import Any
 from uuid import uuid4
 
-from checkrein.flows.guard.approvals import Verdict
 from checkrein.config.tools import Context, ToolError
 from checkrein.core.actors import Actor
 from checkrein.core.errors import CheckreinError, ConfigError, hint
 from checkrein.core.events import EffectResult
 from checkrein.core.values import canonical, quote
+from checkrein.flows.guard.approvals import Verdict
 from checkrein.flows.guard.caller import ToolCaller, format_no_result
 from checkrein.flows.guard.session import GuardSession
 from checkrein.flows.project import Project
 from checkrein.hosts.mcp import messages
 from checkrein.hosts.mcp.catalog import Catalog
 from checkrein.hosts.mcp.messages import CALL, CANCELLED, LIST, LIST_CHANGED, Doubtful, Id, Message, failure, part
-from checkrein.journal.database import WriteConflict
 from checkrein.tools.mcp import MOST_PAGES, is_lost
 
 _OF_A_CALL = ("name", "arguments")
@@ -37,7 +35,10 @@ class McpProxy:
         self._server, self._config, self._write, self._say = server, project.kernel.config.mcp[server], write, say
         self._secrets, self._id = project.kernel.secrets, uuid4().hex
         session = GuardSession(project.kernel, project.guard, f"mcp:{server}", None, actor)
-        self._caller, self._catalog = ToolCaller(session, defers_reads=True), Catalog(project, session, server, self.note)
+        self._caller, self._catalog = (
+            ToolCaller(session, defers_reads=True),
+            Catalog(project, session, server, self.note),
+        )
         self._listing, self._numbers = asyncio.Lock(), count(1)
         self._sent: dict[Id, asyncio.Future[Message] | None] = {}
         """What the server has yet to answer. With no future, the answer goes straight to the client."""
