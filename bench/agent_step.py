@@ -58,7 +58,9 @@ def against_peers(folder: Path, loop: asyncio.Runner) -> None:
     ms = {name: seconds * 1e3 / (LONG if name == "long" else STEPS) for name, seconds in cost.items()}
     for what, group, target in (("durable", durable, 0.56), ("non-durable", plain, 1)):
         detail = f"{ms['ours']:.2f} ms against " + ", ".join(f"{name} {ms[name]:.2f}" for name in group)
-        report(f"CPU of a step of one run, to the best {what} peer's", ms["ours"] / min(map(ms.get, group)), target, detail)
+        report(
+            f"CPU of a step of one run, to the best {what} peer's", ms["ours"] / min(map(ms.get, group)), target, detail
+        )
     detail = f"{ms['long']:.2f} ms against {ms['ours']:.2f} ms"
     report(f"CPU of a step at {LONG:,} steps, to one at {STEPS}", ms["long"] / ms["ours"], 1.3, detail)
 

@@ -1,16 +1,17 @@
 """Every test runs with no real key, no telemetry and no look-up of cloud metadata."""
 
 import asyncio
+import gc
 import inspect
+import os
 import sys
 import traceback
-from checkrein.journal.sqlite import Sqlite
-from checkrein.journal.postgres import Postgres
-import gc
-import os
 
 import pytest
 from hypothesis import settings
+
+from checkrein.journal.postgres import Postgres
+from checkrein.journal.sqlite import Sqlite
 
 from support.databases import database, postgres, pytest_generate_tests  # noqa: F401
 from support.projects import ROOT, Project

@@ -8,7 +8,6 @@ import pytest
 
 from checkrein import StoreError
 from checkrein.core.values import dumps
-from checkrein.journal import sqlite
 from checkrein.testing import Clock
 
 from support.journals import sql, stored

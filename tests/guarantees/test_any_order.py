@@ -1,11 +1,10 @@
 """The guarantees hold in any order of runs, answers, switches and crashes. `HISTORIES=300` tries more orders."""
 
-from support.crashes import watch_commits
 import asyncio
 import os
 import shutil
 from collections import Counter
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -22,10 +21,10 @@ from hypothesis.stateful import (
 )
 
 from checkrein import Config, Context, Harness, NotAllowed, tool
-from checkrein.journal.database import Database
 from checkrein.testing import Clock
 
 from support.agents import call, calls, final
+from support.crashes import watch_commits
 from support.projects import ANA, BO, CY
 
 HISTORIES = int(os.environ.get("HISTORIES", "20"))

@@ -222,7 +222,7 @@ def payer(paid, *, hangs=1, timeout=0.05):
 
 async def until(condition):
     async with asyncio.timeout(30):
-        while not condition():  # noqa: ASYNC110
+        while not condition():
             await asyncio.sleep(0.005)
 
 
@@ -310,4 +310,6 @@ async def test_a_result_is_kept_when_another_process_uses_the_session_meanwhile(
     finish.set()
     assert [await slow, await there(7)] == ["paid"] * 2
     [run] = await harness.runs()
-    assert [event["outcome"] for event in (await harness.show(run.run))["events"] if event["kind"] == "acted"] == ["ok"] * 5
+    assert [event["outcome"] for event in (await harness.show(run.run))["events"] if event["kind"] == "acted"] == [
+        "ok"
+    ] * 5

@@ -1,8 +1,6 @@
 """What only a server with many writers can get wrong."""
 
 import asyncio
-from checkrein.journal.transaction import Transaction
-from checkrein.journal.writer import commit_together
 import json
 import socket
 import threading
@@ -15,9 +13,11 @@ import pytest
 
 from checkrein import Actor, StoreError
 from checkrein.flows.agent.children import _require_not_cancelled
-from checkrein.journal import balances, feed, queries
+from checkrein.journal import balances, feed
 from checkrein.journal.database import WriteConflict
 from checkrein.journal.postgres import Postgres
+from checkrein.journal.transaction import Transaction
+from checkrein.journal.writer import commit_together
 from checkrein.kernel import tokens
 from checkrein.kernel.run import Run
 

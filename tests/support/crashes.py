@@ -7,12 +7,11 @@ import signal
 import sys
 import time
 import traceback
-from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 from checkrein import Actor, Config, Context, Harness, tool
 from checkrein.journal import writer
-from types import SimpleNamespace
 
 from support.agents import call, calls, final
 

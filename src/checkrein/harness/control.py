@@ -86,7 +86,9 @@ class ControlMethods(HarnessBase):
             if not isinstance(flow := self._project.flow_of(state), AgentFlow):
                 raise InputError(f"run {state.run} is not an agent's, so it cannot be sent a message")
             options = StartOptions(actor, deps, here=self._dispatch.here)
-            return await self._started(await flow.follow_up(self._kernel, state.run, message, options), False, deps, True)
+            return await self._started(
+                await flow.follow_up(self._kernel, state.run, message, options), False, deps, True
+            )
         return records.result(self._kernel, await self._dispatch.resume(run, self._kernel.identify(actor), deps))
 
     async def cancel(self, run: str, *, actor: Actor, reason: str = "", deps: Any = None) -> Result:

@@ -1,6 +1,5 @@
 """Group commit: transactions that are ready together share one commit, which a thread carries out."""
 
-from checkrein.journal.database import WriteConflict
 import asyncio
 import os
 import time
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 
 from checkrein.core.errors import StoreError
 from checkrein.core.threads import ThreadPool
-from checkrein.journal.database import Database, Deadlock, UnstorableValue, require_in_time
+from checkrein.journal.database import Database, Deadlock, UnstorableValue, WriteConflict, require_in_time
 from checkrein.journal.transaction import Statement, Transaction, Writes
 
 LARGEST_BATCH = 256
