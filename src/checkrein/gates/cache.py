@@ -48,12 +48,12 @@ def _files(gate: Gate[GateConfig], context: GateContext) -> list[str]:
     return sorted({path for globs in gate.inputs() for path in Globs(globs).files(context.root)})
 
 
-def find(context: GateContext, key: str) -> Checked | None:
+async def find(context: GateContext, key: str) -> Checked | None:
     """The latest result under this key, unless it was pruned or its screenshots are gone."""
     kernel = context.run.kernel
     try:
-        run = queries.checked_in(kernel.journal.database, key)
-        state = Run.load(kernel, run).state if run else None
+        run = await kernel.query(queries.checked_in, key)
+        state = (await Run.load(kernel, run)).state if run else None
     except CheckreinError:
         return None
     for event in reversed(state.events) if state and not state.pruned else ():

@@ -1,5 +1,7 @@
 """A gate that is a person's sign-off. It is an ordinary approval, bound to the digest of the files."""
 
+from checkrein.kernel.standalone_approval import ApprovalRequest
+from functools import partial
 import json
 from contextlib import suppress
 from hashlib import sha256
@@ -33,14 +35,6 @@ class SignedFiles(TypedDict):
     folder: NotRequired[str]
 
 
-class SignOffRequest(Record):
-    """What a sign-off's run starts with."""
-
-    what: str = content(pruned="")
-    args: SignedFiles = content(pruned={})
-    reason: str = content(pruned="")
-
-
 class SignOff(StandaloneApproval):
     """A person's approval of a set of files. It serves every later check of the same files."""
 
@@ -66,19 +60,19 @@ class HumanGate(Gate[HumanGateConfig]):
         kernel, actor = context.run.kernel, context.run.state.actor
         if context.proving:
             # A proof must not put a defect in front of a person.
-            signed = self.sign_off.approved(kernel, actor, digest)
+            signed = await self.sign_off.approved(kernel, actor, digest)
             return Outcome([] if signed else [Finding("these files have no sign-off", check="waiting")])
         screenshots = [path for result in context.results.values() for path in result.screenshots]
         listed = list(map(to_text, found))[:MOST_LISTED]
         shown = SignedFiles(digest=digest, count=len(found), files=listed, screenshots=screenshots)
         if context.evidence.diff is not None:
             shown["folder"] = str(context.root)
-        request = SignOffRequest(what=self.name, args=shown, reason=self.config.question)
+        request = ApprovalRequest(what=self.name, args=shown, reason=self.config.question)
         asked = await self.sign_off.put(
-            kernel, actor, digest, request.content, again=lambda earlier: context.again and earlier.status == "rejected"
+            kernel, actor, digest, request, again=lambda earlier: context.again and earlier.status == "rejected"
         )
         state = asked.state
-        self._withdraw_others(context, state.run, shown.get("folder"))
+        await self._withdraw_others(context, state.run, shown.get("folder"))
         reason = state.stopped.reason if state.stopped and not state.pruned else state.status
         if state.status == "done":
             return Outcome(note=reason)
@@ -87,14 +81,13 @@ class HumanGate(Gate[HumanGateConfig]):
             return Outcome([waiting], screenshots=screenshots, approval=pending[0].id)
         return Outcome([Finding(reason, check=state.status)])
 
-    def _withdraw_others(self, context: GateContext, current: str, folder: str | None) -> None:
+    async def _withdraw_others(self, context: GateContext, current: str, folder: str | None) -> None:
         """Nobody should be asked about files that have changed since. Another worktree's are other files."""
         kernel, actor = context.run.kernel, context.run.state.actor
-        for other in list(
-            queries.run_ids(kernel.journal.database, tenant=actor.tenant, name=self.name, status="waiting")
-        ):
-            started = Run.load(kernel, other).state.started
-            whose = started.flow, started.by.tenant, started.view(SignOffRequest).args.get("folder")
+        waiting = partial(queries.run_ids, tenant=actor.tenant, name=self.name, status="waiting")
+        for other in await kernel.query(lambda database: list(waiting(database))):
+            started = (await Run.load(kernel, other)).state.started
+            whose = started.flow, started.by.tenant, (started.view(ApprovalRequest).args or {}).get("folder")
             if other != current and whose == (SignOff.kind, actor.tenant, folder):
                 with suppress(NotAllowed):
-                    cancel(kernel, other, actor, "the files have changed since.")
+                    await cancel(kernel, other, actor, "the files have changed since.")

@@ -1,5 +1,6 @@
 """Finding runs, approvals, switches and spend."""
 
+from checkrein.journal.database import WriteConflict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -168,6 +169,17 @@ def try_writing(tx: Transaction) -> None:
 
 def status(database: Database, run: str) -> str | None:
     return next((found for (found,) in database.rows("SELECT status FROM runs WHERE run = :run", run=run)), None)
+
+
+def require_not_cancelled(tx: Transaction, run: str) -> None:
+    """The commit raises WriteConflict if this run is cancelled."""
+
+    def refuse(rows: list[Any], _: object) -> None:
+        if rows:
+            raise WriteConflict
+
+    tx.locks.append(db_locks.run(run))
+    tx.read("SELECT 1 FROM runs WHERE run = :run AND status = 'cancelled'", refuse, run=run)
 
 
 def is_on_record(database: Database, run: str) -> bool:

@@ -1,5 +1,6 @@
 """Effects: the intent is on disk before one runs, and its result after."""
 
+from checkrein.core.fields import fact
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
@@ -22,6 +23,13 @@ from checkrein.kernel.switch import SwitchedOff, require_on
 
 Effect = Callable[[Context], Awaitable[Any]]
 """Returns its value, or an EffectResult to say more. One that is not finished returns a Wait or a Stop."""
+
+
+class Basis(Record):
+    """The details of an effect that runs on an authority from outside its own proposal."""
+
+    basis: str = fact()
+    approval: str | None = fact(default=None)
 
 
 class HarnessFault(Exception):

@@ -31,7 +31,7 @@ class FlowTraits(NamedTuple):
     """What the kernel needs to know of a kind of flow, even for a run whose flow is no longer configured."""
 
     background: bool = False
-    """Whether its runs need nothing of their caller's, so that a worker can advance them and they can wait for events."""
+    """Whether its runs need nothing of their caller's, so a worker can advance them and they can wait for events."""
     has_roles: bool = False
     """Whether its work is done by roles, each in a run below it."""
     operation: Literal["agent", "workflow"] = "workflow"

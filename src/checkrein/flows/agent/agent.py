@@ -1,5 +1,6 @@
 """Defines an agent: its contracts, tools, gates and folder, and how a run of it starts."""
 
+from checkrein.flows.agent.events import AgentStarted
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
@@ -77,16 +78,14 @@ class Agent(AgentCases):
 
     async def run(self, kernel: Kernel, goal: str, given: object, options: StartOptions) -> tuple[Run, bool]:
         goal = admit_text(kernel, goal, "the goal")
+        snapshot, untrusted = await self.snapshot(), self.config.untrusted_goal
 
-        snapshot = await self.snapshot()
-
-        def check(value: Any) -> dict[str, Any]:
-            return {"goal": goal, "input": require(self.input or ANY_OBJECT, value, "the input"), **snapshot}
+        def check(value: Any) -> AgentStarted:
+            checked = require(self.input or ANY_OBJECT, value, "the input")
+            return AgentStarted(goal=goal, input=checked, untrusted=untrusted, protected=snapshot)
 
         entry = admit(kernel, {} if given is None else given, "the input")
-        facts = {"untrusted": True} if self.config.untrusted_goal else {}
-        id_field = self.config.id_field
-        return await start(kernel, self, options, entry, check, id_field=id_field, goal=goal, **facts)
+        return await start(kernel, self, options, entry, check, id_field=self.config.id_field, goal=goal)
 
     async def follow_up(self, kernel: Kernel, run_id: str, message: str, options: StartOptions) -> Run:
         """Go on with a finished run. The limits on steps, calls, tokens and time start again; money does not."""
@@ -113,7 +112,7 @@ class Agent(AgentCases):
                 run.record(Told(about="message", by=actor, text=message))
                 if not options.here:
                     with suppress(WriteConflict):
-                        run.commit()
+                        await run.commit()
                         return run
                     continue
                 await advance(run, self, options.deps)
@@ -132,13 +131,13 @@ class Agent(AgentCases):
     def approvers_of(self, name: str) -> Sequence[str]:
         return agent.config.approvers if (agent := self.registry.flows.get(name)) else ()
 
-    async def snapshot(self) -> dict[str, Any]:
-        """The state of the protected files, as content for a run's start."""
+    async def snapshot(self) -> dict[str, Any] | None:
+        """The state of the protected files, for a run's start."""
         if not self.config.verify:
-            return {}
+            return None
         take = partial(protect.snapshot, self.gates, self.protecting_gates(), self.area().root)
         try:
-            return {"protected": await call_blocking(take)}
+            return await call_blocking(take)
         except OSError as error:
             raise ConfigError(f"the protected files cannot be read: {error}") from None
 
@@ -198,7 +197,7 @@ class Agent(AgentCases):
                 connections[name] = await stack.enter_async_context(connecting)
             specs = run.kernel.secrets.scrub({name: found.specs for name, found in connections.items()})
             if connections:
-                self.check_rules(specs)
+                self.registry.check_rules(specs)
             if changed := {name: found for name, found in specs.items() if transcript.servers.get(name) != found}:
                 run.record(Connected(servers=sorted(changed), listings=changed))
             served = self.toolbox.served(transcript.follow().servers, connections)

@@ -1,5 +1,7 @@
 """Child runs. A child is a run of its own, inside its parent's limits and under its rules."""
 
+from checkrein.core.events import Started
+from checkrein.flows.agent.events import AgentStarted
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -16,27 +18,30 @@ from checkrein.flows.agent.events import ChildResult
 from checkrein.flows.agent.transcript import Transcript
 from checkrein.flows.results import result_of
 from checkrein.journal import db_locks, queries
-from checkrein.journal.database import Transaction, WriteConflict
 from checkrein.kernel.advance import advance, turn
 from checkrein.kernel.run import Run, child_id
 
 DEEPEST = 5
-Opening = Callable[[], Awaitable[tuple[dict[str, Any], dict[str, Any]]]]
-"""Gives a child's first facts and content."""
+Opening = Callable[[], Awaitable[Started]]
+"""Gives a child's first event."""
 
 
 async def delegate(run: Run, parent: Agent, child: Agent, key: str, goal: str) -> ChildResult | Stop:
     """An agent as another's tool."""
 
-    async def opening() -> tuple[dict[str, Any], dict[str, Any]]:
+    async def opening() -> Started:
         transcript, given = Transcript.of(run.state), run.state.started.input
         if len(run.state.lineage) >= DEEPEST:
             raise ToolError(f"agents can hand a goal on only {DEEPEST} deep")
         if child.input and (problems := child.input.check(given)[1]):
             raise ToolError(f"this run's input does not suit {child.name}: {format_problems(problems)}")
-        facts: dict[str, Any] = {"within": limits.remaining(run, parent.config, transcript)}
-        facts |= {"untrusted": True} if transcript.untrusted or child.config.untrusted_goal else {}
-        return facts, {"goal": goal, "input": given, **await child.snapshot()}
+        return AgentStarted(
+            goal=goal,
+            input=given,
+            within=limits.remaining(run, parent.config, transcript),
+            untrusted=transcript.untrusted or child.config.untrusted_goal,
+            protected=await child.snapshot(),
+        )
 
     return result_for_parent(await run_child(run, child, key, opening))
 
@@ -44,17 +49,19 @@ async def delegate(run: Run, parent: Agent, child: Agent, key: str, goal: str) -
 async def run_child(run: Run, child: Agent, key: str, opening: Opening) -> State:
     """Start the child, or go on with it, until it ends or has to wait."""
     kernel, run_id = run.kernel, child_id(run.kernel, run.id, key)
-    if kernel.journal.rows(run_id):
+    if await kernel.query(queries.is_on_record, run_id):
         async with turn(kernel, run_id) as below:
             below.parent = run
             await advance(below, child, run.deps)
             return below.state
-    facts, content = await opening()
-    facts |= {"parent": run.id, "lineage": [*run.state.lineage, [run.id, run.state.name]]}
-    facts |= {"shift": run.lease.began} if run.lease else {}
-    below = Run.start(kernel, child.name, child.kind, run.state.actor, content, run_id=run_id, **facts)
+    lineage = [*run.state.lineage, [run.id, run.state.name]]
+    started = (await opening()).including(
+        Started(parent=run.id, lineage=lineage, lease=run.lease.began if run.lease else "")
+    )
+    below = Run.start(kernel, child.name, child.kind, run.state.actor, started, run_id=run_id)
     below.parent = run
-    below.with_next_commit.append(lambda tx: _require_not_cancelled(tx, run))
+    # A cancel cannot reach a child that is not on record yet.
+    below.with_next_commit.append(partial(queries.require_not_cancelled, run=run.id))
     with kernel.journal.locks.take(run_id):
         await advance(below, child, run.deps)
     return below.state
@@ -82,10 +89,3 @@ def result_for_parent(state: State) -> ChildResult | Stop:
     if result.status == "done":
         return ended(outcome="ok", value=result.output)
     return ended(outcome="failed", problem=f"{state.name} ended as {result.status}. {result.reason}")
-
-
-def _require_not_cancelled(tx: Transaction, parent: Run) -> None:
-    """A cancel cannot reach a child that is not on record yet."""
-    db_locks.run(tx, parent.id)
-    if queries.status(tx, parent.id) == "cancelled":
-        raise WriteConflict

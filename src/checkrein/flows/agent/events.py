@@ -1,5 +1,6 @@
 """The fields that an agent's run stores beyond those that every run does."""
 
+from checkrein.core.fields import Record
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,8 +17,8 @@ class AgentStarted(Started):
     """A snapshot of the protected files."""
 
 
-class CallRuled(Ruled):
-    """The ruling on a tool call."""
+class CallDetails(Record):
+    """What is kept with the ruling on a tool call."""
 
     args: dict[str, Any] | None = content(default=None)
     """The arguments, where the contract changed what the model wrote."""

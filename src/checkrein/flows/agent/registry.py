@@ -61,7 +61,7 @@ class AgentRegistry:
         if server not in self.config.mcp or not tool or set(tool) & set("*?["):
             return []
         users = [flow.name for flow in self.flows.values() if server in flow.toolbox.servers]
-        listed = {one for user in (*users, PINS) for one in await _listed(kernel, user, server)}
+        listed = {one for user in (*users, PINS) for one in await kernel.read(_listed, kernel, user, server)}
         return [f"{server}.{one}" for one in sorted(listed or [tool])]
 
     def policy(self, targets: list[Target], specs: Specs | None = None, more: Sequence[Target] = ()) -> Policy:
@@ -87,14 +87,14 @@ class AgentRegistry:
             self._checked.add(key)
 
 
-async def _listed(kernel: Kernel, name: str, server: str) -> list[str]:
+def _listed(kernel: Kernel, name: str, server: str) -> list[str]:
     """The server's tools in the latest runs of this name."""
     tools: list[str] = []
     runs = queries.run_ids(kernel.journal.database, tenant=None, name=name, upkeep=True, newest_first=True)
     for run in islice(runs, RUNS_SEARCHED):
         # A damaged run must not stand between a person and the switch.
         with suppress(CheckreinError):
-            for event in Run.load(kernel, run).state.events:
+            for event in Run.load_blocking(kernel, run).state.events:
                 if isinstance(event, Connected) and server in event.servers:
                     tools += event.pinned or (spec["name"] for spec in event.listings.get(server, ()))
     return tools

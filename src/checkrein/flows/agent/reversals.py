@@ -1,5 +1,6 @@
 """What an undo of an agent's run has to reverse, newest first, its children's effects among them."""
 
+from checkrein.journal import queries
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -21,8 +22,10 @@ async def load_children(run: Run) -> None:
     children, kernel = {}, run.kernel
     for key, proposal in list(run.state.proposals.items()):
         succeeded_alone = (result := proposal.result) and result.outcome == "ok" and not result.child
-        if proposal.intent and not succeeded_alone and kernel.journal.rows(id := child_id(kernel, run.id, key)):
-            await load_children(child := Run.load(kernel, id))
+        if not proposal.intent or succeeded_alone:
+            continue
+        if await kernel.query(queries.is_on_record, id := child_id(kernel, run.id, key)):
+            await load_children(child := await Run.load(kernel, id))
             children[key] = child.state
     run.state.derived[_CHILDREN] = children
 

@@ -76,7 +76,7 @@ class AnswerVerification(Verification):
         if stop := out_of_time(run, agent.config, self._transcript) if run.live else NOT_HERE:
             return stop
         run.claim()
-        run.commit()
+        await run.commit()
         return GateContext(run, await self._evidence(), agent.config.limits, sandbox=agent.gate_sandbox(run))
 
     async def _evidence(self) -> Evidence:

@@ -3,6 +3,7 @@
 A session cannot wait, so each approval is a run of its own. After a yes, the same call passes once, in any session.
 """
 
+from checkrein.kernel.standalone_approval import ApprovalRequest
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import starmap
@@ -47,7 +48,7 @@ class CallApproval:
 
     async def ask(self, run: Run, calls: Sequence[RuledCall]) -> Verdict:
         kernel = run.kernel
-        if off := run_is_off(run, queries.switches(kernel.journal.database), *(case.tool for case, _ in calls)):
+        if off := run_is_off(run, await kernel.query(queries.switches), *(case.tool for case, _ in calls)):
             return Verdict("rejected", off.reason)
         groups = sorted({group for call in calls for group in approvers(self._flow.config, *call)})
         reason = kernel.secrets.scrub(" ".join(dict.fromkeys(starmap(explain, calls))))
@@ -62,9 +63,10 @@ class CallApproval:
     async def _open_or_use(self, run: Run, reason: str, rules: list[str], groups: list[str]) -> Verdict:
         call, actor = self._call, run.state.actor
         about = [actor.id, call["tool"], call["args"], call.get("paths"), call.get("folder")]
-        question = {"what": call["tool"], "args": call["args"], "reason": reason, "approvers": groups, "once": True}
-        if call.get("folder", ".") != ".":
-            question["preview"] = {"folder": call["folder"]}
+        preview = {"folder": call["folder"]} if call.get("folder", ".") != "." else {}
+        request = ApprovalRequest(
+            what=call["tool"], args=call["args"], reason=reason, rules=rules, approvers=groups, preview=preview, once=True
+        ).including(ApprovalStarted(session=run.id))
 
         def used_up(earlier: State) -> bool:
             """A no holds for its session, and a yes for one call."""
@@ -78,8 +80,7 @@ class CallApproval:
 
         while True:
             asked = await self._flow.approvals.put(
-                run.kernel, actor, about, question, again=used_up, session=run.id, rules=rules
-            )
+                run.kernel, actor, about, request, again=used_up            )
             state, approval = asked.state, approval_of(asked.state)
             if approval and state.open_approvals:
                 return Verdict("held", reason, approval.id)
@@ -89,6 +90,6 @@ class CallApproval:
                 # Of two calls that would use one approval, the second finds its sequence number taken.
                 with suppress(WriteConflict):
                     asked.record(Intended(proposal=KEY, tool=call["tool"], repeatable=False))
-                    asked.commit()
+                    await asked.commit()
                     self._used = approval.id
                     return Verdict("passed", approval=approval.id)

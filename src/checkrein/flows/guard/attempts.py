@@ -12,7 +12,7 @@ from typing import Any, Self
 from checkrein.core.values import canonical
 from checkrein.flows.guard.flow import GUARD, history_of
 from checkrein.journal import queries
-from checkrein.journal.database import Transaction
+from checkrein.journal.transaction import Transaction
 from checkrein.journal.queries import RequestVersion
 from checkrein.kernel.run import Run
 from checkrein.kernel.starts import request_key
@@ -31,13 +31,13 @@ class Attempts:
         """`scope` names the sessions that count. `under_way` has the run and key of each call that is running here."""
         kernel, history, tool, args = run.kernel, history_of(run.state), call["tool"], call["args"]
         key = request_key(kernel, GUARD, run.state.actor, canonical(["attempt", scope, tool, args]))
-        rows = queries.requests(kernel.journal.database, key)
+        rows = await kernel.query(queries.requests, key)
         earlier = [row for row in rows if (row.run, row.given) not in under_way]
         own = (one for one in history.unknown_like(tool, args) if one not in history.repeated)
         unknown = any((run.id, one) not in under_way for one in own)
         for row in earlier:
             if not unknown and row.run != run.id:
-                attempt = Run.load(kernel, row.run).state.proposal(row.given)
+                attempt = (await Run.load(kernel, row.run)).state.proposal(row.given)
                 unknown = attempt.result.outcome == "timeout" if attempt.result else attempt.intent is not None
         return cls(key, rows[0].version + 1 if rows else 1, earlier, unknown)
 

@@ -51,7 +51,7 @@ class ToolCaller:
     async def answered(self, approval: str, deadline: float) -> bool:
         while (left := deadline - asyncio.get_running_loop().time()) > 0:
             await asyncio.sleep(min(left, POLL_SECONDS))
-            if not queries.is_open(self.session.kernel.journal.database, approval):
+            if not await self.session.kernel.query(queries.is_open, approval):
                 return True
         return False
 

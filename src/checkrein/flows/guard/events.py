@@ -10,9 +10,10 @@ from checkrein.core.fields import Record, content, fact
 class SessionStarted(Started):
     """The start of a guard's session."""
 
+    host: str = fact()
     protected: dict[str, Any] | None = content(default=None)
     """A snapshot of the protected files."""
-    watch_only: bool = content(default=False)
+    watch_only: bool = content(default=False, always=True)
 
 
 class ApprovalStarted(Started):
@@ -24,8 +25,8 @@ class ApprovalStarted(Started):
     """The MCP connection that asked about a changed tool."""
 
 
-class GuardRuled(Ruled):
-    """The ruling on an outside agent's call."""
+class GuardedCall(Record):
+    """The part of a ruling that holds an outside agent's call."""
 
     call: dict[str, Any] = content(pruned={})
 

@@ -14,7 +14,7 @@ from checkrein.core.status import Stop
 from checkrein.files.code import Sources
 from checkrein.flows.authorisation import Concern, call_variables
 from checkrein.flows.call_history import CallHistory
-from checkrein.flows.guard.events import GuardRuled
+from checkrein.flows.guard.events import GuardedCall
 from checkrein.flows.guard.self_protection import SelfProtection
 from checkrein.gates.gate import Gates
 from checkrein.kernel.cases import Case
@@ -86,7 +86,7 @@ class GuardFlow(Flow):
         values |= shows_commands(args, {}) if name == "shell" else {"path": call.get("paths") or [""]}
         concern = Concern(*call.get("concern") or ())
         target = self.target(name, call.get("start", "auto_approve"))
-        return Case(key, name, target, values, "args", concern.rung, concern.why, content={"call": call})
+        return Case(key, name, target, values, "args", concern.rung, concern.why, details=GuardedCall(call=call))
 
     def case(self, state: State, key: str) -> Case:
         # A call's key is its number in the session.
@@ -107,7 +107,7 @@ class GuardFlow(Flow):
 
 def recorded_call(state: State, key: str) -> dict[str, Any]:
     """As `GuardFlow.case_of` takes it."""
-    return state.proposal(key).rulings[0].view(GuardRuled).call
+    return state.proposal(key).rulings[0].view(GuardedCall).call
 
 
 def history_of(state: State) -> CallHistory:
@@ -116,7 +116,7 @@ def history_of(state: State) -> CallHistory:
     for event in state.events[seen:]:
         if not isinstance(event, Ruled):
             history.apply(event)
-        elif event.proposal not in history.by_key and (call := event.view(GuardRuled).call):
+        elif event.proposal not in history.by_key and (call := event.view(GuardedCall).call):
             history.add(event.proposal, call["tool"], call["args"])
     state.derived[CallHistory] = history, len(state.events)
     assert isinstance(history, CallHistory)

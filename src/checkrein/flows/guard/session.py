@@ -1,5 +1,8 @@
 """One session of an outside agent: each call is ruled on and recorded before it is let through."""
 
+from checkrein.kernel.switch import SwitchedOff, require_on
+from checkrein.kernel.effects import Basis
+from checkrein.flows.guard.events import SessionStarted
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -65,7 +68,7 @@ class GuardSession:
         """With no `id`, it is a new session. With `protection`, it starts with a snapshot of the protected files."""
         self.kernel, self.flow, self.actor = kernel, flow, actor
         self._host, self.protection, self._scope = host, protection, [host, id, actor.id]
-        self._key = request_key(kernel, GUARD, actor, [host, uuid4().hex if id is None else id, actor.id])
+        self._id = [host, uuid4().hex if id is None else id, actor.id]
         self._lock = asyncio.Lock()
         self._run: Run | None = None
         self._under_way: set[tuple[str, str]] = set()
@@ -91,15 +94,17 @@ class GuardSession:
                 raise
 
     async def _load(self) -> Run:
-        earlier = queries.requests(self.kernel.journal.database, self._key)
-        if not earlier or (run := Run.load(self.kernel, earlier[0].run)).state.pruned:
-            content: dict[str, Any] = {"input": {"host": self._host}}
+        kernel = self.kernel
+        await kernel.open()
+        earlier = await kernel.query(queries.requests, key := request_key(kernel, GUARD, self.actor, self._id))
+        if not earlier or (run := await Run.load(kernel, earlier[0].run)).state.pruned:
+            started = partial(SessionStarted, host=self._host, input={"host": self._host})
             if self.protection:
                 snapshot = await call_blocking(self.protection.snapshot)
-                content |= {"protected": snapshot, "watch_only": self.flow.config.watch_only}
-            run = Run.start(self.kernel, GUARD, GUARD, self.actor, content, host=self._host)
+                started = partial(started, protected=snapshot, watch_only=self.flow.config.watch_only)
+            run = Run.start(kernel, GUARD, GUARD, self.actor, started())
             claim = RequestVersion(len(earlier) + 1, "", "", run.id)
-            run.with_next_commit.append(partial(queries.claim_requests, claims={self._key: claim}))
+            run.with_next_commit.append(partial(queries.claim_requests, claims={key: claim}))
         # No process advances it, so there is none to fence out but by the sequence of its events.
         run.live = run.claimed = True
         return run
@@ -110,7 +115,7 @@ class GuardSession:
             async with self.locked() as run:
                 if not run.head.seq:
                     self.flow.reopen(run)
-                    run.commit()
+                    await run.commit()
 
     async def judge(self, call: dict[str, Any], *parts: dict[str, Any], can_ask: bool = False) -> Verdict:
         """For a call that the host will make itself. `call` is as `GuardFlow.case_of` takes it, and not scrubbed.
@@ -125,11 +130,7 @@ class GuardSession:
                     if "heard" in call and _has_just_passed(run.state, clean[0]):
                         return Verdict("passed")
                     cases, verdict = await self._authorise(run, clean, written, approval)
-                    with run.transaction() as tx:
-                        if off := run_is_off(run, queries.switches(tx), *(case.tool for case in cases)):
-                            verdict = Verdict("rejected", off.reason)
-                        for case in cases:
-                            run.record(_returned(case, verdict))
+                    verdict = await _record_verdict(run, cases, verdict)
                     return verdict._replace(reason=self.kernel.secrets.scrub(verdict.reason))
 
     async def perform(
@@ -182,10 +183,10 @@ class GuardSession:
             if verdict.outcome == "passed":
                 if attempts:
                     attempts.begin(run, case.key)
-                facts = {"basis": "approval", "approval": verdict.approval} if verdict.approval else None
+                basis = Basis(basis="approval", approval=verdict.approval) if verdict.approval else None
                 self._under_way.add(this := (run.id, case.key))
                 try:
-                    acted = await act(run, case, without_the_lock, timeout=timeout, facts=facts)
+                    acted = await act(run, case, without_the_lock, timeout=timeout, details=basis)
                 finally:
                     self._under_way.discard(this)
                 if not isinstance(acted, Stop):
@@ -194,7 +195,7 @@ class GuardSession:
                 if attempts:
                     run.with_next_commit.append(partial(attempts.end, verdict.outcome))
             run.record(_returned(case, verdict))
-            run.commit()
+            await run.commit()
             return verdict
 
     async def _authorise(
@@ -226,7 +227,7 @@ class GuardSession:
                     results = list(self._unsaved)
                     # A run that is not on record replaces one that was pruned, and that can take no result.
                     if run.head.seq and (run.pending or any(result.attempts for result in results)):
-                        with run.transaction() as tx:
+                        async with run.transaction() as tx:
                             for result in results:
                                 if result.attempts:
                                     result.attempts.end(result.acted.outcome, tx)
@@ -242,6 +243,19 @@ class GuardSession:
                 await self.save()
         finally:
             self._saving = None
+
+
+async def _record_verdict(run: Run, cases: Sequence[Case], verdict: Verdict) -> Verdict:
+    """Returns the verdict that is on record, which is a rejection if one of the tools is off."""
+    try:
+        async with run.transaction() as tx:
+            require_on(tx, run, *(case.tool for case in cases))
+            tx.then += (_returned(case, verdict) for case in cases)
+    except SwitchedOff as off:
+        verdict = Verdict("rejected", off.stop.reason)
+        async with run.transaction() as tx:
+            tx.then += (_returned(case, verdict) for case in cases)
+    return verdict
 
 
 def _returned(case: Case, verdict: Verdict) -> Returned:

@@ -1,5 +1,7 @@
 """Verifies an outside agent's work when it wants to stop."""
 
+from checkrein.kernel.standalone_approval import ApprovalRequest
+from checkrein.flows.guard.events import ApprovalStarted
 from collections.abc import Iterator
 from copy import deepcopy
 from typing import NamedTuple
@@ -59,10 +61,10 @@ class StopVerification(Verification):
         if heard and first and first["turn"] == heard["turn"] and first != heard:
             return StopAnswer()  # A second report of a stop that has been answered.
         self._flow.reopen(run)
-        run.commit()
+        await run.commit()
         # An agent that had switched the guard to watching would otherwise be the judge of that change.
         snapshot = None if self._flow.config.watch_only and started.watch_only else started.protected
-        stop = run_is_off(run, queries.switches(run.kernel.journal.database)) or await self.check(snapshot)
+        stop = run_is_off(run, await run.kernel.query(queries.switches)) or await self.check(snapshot)
         if stop.waits_for and stop.cause != _PROTECTED:
             commands = " and ".join(f"checkrein approve {approval}" for approval in stop.waits_for)
             stop = stop._replace(reason=f"{stop.reason} Ask the user to run: {commands}")
@@ -76,7 +78,7 @@ class StopVerification(Verification):
             cause = _ATTEMPTS if stop.cause == FINDINGS or stop.waits_for else "halted"
             run.record(SessionStopped(status="unverified", cause=cause, reason=end.reason, heard=heard))
             answer = StopAnswer(note=f"The work is unverified. {end.reason}")
-        run.commit()
+        await run.commit()
         return answer
 
     def can_be_mended(self, stop: Stop) -> bool:
@@ -112,8 +114,9 @@ class StopVerification(Verification):
         if not changed:
             return None
         run, reason = self.run, "Files that the guard protects have changed since the agent's session began."
-        question = {"what": "protected files", "args": shown, "reason": reason}
-        asked = await self._flow.approvals.put(run.kernel, run.state.actor, [run.id, changed], question, session=run.id)
+        request = ApprovalRequest(what="protected files", args=shown, reason=reason)
+        request.including(ApprovalStarted(session=run.id))
+        asked = await self._flow.approvals.put(run.kernel, run.state.actor, [run.id, changed], request)
         approval, listed = approval_of(asked.state), ", ".join(f"{name} ({how})" for name, how in shown.items())
         assert approval is not None
         if asked.state.status == "done":
@@ -131,7 +134,7 @@ class StopVerification(Verification):
         run, flow = self.run, self._flow
         if not flow.config.verify:
             return flow.between_calls()._replace(cause="unchecked")
-        run.commit()
+        await run.commit()
         calls = [Call(**entry) for entry in history_of(run.state).entries]
         # Only a run with a goal goes without earlier results, which an agent's hands may have made stale.
         evidence = deepcopy(Evidence(flow.project.root, "", run.state.started.input, self._answer, calls))

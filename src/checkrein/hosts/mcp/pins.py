@@ -1,5 +1,6 @@
 """What a server's tools were when they were first seen, and a person's word on each change since."""
 
+from checkrein.kernel.standalone_approval import ApprovalRequest
 import asyncio
 import json
 from collections.abc import Iterable
@@ -35,7 +36,6 @@ class Pins:
 
     def __init__(self, session: GuardSession, server: str) -> None:
         self._session, self._kernel, self._server, self._id = session, session.kernel, server, uuid4().hex
-        self._key = request_key(self._kernel, ADMIN_FLOW, session.actor, [PINS, server])
         self._version, self._lock = 0, asyncio.Lock()
         self.tools: dict[str, Listed] = {}
 
@@ -54,17 +54,17 @@ class Pins:
         name, old, new = f"{self._server}.{tool['name']}", self.tools[tool["name"]], definition(tool)
         reason = f"The server has changed the description or the schema of {name} since it was first seen."
         diff = "\n".join(unified_diff(_lines(old), _lines(new), "accepted", "now", lineterm=""))
-        content = {"what": f"change to {name}", "args": {"tool": name}, "reason": reason}
-        content["preview"] = {"path": name, "diff": diff}
+        request = ApprovalRequest(
+            what=f"change to {name}", args={"tool": name}, reason=reason, preview={"path": name, "diff": diff}
+        ).including(ApprovalStarted(connection=self._id))
         asked = await self._session.flow.approvals.put(
             self._kernel,
             self._session.actor,
             [PINS, name, old, new],
-            content,
+            request,
             again=lambda earlier: (
                 earlier.status == "rejected" and earlier.started.view(ApprovalStarted).connection != self._id
             ),
-            relay=self._id,
         )
         state = asked.state
         approval = approval_of(state)
@@ -76,23 +76,26 @@ class Pins:
         return Verdict("rejected", f"{reason} A person has not accepted the change.")
 
     async def _pin(self, tools: dict[str, Listed], *, replacing: bool, approval: str | None = None) -> None:
+        await self._kernel.open()
+        key = request_key(self._kernel, ADMIN_FLOW, self._session.actor, [PINS, self._server])
         async with self._lock:
             while True:
-                versions = queries.requests(self._kernel.journal.database, self._key)
+                versions = await self._kernel.query(queries.requests, key)
                 if len(versions) != self._version:
-                    self.tools = dict(Run.load(self._kernel, versions[0].run).state.events[1].view(Connected).pinned)
+                    latest = await Run.load(self._kernel, versions[0].run)
+                    self.tools = dict(latest.state.events[1].view(Connected).pinned)
                     self._version = len(versions)
                 if not (news := {name: tool for name, tool in tools.items() if replacing or name not in self.tools}):
                     return
-                run = Run.start(self._kernel, PINS, ADMIN_FLOW, self._session.actor, {})
+                run = Run.start(self._kernel, PINS, ADMIN_FLOW, self._session.actor)
                 run.record(Connected(servers=[self._server], approval=approval, listings={}, pinned=self.tools | news))
                 said = f"Pinned from {self._server}: {', '.join(news)}."
                 run.record(Stopped(status="done", reason=said))
                 claim = RequestVersion(self._version + 1, "", "", run.id)
-                run.with_next_commit.append(partial(queries.claim_requests, claims={self._key: claim}))
+                run.with_next_commit.append(partial(queries.claim_requests, claims={key: claim}))
                 # If another guard came first, its pins are read and stand.
                 with suppress(WriteConflict):
-                    run.commit()
+                    await run.commit()
                     self.tools, self._version = self.tools | news, claim.version
                     return
 
