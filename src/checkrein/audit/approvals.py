@@ -25,8 +25,8 @@ class Screenshot(NamedTuple):
     path: Path
 
 
-def detail(kernel: Kernel, flow_of: FlowOf, approval: str, actor: Actor | None) -> ApprovalDetail:
-    run, held = approvals.find(kernel, approval, actor)
+async def detail(kernel: Kernel, flow_of: FlowOf, approval: str, actor: Actor | None) -> ApprovalDetail:
+    run, held = await approvals.find(kernel, approval, actor)
     if held.status in ("open", "expired") and (end := held.opened.expires or "never") <= kernel.clock.stamp():
         raise NotAllowed(f"{held.id} expired at {end}")
     approvals.require_open(run, held)

@@ -49,6 +49,8 @@ async def examine(project: Project) -> list[Checkup]:
             checkup.status, checkup.message = "problem", kernel.secrets.scrub(str(error))
 
     with checking("journal") as checkup:
+        async with kernel.transaction() as tx:
+            queries.try_writing(tx)
         checkup.message, notes = await asyncio.to_thread(_check_journal, kernel)
         found += notes
     for name, model in config.models.items():
@@ -80,7 +82,7 @@ async def examine(project: Project) -> list[Checkup]:
             checkup.message = f"work would start from commit {base[:10]}, without what is uncommitted"
         if can_run:
             with checking(f"teams.{name}.programs") as checkup:
-                await _look_for_programs(team, checkup)
+                await _look_for_programs(kernel, team, checkup)
     for name, server in config.mcp.items():
         with checking(f"mcp.{name}") as checkup:
             checkup.message = mcp.readiness(server, config.root, kernel.secrets)
@@ -103,23 +105,20 @@ async def examine(project: Project) -> list[Checkup]:
 
 
 def _check_journal(kernel: Kernel) -> tuple[str, list[Checkup]]:
-    """Tries a write. Returns what the journal is, and notes on its key, its database and its switches."""
+    """What the journal is, and notes on its key, its database and its switches."""
     journal, database = kernel.journal, kernel.journal.database
-    with database.write() as tx:
-        queries.try_writing(tx)
-        switches = queries.switches(tx)
     notes = []
     if database.shared and kernel.keys is None:
         advice = f"other machines need the key in {journal.keys.where}; give it to them in {keys.VARIABLE}"
         notes.append(Checkup(check="signing key", status="note", message=advice))
     notes += (Checkup(check="database", status="note", message=risk) for risk in database.risks())
-    for name, switch in switches.items():
+    for name, switch in queries.switches(database).items():
         if off := stopped_by({name: switch}, [name]):
             notes.append(Checkup(check="switch", status="note", message=off.reason))
     return f"{database.name}, signed with key {journal.keys.signer()[0]}", notes
 
 
-async def _look_for_programs(team: TeamFlow, checkup: Checkup) -> None:
+async def _look_for_programs(kernel: Kernel, team: TeamFlow, checkup: Checkup) -> None:
     """The sandbox has a PATH of its own, so a program that is found out here can be missing in there."""
     config, repo = team.config, (team.project.root / team.config.repo).resolve()
     lines = [getattr(team.gates[name].config, "run", "") for name in with_needs(team.gates, config.verify)]
@@ -127,7 +126,7 @@ async def _look_for_programs(team: TeamFlow, checkup: Checkup) -> None:
     wanted = sorted(of_gates.union(*(role.commands for role in config.roles.values())))
     if not repo.is_dir():
         raise ConfigError(f"there is no folder {repo}")
-    isolated = next(iter(team.members.values())).sandbox_for(sandbox.Area(repo, repo))
+    isolated = next(iter(team.members.values())).sandbox(kernel, sandbox.Area(repo, repo))
     line = f'for name in {shlex.join(wanted)}; do command -v -- "$name" > /dev/null || echo "$name"; done'
     if (looked := await isolated.run(line, isolated.config.time)).code:
         raise ConfigError(f"no command can be run in the sandbox: {looked.limit or looked.err.strip()}")

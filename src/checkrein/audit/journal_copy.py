@@ -8,6 +8,7 @@ from checkrein.audit.verification import Verification, make_checkpoint, verify
 from checkrein.core.actors import Actor
 from checkrein.core.errors import ConfigError, NotFound, StoreError, needs_extra
 from checkrein.journal.bootstrap import is_postgres
+from checkrein.journal.sqlite import Sqlite
 from checkrein.kernel.kernel import Kernel
 
 
@@ -31,6 +32,7 @@ def copy(kernel: Kernel, actor: Actor, file: Path | None) -> Verification:
     # A journal that was open here has a salt that the copy replaces.
     kernel.close_journal()
     source = old.journal.database
+    assert isinstance(source, Sqlite)
     try:
         copying.copy(source, url, check_source)
     finally:

@@ -50,14 +50,20 @@ def tenant_of(actor: Actor | None) -> str | None:
     return None if actor is None else actor.tenant
 
 
+async def load_result(kernel: Kernel, state: State, *, repeat: bool = False) -> Result:
+    """`result`, for an event loop. That of a run which has ended needs nothing from the journal."""
+    waits = state.stopped is None or state.stopped.waits_below or state.stopped.waits_for
+    if state.status == "running" or waits or _unfinished(state):
+        return await kernel.read(result, kernel, state, repeat=repeat)
+    return result_of(state, repeat=repeat)
+
+
 def result(kernel: Kernel, state: State, *, repeat: bool = False) -> Result:
-    alive = state.status == "running" and kernel.journal.locks.held(state.run)
-    if state.status == "running" and not alive:
+    """With what the journal says now of its waits and its children."""
+    if alive := state.status == "running":
         # It may have finished, rather than died, since it was read.
-        state = kernel.journal.fold(kernel.journal.rows(state.run))
-    found = result_of(state, alive=alive, repeat=repeat)
-    if state.started.flow in ("agent", "team"):
-        found = _with_unfinished_children(kernel, state, found)
+        alive, state = kernel.journal.locks.held(state.run), kernel.journal.fold(kernel.journal.rows(state.run))
+    found = _with_unfinished_children(kernel, state, result_of(state, alive=alive, repeat=repeat))
     if state.stopped and state.stopped.waits_below:
         found = replace(found, waits=[w for w in found.waits if queries.is_parked(kernel.journal.database, w["id"])])
     if state.stopped and state.stopped.waits_for:
@@ -65,10 +71,14 @@ def result(kernel: Kernel, state: State, *, repeat: bool = False) -> Result:
     return found
 
 
+def _unfinished(state: State) -> list[str]:
+    return [key for key, proposal in state.proposals.items() if proposal.intent and not proposal.result]
+
+
 def _with_unfinished_children(kernel: Kernel, state: State, found: Result) -> Result:
     """A child's spend reaches its parent's record only when it ends."""
-    for key, proposal in state.proposals.items():
-        if proposal.intent and not proposal.result and (rows := kernel.journal.rows(child_id(kernel, state.run, key))):
+    for key in _unfinished(state):
+        if rows := kernel.journal.rows(child_id(kernel, state.run, key)):
             child = _read(kernel, rows)
             found = replace(found, cost_usd=_plus(found.cost_usd, child), tokens=found.tokens.plus(child.tokens))
             for task in found.tasks if isinstance(found, TeamResult) else ():

@@ -12,11 +12,11 @@ from pydantic_core import from_json, to_json
 from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError, StoreError
 from checkrein.core.events import Started
-from checkrein.gates.human import SignOffRequest
 from checkrein.journal import queries
 from checkrein.journal.queries import RunFilter
 from checkrein.journal.store import reading
 from checkrein.kernel.kernel import Kernel
+from checkrein.kernel.standalone_approval import ApprovalRequest
 from checkrein.kernel.starts import request_key
 
 MAX_SEARCH_LENGTH = 256
@@ -81,7 +81,7 @@ def summary(kernel: Kernel, run: str) -> str:
     with suppress(StoreError), reading(run):
         started = kernel.journal.event(run, 1).view(Started)
         # A standalone approval's input is only a digest, and of a sign-off's arguments only the files say anything.
-        args = started.view(SignOffRequest).args
+        args = started.view(ApprovalRequest).args
         asked = started.goal or (isinstance(args, dict) and args.get("files", args)) or started.input
     # A bare true or false says nothing without its field's name.
     values = (one for one in _values(asked) if one not in ("", "True", "False"))

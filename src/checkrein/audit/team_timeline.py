@@ -32,7 +32,7 @@ def log_and_members(kernel: Kernel, state: State) -> tuple[list[LogEntry], list[
         if not kernel.journal.rows(run := child_id(kernel, state.run, key)):
             continue
         try:
-            member = Run.load(kernel, run).state
+            member = Run.load_blocking(kernel, run).state
         except StoreError:
             members.append({"run": run, "status": "damaged"})
             continue

@@ -43,10 +43,9 @@ from checkrein.core.status import RESUMABLE
 from checkrein.core.values import loads
 from checkrein.core.waits import format_wait
 from checkrein.flows.agent.transcript import STEP
-from checkrein.flows.guard.events import ApprovalStarted, GuardRuled
+from checkrein.flows.guard.events import ApprovalStarted, GuardedCall
 from checkrein.flows.team.team_progress import PLAN
-from checkrein.gates.human import SignOffRequest
-from checkrein.kernel.standalone_approval import StandaloneApproval
+from checkrein.kernel.standalone_approval import ApprovalRequest, StandaloneApproval
 
 MAX_TOLD_LINES = 10
 _TOLD = {
@@ -160,7 +159,7 @@ def describe(state: State, event: Event) -> Entry | None:
 
 def _started(event: Started) -> Entry:
     if event.flow == StandaloneApproval.kind:
-        session, request = event.view(ApprovalStarted).session, event.view(SignOffRequest)
+        session, request = event.view(ApprovalStarted).session, event.view(ApprovalRequest)
         title = f"The guard's run {session} needed a person" if session else "A tool changed"
         return Entry("Request", title, values=[(request.what, request.args)])
     return Entry("Request", f"{event.by.id} started {event.name}", text=event.goal, values=[("Input", event.input)])
@@ -190,7 +189,7 @@ def _ruled(state: State, event: Ruled) -> Entry:
         notes.append(f"This overrides the model, which recommended {event.recommended.replace('_', ' ')}.")
     elif not event.rules and not notes:
         notes.append("No rule fired.")
-    if "concern" in (call := event.view(GuardRuled).call):
+    if "concern" in (call := event.view(GuardedCall).call):
         notes.append(call["concern"][1])
     by = ", ".join([*event.rules, *event.allowed])
     return Entry(

@@ -136,26 +136,31 @@ def make_checkpoint(kernel: Kernel, actor: Actor | None) -> Checkpoint:
     return cast(Checkpoint, body | {"signature": private.sign(CHECKPOINT + canonical(body).encode()).hex()})
 
 
-def rotate(kernel: Kernel, actor: Actor) -> Run:
+async def rotate(kernel: Kernel, actor: Actor) -> Run:
     if actor.tenant is not None:
         raise NotAllowed("the key signs for every tenant, so an actor with a tenant cannot rotate it")
-    keys = kernel.journal.keys
-    if kernel.keys is None:
-        old, new = keys.signer()[0], keys.rotate()
-    else:
-        # Other machines hold the same keys, and must know the new one before anything is signed with it.
-        if (new := keys.signers()[-1]) == (old := recorded_key(kernel.journal.database)):
-            raise InputError(
-                f"{keys.where} holds no newer key; add one after the present one, for every process, then rotate"
-            )
-    run = Run.start(kernel, "keys", ADMIN_FLOW, actor, {})
+    old, new = await kernel.read(_next_key, kernel)
+    run = Run.start(kernel, "keys", ADMIN_FLOW, actor)
     run.record(Rotated(old_key=old, new_key=new))
     said = f"The key {new} signs from now on; {old} only verifies."
     if kernel.keys is not None:
         said = f"The key {new} signs in each process that starts from now on; keep the public half of {old}."
-    run.stop(Stop("done", said))
-    keys.chosen = new
+    await run.stop(Stop("done", said))
+    kernel.journal.keys.chosen = new
     return run
+
+
+def _next_key(kernel: Kernel) -> tuple[str, str]:
+    """The ids of the key that has signed so far, and of the one that takes over."""
+    keys = kernel.journal.keys
+    if kernel.keys is None:
+        return keys.signer()[0], keys.rotate()
+    # Other machines hold the same keys, and must know the new one before anything is signed with it.
+    if (new := keys.signers()[-1]) == (old := recorded_key(kernel.journal.database)):
+        raise InputError(
+            f"{keys.where} holds no newer key; add one after the present one, for every process, then rotate"
+        )
+    return old, new
 
 
 def _read_checkpoint(path: Path) -> dict[str, Any]:

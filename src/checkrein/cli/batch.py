@@ -11,7 +11,6 @@ from checkrein.cli.screen import OutputError, safe
 from checkrein.core.errors import CheckreinError, InputError, NotAllowed, NotFound, hint
 from checkrein.core.results import Decision
 from checkrein.files.documents import Document, read_documents
-from checkrein.harness import leave_to_workers
 from checkrein.kernel.threads import call_blocking
 
 Outcome = asyncio.Task[Decision | CheckreinError]
@@ -20,12 +19,12 @@ Outcome = asyncio.Task[Decision | CheckreinError]
 async def decide_all(
     session: CommandContext, name: str, files: Sequence[str], *, again: bool, jobs: int, wait: bool
 ) -> int:
+    if not wait:
+        session.leave_to_workers()
     harness, actor, screen = session.harness, session.actor, session.screen
     if name not in harness.config.decisions:
         raise NotFound(f'there is no decision named "{name}"; {hint(name, harness.config.decisions)}')
     id_field = harness.config.decisions[name].id_field
-    if not wait:
-        leave_to_workers(harness)
     window: asyncio.Queue[tuple[Document, Outcome] | None] = asyncio.Queue(jobs * 4)
     slots = asyncio.Semaphore(jobs)
     latest: dict[str, Outcome] = {}

@@ -74,6 +74,12 @@ class CommandContext:
 
         return Harness.load(self.config)
 
+    def leave_to_workers(self) -> None:
+        """This process ends with the command, so it must not take up a run that nobody waits for."""
+        from checkrein.harness import harness_of
+
+        self.harness = harness_of(self.project, short_lived=True)
+
     @property
     def project(self) -> "Project":
         from checkrein.harness import project_of

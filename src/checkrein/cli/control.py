@@ -127,7 +127,7 @@ async def off(session: CommandContext, name: Target = None, all: Everything = Fa
         if name == "" or (name is None) != all:
             raise
         session.harness = harness = _without_settings(session, error)
-        run = flip(session.project.kernel, to_text(name or ALL), "off", session.actor, to_text(reason))
+        run = await flip(session.project.kernel, to_text(name or ALL), "off", session.actor, to_text(reason))
         return _recorded(session, (dict(await harness.show(run.id))))
     return _recorded(session, (await harness.off(name, actor=session.actor, all=all, reason=reason)).to_json())
 

@@ -18,10 +18,9 @@ async def run(
     """Give an agent a goal, or a team a demand."""
     from checkrein.cli.interactive import attend
     from checkrein.files.documents import read_document
-    from checkrein.harness import leave_to_workers
 
     given = None if input is None else read_document(input)
     if no_wait:
-        leave_to_workers(session.harness)
+        session.leave_to_workers()
     work = session.harness.run(name, goal, actor=session.actor, input=given, again=again, wait=not no_wait)
     return await attend(session, work)

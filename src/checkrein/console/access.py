@@ -102,7 +102,7 @@ async def require_own(harness: Harness, visitor: Visitor, run: str) -> None:
 
 async def require_sender(harness: Harness, visitor: Visitor, run: str) -> None:
     """Besides those, the flow's `senders` may send it events. A child goes by the flow at the top."""
-    top = (await asyncio.to_thread(top_of, project_of(harness).kernel, run, visitor.actor)).state
+    top = (await top_of(project_of(harness).kernel, run, visitor.actor)).state
     flow = harness.config.flows.get(top.name)
     if not set(getattr(flow, "senders", ())) & set(visitor.actor.groups):
         await require_own(harness, visitor, run)

@@ -1,6 +1,5 @@
 """Signs a browser in with a token or a one-use link, and signs it out."""
 
-import asyncio
 from datetime import timedelta
 from typing import Annotated
 from urllib.parse import unquote
@@ -36,7 +35,7 @@ async def sign_in(request: Request, token: Annotated[str, Form()] = "") -> Respo
 @router.post("/sign-out")
 async def sign_out(request: Request) -> Response:
     if session := request.cookies.get(await cookie_name(request)):
-        await asyncio.to_thread(tokens.sign_out, kernel_of(request), session)
+        await tokens.sign_out(kernel_of(request), session)
     response = RedirectResponse(f"{root_of(request)}/sign-in", 303)
     response.delete_cookie(await cookie_name(request), f"{root_of(request)}/")
     return response
@@ -53,7 +52,7 @@ async def _attempt(request: Request, secret: str, problem: str) -> Response:
         return refusal
     # It counts as a failure from the start, so that attempts made side by side cannot pass the limit.
     failures.append(attempt := (address, kernel.clock.stamp()))
-    if (session := await asyncio.to_thread(tokens.sign_in, kernel, secret.strip())) is None:
+    if (session := await tokens.sign_in(kernel, secret.strip())) is None:
         return _refuse(request, 401, problem)
     if attempt in failures:
         failures.remove(attempt)

@@ -315,14 +315,19 @@ class NotStarted(Event, kind="not_started"):
     tool: str = fact()
 
 
-class EffectResult(Record):
+class ResultSource(Record):
+    """Where the result of a call came from."""
+
+    untrusted: bool = fact(default=False)
+    """Whether strangers may have written what it brought."""
+    toolset: str | None = fact(default=None, key="station")
+
+
+class EffectResult(ResultSource):
     """How a call ended. An effect returns one to say more than its value."""
 
     outcome: str = fact()
     scrubbed: bool = fact(default=False)
-    untrusted: bool = fact(default=False)
-    """Whether strangers may have written what it brought."""
-    toolset: str | None = fact(default=None, key="station")
     page: bool = fact(default=False)
     """Whether it makes the earlier results that are so marked stale, as a new web page does."""
     child: str | None = fact(default=None)

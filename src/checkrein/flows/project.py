@@ -14,6 +14,7 @@ from checkrein.core.values import canonical
 from checkrein.files.code import Sources
 from checkrein.files.config import STATE_FOLDER, blame
 from checkrein.files.environment import database_passwords
+from checkrein.flows.agent.loop import AgentFlow
 from checkrein.flows.agent.registry import AgentRegistry
 from checkrein.flows.capability import CapabilityFlow
 from checkrein.flows.check import CheckFlow
@@ -77,6 +78,7 @@ class Project:
         folder = state or config.root / STATE_FOLDER
         temporal = None if state else os.environ.get("CHECKREIN_TEMPORAL", "").strip() or config.temporal.address
         self.kernel = Kernel(config, _digest(config, sources), policy, models, secrets, clock, folder, url, temporal)
+        self.kernel.traits = {flow.kind: flow.traits for flow in (AgentFlow, TeamFlow)}
         self.kernel.keys = given = None if state else keys.supplied(os.environ)
         for private in keys.private_parts(given) if isinstance(given, bytes) else ():
             secrets.hide(keys.VARIABLE, private)

@@ -1,9 +1,8 @@
 """A gate that is a person's sign-off. It is an ordinary approval, bound to the digest of the files."""
 
-from checkrein.kernel.standalone_approval import ApprovalRequest
-from functools import partial
 import json
 from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from typing import NotRequired
 
@@ -11,7 +10,6 @@ from typing_extensions import TypedDict
 
 from checkrein.config import HumanGateConfig
 from checkrein.core.errors import NotAllowed
-from checkrein.core.fields import Record, content
 from checkrein.core.findings import Finding, GateBroken, Outcome
 from checkrein.core.values import to_text
 from checkrein.files.globs import digests
@@ -19,7 +17,7 @@ from checkrein.gates.gate import Gate, GateContext, GateCost
 from checkrein.journal import queries
 from checkrein.kernel.approvals import cancel
 from checkrein.kernel.run import Run
-from checkrein.kernel.standalone_approval import StandaloneApproval
+from checkrein.kernel.standalone_approval import ApprovalRequest, StandaloneApproval
 from checkrein.kernel.threads import call_blocking
 
 MOST_LISTED = 50

@@ -59,7 +59,7 @@ class Prover:
             reason=to_text(reason),
             trials=[as_row(trial) for trial in trials],
         )
-        record_result(gate, self._context, _AS_A_RESULT[status], Outcome(), self._environment, began, proof)
+        await record_result(gate, self._context, _AS_A_RESULT[status], Outcome(), self._environment, began, proof)
 
     async def _try_defects(
         self, gate: Gate[GateConfig], slots: asyncio.Semaphore

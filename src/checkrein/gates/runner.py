@@ -57,7 +57,9 @@ async def run_gates(gates: Gates, names: Iterable[str], context: GateContext) ->
             await finished[need].wait()
         async with slots:
             if reason := _why_skipped(gate, context):
-                result = record_result(gate, context, "skipped", Outcome(note=reason), environment, time.monotonic())
+                result = await record_result(
+                    gate, context, "skipped", Outcome(note=reason), environment, time.monotonic()
+                )
             else:
                 result = await check_gate(gate, context, environment)
             context.results[gate.name] = result
@@ -72,20 +74,20 @@ async def run_gates(gates: Gates, names: Iterable[str], context: GateContext) ->
 async def check_gate(gate: Gate[GateConfig], context: GateContext, environment: Environment) -> GateResult:
     """Runs one gate, whatever the others found. An earlier result for the same inputs stands for it."""
     began, key = time.monotonic(), await cache.key(gate, context)
-    if key and not context.again and (found := cache.find(context, key)):
+    if key and not context.again and (found := await cache.find(context, key)):
         earlier = GateResult.of(found)
         outcome = Outcome(earlier.findings, earlier.note, earlier.samples, earlier.screenshots)
-        return record_result(gate, context, found.status, outcome, found.where, began, cached=True)
+        return await record_result(gate, context, found.status, outcome, found.where, began, cached=True)
     if not context.proving:
         progress(f"{gate.name}: checking")
     status, outcome = await _check(gate, context)
     # If the inputs changed while it ran, nobody knows which version it saw.
     if key and (status == "broken" or key != await cache.key(gate, context)):
         key = None
-    return record_result(gate, context, status, outcome, environment, began, cache_key=key)
+    return await record_result(gate, context, status, outcome, environment, began, cache_key=key)
 
 
-def record_result(
+async def record_result(
     gate: Gate[GateConfig],
     context: GateContext,
     status: GateStatus,
@@ -115,7 +117,7 @@ def record_result(
         screenshots=list(map(to_text, outcome.screenshots)),
     )
     context.run.record(checked.including(*more))
-    context.run.commit()
+    await context.run.commit()
     return GateResult.of(checked)
 
 

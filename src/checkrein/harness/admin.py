@@ -36,7 +36,7 @@ class AdminMethods(HarnessBase):
 
     async def audit_key_rotate(self, *, actor: Actor) -> Result:
         """Sign with a new key from now on, in every process. Earlier records and open grants still hold."""
-        return records.result(
+        return await records.load_result(
             self._kernel, (await verification.rotate(self._kernel, self._kernel.identify(actor))).state
         )
 
@@ -78,7 +78,7 @@ class AdminMethods(HarnessBase):
 
     async def token_revoke(self, name: str, *, actor: Actor) -> Result:
         """End a token and its sessions, at once and in every process."""
-        return records.result(
+        return await records.load_result(
             self._kernel, (await tokens.revoke(self._kernel, name, self._kernel.identify(actor))).state
         )
 

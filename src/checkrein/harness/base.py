@@ -33,7 +33,9 @@ class HarnessBase:
         return None if edit is None else starts.admit(self._kernel, edit, "the edit").whole("the edit")
 
     async def _started(self, run: Run, repeat: bool, deps: Any, wait: bool) -> Result:
-        return records.result(self._kernel, await self._dispatch.started(run.state, deps, wait=wait), repeat=repeat)
+        return await records.load_result(
+            self._kernel, await self._dispatch.started(run.state, deps, wait=wait), repeat=repeat
+        )
 
     async def _sweep(self) -> None:
         await sweep.sweep(self._kernel, self._project.flow_of)

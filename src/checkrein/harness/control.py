@@ -89,14 +89,16 @@ class ControlMethods(HarnessBase):
             return await self._started(
                 await flow.follow_up(self._kernel, state.run, message, options), False, deps, True
             )
-        return records.result(self._kernel, await self._dispatch.resume(run, self._kernel.identify(actor), deps))
+        return await records.load_result(
+            self._kernel, await self._dispatch.resume(run, self._kernel.identify(actor), deps)
+        )
 
     async def cancel(self, run: str, *, actor: Actor, reason: str = "", deps: Any = None) -> Result:
         """End an unfinished run and close its approvals, or drop a suggestion."""
         cancelled = await approvals.cancel(self._kernel, run, self._kernel.identify(actor), to_text(reason))
         await self._dispatch.changed(cancelled.state)
         await sweep.drop_content(self._kernel, SWEPT_AT_ONCE)
-        return records.result(self._kernel, cancelled.state)
+        return await records.load_result(self._kernel, cancelled.state)
 
     async def undo(self, run: str, *, actor: Actor, deps: Any = None) -> Result:
         """Reverse a run's effects. It works while the flow is off."""
@@ -104,14 +106,16 @@ class ControlMethods(HarnessBase):
         outcome = await user_actions.undo(self._kernel, self._project.flow_of, run, actor, deps)
         if isinstance(outcome, user_actions.Refusal):
             return refusal(*outcome, actor)
-        result = records.result(self._kernel, outcome)
+        result = await records.load_result(self._kernel, outcome)
         return result if result.status in ("undone", "waiting") else replace(result, status="failed", output=None)
 
     async def login(self, origin: str, *, actor: Actor) -> Result:
         """Open a window in which a person signs in. The runs of the actor's tenant reuse that sign-in."""
         from checkrein.tools.browser.manual_login import sign_in
 
-        return records.result(self._kernel, (await sign_in(self._kernel, origin, self._kernel.identify(actor))).state)
+        return await records.load_result(
+            self._kernel, (await sign_in(self._kernel, origin, self._kernel.identify(actor))).state
+        )
 
     async def off(
         self, name: str | None = None, *, actor: Actor, all: bool = False, reason: str = "", deps: Any = None
@@ -141,17 +145,17 @@ class ControlMethods(HarnessBase):
         if resume and (run.state.status in RESUMABLE or run.state.lineage):
             return await self.resume(run.id, actor=actor, deps=deps)
         await self._dispatch.changed(run.state)
-        return records.result(self._kernel, run.state)
+        return await records.load_result(self._kernel, run.state)
 
     async def _flip(self, name: str | None, all: bool, to: Literal["off", "on"], actor: Actor, reason: str) -> Result:
         if (name is None) != all:
             raise InputError(f"name one flow, tool or model to switch {to}, or else pass --all")
-        if name is not None and name not in (known := self._project.switchable()):
+        if name is not None and name not in (known := await self._kernel.read(self._project.switchable)):
             served = await self._project.agents.served_like(self._kernel, name)
             if name not in served:
                 raise NotFound(f'there is no flow, tool or model named "{name}"; {hint(name, served or known)}')
         run = await switch.flip(self._kernel, name or ALL, to, self._kernel.identify(actor), to_text(reason))
-        return records.result(self._kernel, run.state)
+        return await records.load_result(self._kernel, run.state)
 
     approve_sync = blocking(approve)
     reject_sync = blocking(reject)

@@ -24,7 +24,7 @@ class ReadMethods(HarnessBase):
         """A run as it stands. With `wait`, once it is no longer `running`."""
         kernel = self._kernel
         state = await kernel.read(lambda: kernel.journal.fold(next(records.rows_of(kernel, actor, run))))
-        return records.result(self._kernel, await self._dispatch.follow(state) if wait else state)
+        return await records.load_result(self._kernel, await self._dispatch.follow(state) if wait else state)
 
     async def runs(
         self,

@@ -54,7 +54,7 @@ class StartMethods(HarnessBase):
         flow = self._project.flow(name, CapabilityFlow, "capability")
         run, repeat = await flow.suggest(self._kernel, input, StartOptions(self._kernel.identify(actor), deps, key=key))
         await sweep.drop_content(self._kernel, SWEPT_AT_ONCE)
-        result = replace(self._suggestion(run.state), repeat=repeat)
+        result = replace(await self._suggestion(run.state), repeat=repeat)
         return replace(result, grant=grants.sign(self._kernel, run.state)) if result.status == "suggested" else result
 
     async def accept(
@@ -78,7 +78,9 @@ class StartMethods(HarnessBase):
             self._kernel, self._project.flow_of, grant, actor, deps, edit=edited, name=name, subject=subject
         )
         await sweep.drop_content(self._kernel, SWEPT_AT_ONCE)
-        return refusal(*outcome, actor) if isinstance(outcome, user_actions.Refusal) else self._suggestion(outcome)
+        return (
+            refusal(*outcome, actor) if isinstance(outcome, user_actions.Refusal) else await self._suggestion(outcome)
+        )
 
     async def run(
         self,
@@ -147,8 +149,8 @@ class StartMethods(HarnessBase):
             raise NotFound(f'there is no flow named "{name}"; {hint(name, self._project.flows)}')
         return self._project.flows[name]
 
-    def _suggestion(self, state: State) -> Suggestion:
-        result = records.result(self._kernel, state)
+    async def _suggestion(self, state: State) -> Suggestion:
+        result = await records.load_result(self._kernel, state)
         assert isinstance(result, Suggestion)
         return result
 

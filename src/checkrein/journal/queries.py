@@ -1,11 +1,10 @@
 """Finding runs, approvals, switches and spend."""
 
-from checkrein.journal.database import WriteConflict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from checkrein.journal import db_locks
-from checkrein.journal.database import Database
+from checkrein.journal.database import Database, WriteConflict
 from checkrein.journal.transaction import Transaction
 
 PAGE = 500

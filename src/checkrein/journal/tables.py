@@ -60,7 +60,8 @@ def follow(tx: Transaction, state: State, events: Sequence[Event], *, has_roles:
         tx.write(
             """INSERT INTO runs
             (run, name, flow, actor, tenant, parent, status, seq, started_at, changed_at, keep_until, pruned_at)
-            VALUES (:run, :name, :flow, :actor, :tenant, :parent, :status, :seq, :started_at, :at, :keep, :pruned_at)""",
+            VALUES (:run, :name, :flow, :actor, :tenant, :parent, :status, :seq, :started_at, :at, :keep,
+            :pruned_at)""",
             **row,
             name=started.name,
             flow=started.flow,

@@ -41,6 +41,7 @@ async def _obstacle(kernel: Kernel, flow: Flow, actor: Actor | None) -> Stop | N
                 and (spent := await kernel.query(balances.spent, account.id)) + least > account.cap
             ):
                 return budget.over_limit(balances.Shortfall(account, spent, False), least)
-    if actor and (rate := config.limits.rate) and await kernel.query(budget.is_at_rate, kernel, flow.name, actor, rate):
-        return budget.over_rate(flow.name, actor, rate)
-    return None
+    if actor is None or (rate := config.limits.rate) is None:
+        return None
+    at_rate = await kernel.query(budget.is_at_rate, kernel, flow.name, actor, rate)
+    return budget.over_rate(flow.name, actor, rate) if at_rate else None

@@ -1,6 +1,5 @@
 """Effects: the intent is on disk before one runs, and its result after."""
 
-from checkrein.core.fields import fact
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
@@ -11,7 +10,7 @@ from checkrein.config.tools import Context, ToolError
 from checkrein.core.clock import format_duration
 from checkrein.core.errors import Conflict
 from checkrein.core.events import Acted, EffectResult, Intended
-from checkrein.core.fields import Record
+from checkrein.core.fields import Record, fact
 from checkrein.core.status import Stop
 from checkrein.core.values import MAX_BYTES, to_text, to_value
 from checkrein.core.waits import Wait, WaitState

@@ -59,12 +59,6 @@ class Tool:
         return (self.station, self.name) if self.station else (self.name,)
 
     @property
-    def facts(self) -> dict[str, Any]:
-        """For the record of each result."""
-        facts = {"untrusted": self.options.untrusted, "station": self.station}
-        return {name: value for name, value in facts.items() if value}
-
-    @property
     def start(self) -> Rung:
         return self.options.floor or ("auto_approve" if self.options.read_only else "human_review")
 

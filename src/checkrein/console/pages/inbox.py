@@ -61,7 +61,7 @@ async def _screenshots(request: Request, item: ApprovalDetail) -> list[Screensho
 
 
 async def _find(request: Request, visitor: Visitor, approval: str) -> ApprovalState:
-    return (await asyncio.to_thread(approvals.find, kernel_of(request), approval, visitor.actor))[1]
+    return (await approvals.find(kernel_of(request), approval, visitor.actor))[1]
 
 
 async def _own_answer(request: Request, visitor: Visitor, approval: str) -> Event | None:

@@ -143,7 +143,7 @@ async def _actions(request: Request, visitor: Visitor, record: AuditRecord) -> s
     actions = {action for action, statuses in (("cancel", _CAN_CANCEL), ("resume", _CAN_RESUME)) if status in statuses}
     # It has not ended, or its flow is no longer configured.
     with suppress(CheckreinError):
-        run = Run.load(kernel_of(request), record["run"])
+        run = await Run.load(kernel_of(request), record["run"])
         if await cannot_undo(run, project_of(request.app.state.harness).flow_of(run.state), visitor.actor) is None:
             actions.add("undo")
     return actions

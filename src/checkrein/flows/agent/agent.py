@@ -1,6 +1,5 @@
 """Defines an agent: its contracts, tools, gates and folder, and how a run of it starts."""
 
-from checkrein.flows.agent.events import AgentStarted
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
@@ -15,6 +14,7 @@ from checkrein.files.code import Sources
 from checkrein.files.config import blame
 from checkrein.files.referenced import named_files
 from checkrein.flows.agent.cases import AgentCases
+from checkrein.flows.agent.events import AgentStarted
 from checkrein.flows.agent.resources import AgentResources
 from checkrein.flows.agent.transcript import Transcript
 from checkrein.gates import frozen, protect
@@ -149,12 +149,12 @@ class Agent(AgentCases):
         """The folder that it works in, and that its gates check."""
         return Area(root := self.project.root.resolve(), root)
 
-    def _sandbox(self, kernel: Kernel) -> Sandbox:
-        return Sandbox(self.project, kernel.private, self.area(), named_files(self.project, self.toolbox.sources))
+    def sandbox(self, kernel: Kernel, area: Area) -> Sandbox:
+        return Sandbox(self.project, kernel.private, area, named_files(self.project, self.toolbox.sources))
 
     def permissions(self, kernel: Kernel) -> Permissions:
         """What its workspace tools may write and run."""
-        sandbox = self._sandbox(kernel)
+        sandbox = self.sandbox(kernel, self.area())
         protected = [self.gates[name].config.protect for name in self.protecting_gates()]
         return Permissions(
             sandbox, protected, getattr(self.config, "writes", None), getattr(self.config, "commands", None)
@@ -164,7 +164,7 @@ class Agent(AgentCases):
         """Its gates need one wherever it or an agent above it can have written what they would run."""
         above = [self.registry.flows[name] for _, name in run.state.lineage if name in self.registry.flows]
         writes = self.above or any(one.toolbox.has_workspace for one in (self, *above))
-        return self._sandbox(run.kernel) if writes else None
+        return self.sandbox(run.kernel, self.area()) if writes else None
 
     @asynccontextmanager
     async def handed_in(self, run: Run) -> AsyncIterator[str | None]:

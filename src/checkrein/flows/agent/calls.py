@@ -9,11 +9,12 @@ from checkrein.config import ApprovalConfig
 from checkrein.config.tools import Context
 from checkrein.core.contracts import format_problems
 from checkrein.core.errors import CheckreinError, ConfigError, hint
-from checkrein.core.events import Carried, Returned
+from checkrein.core.events import Carried, ResultSource, Returned
 from checkrein.core.status import Stop
 from checkrein.core.values import loads
 from checkrein.flows.agent import children, limits, tool_results
 from checkrein.flows.agent.agent import Agent
+from checkrein.flows.agent.events import CallDetails
 from checkrein.flows.agent.resources import AgentResources
 from checkrein.flows.agent.transcript import ProposedCall, Transcript
 from checkrein.flows.authorisation import RuledCall, authorise_calls
@@ -114,7 +115,7 @@ class CallRunner:
             return None
         case = self._agent.case_for(transcript, item, tool, args, seen)
         stored = ({} if args == loads(item.call.args) else {"args": args}) | ({} if seen is None else {"seen": seen})
-        return replace(case, content=stored) if stored else case
+        return replace(case, details=CallDetails(**stored)) if stored else case
 
     def _arguments(self, item: ProposedCall) -> dict[str, Any] | NotRun:
         run, name, tools = self._run, item.call.tool, self._resources.tools
@@ -205,7 +206,8 @@ class CallRunner:
         timeout = None if tool.agent else tool.options.timeout or TIMEOUT
         if timeout and (left := limits.time_left(run, agent.config, Transcript.of(run.state))) is not None:
             timeout = min(timeout, left)
-        acted = await act(run, case, effect, timeout=timeout, facts=tool.facts, can_wait=True)
+        source = ResultSource(untrusted=bool(tool.options.untrusted), toolset=tool.station)
+        acted = await act(run, case, effect, timeout=timeout, details=source, can_wait=True)
         # A call that waits for an event or a time holds up no other.
         return acted if isinstance(acted, Stop) and item.key not in run.state.parked else None
 

@@ -132,7 +132,7 @@ class AgentCases(ConfiguredFlow):
 async def load_ancestors(run: Run) -> None:
     """Rules on a child's calls see those of the runs above it. These stand still meanwhile, so they are read once."""
     if run.state.lineage and ANCESTORS not in run.state.derived:
-        states = [Run.load(run.kernel, above).state for above, _ in run.state.lineage]
+        states = [(await Run.load(run.kernel, above)).state for above, _ in run.state.lineage]
         if not any(state.pruned for state in states):
             run.state.derived[ANCESTORS] = list(map(Transcript.of, states))
 

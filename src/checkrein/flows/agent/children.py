@@ -1,23 +1,20 @@
 """Child runs. A child is a run of its own, inside its parent's limits and under its rules."""
 
-from checkrein.core.events import Started
-from checkrein.flows.agent.events import AgentStarted
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
 
 from checkrein.config.tools import ToolError
 from checkrein.core.contracts import format_problems
-from checkrein.core.events import ChildUsage, TokenCounts
+from checkrein.core.events import ChildUsage, Started, TokenCounts
 from checkrein.core.money import to_usd
 from checkrein.core.state import State
 from checkrein.core.status import RESUMABLE, Stop
 from checkrein.flows.agent import limits
 from checkrein.flows.agent.agent import Agent
-from checkrein.flows.agent.events import ChildResult
+from checkrein.flows.agent.events import AgentStarted, ChildResult
 from checkrein.flows.agent.transcript import Transcript
 from checkrein.flows.results import result_of
-from checkrein.journal import db_locks, queries
+from checkrein.journal import queries
 from checkrein.kernel.advance import advance, turn
 from checkrein.kernel.run import Run, child_id
 

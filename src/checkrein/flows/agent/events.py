@@ -1,11 +1,10 @@
 """The fields that an agent's run stores beyond those that every run does."""
 
-from checkrein.core.fields import Record
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from checkrein.core.events import EffectResult, Ruled, Started
-from checkrein.core.fields import content, fact
+from checkrein.core.events import EffectResult, Started
+from checkrein.core.fields import Record, content, fact
 
 
 class AgentStarted(Started):
@@ -20,9 +19,9 @@ class AgentStarted(Started):
 class CallDetails(Record):
     """What is kept with the ruling on a tool call."""
 
-    args: dict[str, Any] | None = content(default=None)
+    args: dict[str, Any] | None = content(default=None, always=True)
     """The arguments, where the contract changed what the model wrote."""
-    seen: dict[str, Any] | None = content(default=None)
+    seen: dict[str, Any] | None = content(default=None, always=True)
     """What a stateful toolset found that the call would touch."""
 
 

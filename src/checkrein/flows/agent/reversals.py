@@ -1,6 +1,5 @@
 """What an undo of an agent's run has to reverse, newest first, its children's effects among them."""
 
-from checkrein.journal import queries
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -10,6 +9,7 @@ from checkrein.core.events import EffectResult
 from checkrein.core.state import State
 from checkrein.flows.agent.agent import Agent
 from checkrein.flows.agent.transcript import Transcript
+from checkrein.journal import queries
 from checkrein.kernel.flow import Reversal
 from checkrein.kernel.run import Run, child_id
 

@@ -24,7 +24,7 @@ from checkrein.core.money import Tokens
 from checkrein.core.prompts import ToolCall
 from checkrein.core.state import State
 from checkrein.core.values import loads
-from checkrein.flows.agent.events import CallRuled, ChildResult
+from checkrein.flows.agent.events import CallDetails, ChildResult
 from checkrein.flows.call_history import CallEntry, CallHistory
 
 STEP = "step"
@@ -159,7 +159,7 @@ class Transcript:
             case Answered():
                 self._answered(event)
             case Ruled() if (item := self.items.get(event.proposal)) and item.entry is None:
-                ruled = event.view(CallRuled)
+                ruled = event.view(CallDetails)
                 item.proposed, item.seen = ruled.args or loads(item.call.args), ruled.seen
                 item.entry = self.history.add(item.key, item.call.tool, item.proposed)
             case Approved() | Rejected() if item := self.items.get(self.state.approvals[event.approval].proposal):

@@ -3,7 +3,6 @@
 A session cannot wait, so each approval is a run of its own. After a yes, the same call passes once, in any session.
 """
 
-from checkrein.kernel.standalone_approval import ApprovalRequest
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import starmap
@@ -19,7 +18,7 @@ from checkrein.journal.database import WriteConflict
 from checkrein.kernel.authority import approvers, still_needed
 from checkrein.kernel.cases import explain
 from checkrein.kernel.run import Run
-from checkrein.kernel.standalone_approval import KEY
+from checkrein.kernel.standalone_approval import KEY, ApprovalRequest
 from checkrein.kernel.switch import run_is_off
 
 
@@ -65,7 +64,13 @@ class CallApproval:
         about = [actor.id, call["tool"], call["args"], call.get("paths"), call.get("folder")]
         preview = {"folder": call["folder"]} if call.get("folder", ".") != "." else {}
         request = ApprovalRequest(
-            what=call["tool"], args=call["args"], reason=reason, rules=rules, approvers=groups, preview=preview, once=True
+            what=call["tool"],
+            args=call["args"],
+            reason=reason,
+            rules=rules,
+            approvers=groups,
+            preview=preview,
+            once=True,
         ).including(ApprovalStarted(session=run.id))
 
         def used_up(earlier: State) -> bool:
@@ -79,8 +84,7 @@ class CallApproval:
             return late or bool(still_needed(earlier, groups, proposal.approved))
 
         while True:
-            asked = await self._flow.approvals.put(
-                run.kernel, actor, about, request, again=used_up            )
+            asked = await self._flow.approvals.put(run.kernel, actor, about, request, again=used_up)
             state, approval = asked.state, approval_of(asked.state)
             if approval and state.open_approvals:
                 return Verdict("held", reason, approval.id)

@@ -12,8 +12,8 @@ from typing import Any, Self
 from checkrein.core.values import canonical
 from checkrein.flows.guard.flow import GUARD, history_of
 from checkrein.journal import queries
-from checkrein.journal.transaction import Transaction
 from checkrein.journal.queries import RequestVersion
+from checkrein.journal.transaction import Transaction
 from checkrein.kernel.run import Run
 from checkrein.kernel.starts import request_key
 

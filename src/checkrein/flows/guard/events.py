@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from checkrein.core.events import Ruled, Started, Stopped, Told
+from checkrein.core.events import Started, Stopped, Told
 from checkrein.core.fields import Record, content, fact
 
 

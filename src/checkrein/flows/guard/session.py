@@ -1,8 +1,5 @@
 """One session of an outside agent: each call is ruled on and recorded before it is let through."""
 
-from checkrein.kernel.switch import SwitchedOff, require_on
-from checkrein.kernel.effects import Basis
-from checkrein.flows.guard.events import SessionStarted
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -22,17 +19,18 @@ from checkrein.core.status import Stop
 from checkrein.flows.authorisation import Concern, authorise_calls
 from checkrein.flows.guard.approvals import CallApproval, Verdict
 from checkrein.flows.guard.attempts import Attempts
+from checkrein.flows.guard.events import SessionStarted
 from checkrein.flows.guard.flow import GUARD, GuardFlow, history_of, recorded_call
 from checkrein.flows.guard.self_protection import SelfProtection
 from checkrein.journal import queries
 from checkrein.journal.database import WriteConflict
 from checkrein.journal.queries import RequestVersion
 from checkrein.kernel.cases import Case
-from checkrein.kernel.effects import Effect, act
+from checkrein.kernel.effects import Basis, Effect, act
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 from checkrein.kernel.starts import request_key
-from checkrein.kernel.switch import run_is_off
+from checkrein.kernel.switch import SwitchedOff, require_on
 from checkrein.kernel.threads import call_blocking
 
 MOST_AT_ONCE = 20

@@ -1,7 +1,5 @@
 """Verifies an outside agent's work when it wants to stop."""
 
-from checkrein.kernel.standalone_approval import ApprovalRequest
-from checkrein.flows.guard.events import ApprovalStarted
 from collections.abc import Iterator
 from copy import deepcopy
 from typing import NamedTuple
@@ -11,7 +9,7 @@ from checkrein.core.findings import Call, Evidence
 from checkrein.core.state import State
 from checkrein.core.status import Stop
 from checkrein.flows.guard.approvals import approval_of
-from checkrein.flows.guard.events import SessionStarted, SessionStopped, SessionTold, StopReport
+from checkrein.flows.guard.events import ApprovalStarted, SessionStarted, SessionStopped, SessionTold, StopReport
 from checkrein.flows.guard.flow import OPEN, GuardFlow, history_of, recorded_call
 from checkrein.flows.guard.session import GuardSession
 from checkrein.flows.verification import FINDINGS, Digests, Verification, findings
@@ -19,6 +17,7 @@ from checkrein.gates.gate import GateContext
 from checkrein.journal import queries
 from checkrein.journal.database import WriteConflict
 from checkrein.kernel.run import Run
+from checkrein.kernel.standalone_approval import ApprovalRequest
 from checkrein.kernel.switch import run_is_off
 
 MOST_CONFLICTS = 3

@@ -200,7 +200,7 @@ class PlanExecution:
             evidence = Evidence(
                 area.root, started.goal, started.input, claim, diff=await self.repo.diff(WHOLE, started.base)
             )
-            scene = GateContext(self.run, evidence, self.team.config.limits, sandbox=anyone.sandbox_for(area))
+            scene = GateContext(self.run, evidence, self.team.config.limits, sandbox=anyone.sandbox(kernel, area))
             results = await run_gates(gates, self._gates(*self.tasks.values()), scene)
             if failures := format_failures(results):
                 return first_stop([*scene.halts, sign_offs(results)]) or StepResult(outcome="failed", problem=failures)

@@ -30,9 +30,9 @@ from checkrein.gates.gate import Gates
 from checkrein.kernel.approvals import cancel_children
 from checkrein.kernel.ask import Question, ask, prepare
 from checkrein.kernel.authority import authorise
-from checkrein.kernel.cases import Case, as_asked, refusal_of, rule
+from checkrein.kernel.cases import Case, Recommendation, as_asked, refusal_of, rule
 from checkrein.kernel.flow import Editable
-from checkrein.kernel.kernel import Kernel
+from checkrein.kernel.kernel import FlowTraits, Kernel
 from checkrein.kernel.run import Run
 from checkrein.kernel.starts import StartOptions, admit, admit_text, start
 from checkrein.kernel.threads import together
@@ -44,6 +44,7 @@ class TeamFlow(ConfiguredFlow):
     """A configured team, which takes each demand through its stages."""
 
     kind = "team"
+    traits = FlowTraits(background=True, has_roles=True)
     config: TeamConfig
 
     def __init__(self, name: str, project: Config, sources: Sources, gates: Gates, agents: Registry) -> None:
@@ -78,7 +79,7 @@ class TeamFlow(ConfiguredFlow):
         stop = await self._triage(run) or await self._council(team) or await self._plan(team) or self._approval(run)
         stop = stop or await PlanExecution(team).finish()
         if stop.status not in RESUMABLE:
-            cancel_children(run, run.state.actor, f"the team's run ended as {stop.status}.")
+            await cancel_children(run, run.state.actor, f"the team's run ended as {stop.status}.")
             await team.repo.remove()
         return stop
 
@@ -148,7 +149,7 @@ class TeamFlow(ConfiguredFlow):
         """With no valid rating a demand is complex."""
         simple = values.get("answer", {}).get("complexity") == "simple"
         rung: Rung = "auto_approve" if simple else "human_review"
-        return Case(TRIAGE, TRIAGE, self.targets[0], values, "demand", rung, facts={"recommended": rung})
+        return Case(TRIAGE, TRIAGE, self.targets[0], values, "demand", rung, details=Recommendation(recommended=rung))
 
     def _plan_case(self, values: dict[str, Any], **more: Any) -> Case:
         why = "Nothing is written or executed until a person approves the plan."
@@ -182,7 +183,7 @@ class TeamFlow(ConfiguredFlow):
             raise ConfigError(f"teams.{self.name}.repo: {error}") from None
         gates = frozen.settings(self.gates)
 
-        def check(value: Any) -> dict[str, Any]:
+        def check(value: Any) -> TeamStarted:
             return TeamStarted(
                 goal=goal,
                 input=require(ANY_OBJECT, value, "the input"),
@@ -192,7 +193,7 @@ class TeamFlow(ConfiguredFlow):
                 repo=config.repo,
                 base=base,
                 prefix=prefix,
-            ).content
+                untrusted=config.untrusted_goal,
+            )
 
-        facts: dict[str, Any] = {"untrusted": True} if config.untrusted_goal else {}
-        return await start(kernel, self, asking, entry, check, **facts)
+        return await start(kernel, self, asking, entry, check)

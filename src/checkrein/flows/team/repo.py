@@ -89,7 +89,7 @@ async def remove_stale_clones(kernel: Kernel) -> None:
     """The clones of runs that ended while no process was advancing them, as a cancelled one does."""
     for folder in await call_blocking(lambda: list((kernel.folder / FOLDER).glob("*"))):
         with suppress(CheckreinError):
-            if (state := Run.load(kernel, folder.name).state).pruned or state.status not in RESUMABLE:
+            if (state := (await Run.load(kernel, folder.name)).state).pruned or state.status not in RESUMABLE:
                 await call_blocking(partial(_delete, folder))
 
 

@@ -1,7 +1,6 @@
 """Runs a team's steps and members. Each step is an effect, so what is on record is never done again."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from typing import Any
 
 from checkrein.config import TeamConfig
 from checkrein.config.tools import Context
@@ -9,6 +8,7 @@ from checkrein.core.errors import CheckreinError, ConfigError
 from checkrein.core.events import EffectResult
 from checkrein.core.status import Stop
 from checkrein.flows.agent import children
+from checkrein.flows.agent.events import AgentStarted
 from checkrein.flows.results import result_of
 from checkrein.flows.team import team_progress
 from checkrein.flows.team.events import MemberStarted, StepResult, TeamStarted
@@ -16,7 +16,7 @@ from checkrein.flows.team.member import Member
 from checkrein.flows.team.repo import Repo
 from checkrein.journal.database import WriteConflict
 from checkrein.kernel.cases import UNRULED, Case
-from checkrein.kernel.effects import HarnessFault, act
+from checkrein.kernel.effects import Basis, HarnessFault, act
 from checkrein.kernel.run import Run
 
 SHARED_WORKTREE = "base"
@@ -47,10 +47,10 @@ class TeamRun:
             except (CheckreinError, WriteConflict) as error:
                 raise HarnessFault(error) from None
 
-        facts = {"basis": "approval"} if self.run.state.approvals else None
-        acted = await act(self.run, Case(key, tool, UNRULED, {}, "", repeatable=True), effect, facts=facts)
+        basis = Basis(basis="approval") if self.run.state.approvals else None
+        acted = await act(self.run, Case(key, tool, UNRULED, {}, "", repeatable=True), effect, details=basis)
         if self.run.live:
-            self.run.commit()
+            await self.run.commit()
         return acted if isinstance(acted, Stop) else acted.view(StepResult)
 
     def member(self, name: str) -> Member:
@@ -81,7 +81,7 @@ class TeamRun:
         """Start a member's run in a worktree at `base`, or go on with it."""
         member, model, state = self.member(name), getattr(self.config.models, tier), self.run.state
 
-        async def opening() -> tuple[dict[str, Any], dict[str, Any]]:
+        async def opening() -> MemberStarted:
             await self.repo.check_out(worktree, base, afresh=worktree != SHARED_WORKTREE)
             started = MemberStarted(
                 role=member.config.role,
@@ -100,7 +100,7 @@ class TeamRun:
                 conflicts=conflicts,
             )
             snapshot = await member.for_run(self.run.kernel, self.run.id, started).snapshot()
-            return started.facts, snapshot | started.content
+            return started.including(AgentStarted(protected=snapshot))
 
         ended = await children.run_child(self.run, member, key, opening)
         if (result := result_of(ended)).status == "limit" and result.cause == "usd":

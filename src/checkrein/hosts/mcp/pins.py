@@ -1,6 +1,5 @@
 """What a server's tools were when they were first seen, and a person's word on each change since."""
 
-from checkrein.kernel.standalone_approval import ApprovalRequest
 import asyncio
 import json
 from collections.abc import Iterable
@@ -20,6 +19,7 @@ from checkrein.journal import queries
 from checkrein.journal.database import WriteConflict
 from checkrein.journal.queries import ADMIN_FLOW, RequestVersion
 from checkrein.kernel.run import Run
+from checkrein.kernel.standalone_approval import ApprovalRequest
 from checkrein.kernel.starts import request_key
 
 Listed = dict[str, Any]

@@ -40,9 +40,9 @@ async def sign_in(kernel: Kernel, address: str, actor: Actor) -> Run:
         raise ConfigError(str(required)) from None
     finally:
         await browser.close()
-    run = Run.start(kernel, "login", ADMIN_FLOW, actor, {})
+    run = Run.start(kernel, "login", ADMIN_FLOW, actor)
     run.record(SignedIn(origin=origin, method="person", outcome="ok" if stop.status == "done" else "failed"))
-    run.stop(stop)
+    await run.stop(stop)
     return run
 
 
