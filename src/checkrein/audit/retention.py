@@ -35,7 +35,7 @@ async def prune(kernel: Kernel, actor: Actor, older_than: timedelta | None) -> l
                 await run.commit()
                 await call_blocking(partial(_remove_files, kernel, old))
                 pruned.append(old)
-    await kernel.journal.forget(now=True)
+    await call_blocking(kernel.journal.database.forget)
     if untrusted:
         raise StoreError(f"runs pruned: {len(pruned):,}; left as they are: {len(untrusted):,}, since {untrusted[0]}")
     return pruned

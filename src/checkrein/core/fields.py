@@ -84,6 +84,12 @@ class Record:
             self.content |= other.content
         return self
 
+    def without(self, field: str) -> Self:
+        """Takes one field out of this record."""
+        part, key, *_ = self._fields[field]
+        getattr(self, part).pop(key, None)
+        return self
+
     def view(self, kind: type[R]) -> R:
         """The same record through a class that declares more fields, as a flow does for what it stores."""
         viewed = object.__new__(kind)

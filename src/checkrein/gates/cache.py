@@ -4,9 +4,8 @@ Results come from the signed journal, so a pass cannot be planted in a file.
 """
 
 import json
-import os
 import platform
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 from importlib.metadata import version
 
@@ -59,6 +58,6 @@ async def find(context: GateContext, key: str) -> Checked | None:
     for event in reversed(state.events) if state and not state.pruned else ():
         if not isinstance(event, Checked) or event.inputs != key:
             continue
-        if all(os.path.exists(context.root / path) for path in event.screenshots):
+        if await call_blocking(partial(all, ((context.root / path).exists() for path in event.screenshots))):
             return event
     return None

@@ -86,6 +86,7 @@ class Hooks:
             raise ConfigError(f"{self._problem}\nAsk the user to mend {self._file}; checkrein doctor checks it.")
         if not message.session:
             raise InputError("the input names no session")
+        await project_of(self._harness).kernel.open()
         session = self._session(self._harness, host.name, message.session, actor)
         by = f"{adapter.name} {text(fields, 'hook_event_name')}"
         heard = {"by": by, "turn": message.turn} if message.turn else {}

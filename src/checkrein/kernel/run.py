@@ -203,7 +203,9 @@ class Run:
         calling = bool(tx.then) and isinstance(tx.then[-1], (Asked, Intended))
         then = [self._resumed(), *tx.then] if calling and before.seq and not self.claimed else tx.then
         if not (events := self.pending + [self._stamp(one, n) for n, one in enumerate(then, len(state.events) + 1)]):
-            return await journal.commit(tx) if tx.statements else None
+            if tx.statements:
+                await journal.commit(tx)
+            return
         # What the events settle comes before what the block asks for, which may need the room.
         asked_for, tx.reads = tx.reads, []
         if before.seq:

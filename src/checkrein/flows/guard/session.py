@@ -231,7 +231,7 @@ class GuardSession:
                                     result.attempts.end(result.acted.outcome, tx)
                     del self._unsaved[: len(results)]
                     for result in results:
-                        result.acted.content.pop("value", None)
+                        result.acted.without("value")
 
     async def _save_soon(self) -> None:
         try:

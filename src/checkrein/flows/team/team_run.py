@@ -111,9 +111,7 @@ class TeamRun:
         if isinstance(told := children.result_for_parent(ended), Stop):
             return told
         step = StepResult(outcome=told.outcome, status=ended.status, model=ended.started.view(MemberStarted).model)
-        step.facts |= told.facts
-        step.content |= {name: value for name, value in told.content.items() if name != "calls"}
-        return step
+        return step.including(told.without("calls"))
 
 
 def first_stop(outcomes: Iterable[object]) -> Stop | None:
