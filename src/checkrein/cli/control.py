@@ -1,6 +1,7 @@
 """The commands that act on runs: `approve`, `reject`, `resume`, `signal`, `cancel`, `login`, `off` and `on`."""
 
 import os
+import asyncio
 from collections.abc import Awaitable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -61,7 +62,7 @@ async def approvals(session: CommandContext) -> int:
     damaged: list[str] = []
     waiting = await session.harness.approvals(actor=session.actor, on_damaged=damaged.append)
     for approval in waiting:
-        show_approval(session.screen, session.harness, approval)
+        await asyncio.to_thread(show_approval, session.screen, session.harness, approval)
     if not waiting and not damaged and not session.screen.as_json:
         session.screen.line("Nothing waits for a person.")
     return session.report_damage(damaged)

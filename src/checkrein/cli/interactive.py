@@ -1,5 +1,6 @@
 """Staying with a run in a terminal: showing it live, and asking on the spot about what it holds."""
 
+import asyncio
 import os
 import shlex
 import signal
@@ -65,7 +66,7 @@ async def _put(session: CommandContext, aside: Screen, id: str) -> bool:
     except (InputError, NotAllowed):
         return True
     aside.line()
-    show_approval(aside, session.harness, approval)
+    await asyncio.to_thread(show_approval, aside, session.harness, approval)
     choices = _UNKNOWN if approval.unknown_outcome else _PROPOSAL
     while True:
         choice = ""
