@@ -50,7 +50,7 @@ def test_the_copy_is_the_same_journal_and_a_waiting_run_goes_on_in_it(project, o
     ],
 )
 def test_a_copy_that_fails_leaves_both_as_they_were(project, old, damage, said):
-    with old._kernel.journal.database.write() as tx:
+    with old._kernel.journal.database.writing() as tx:
         tx.execute(damage)
     ran = project.cli("audit", "copy")
     assert (ran.code, said in ran.err) == (1, True), ran.err

@@ -88,9 +88,12 @@ def test_a_frozen_process_loses_its_locks_and_commits_nothing(fleet, here):
     here.runs_sync()
     freeze = f"__import__('os').kill({fleet[0].process.pid}, {int(signal.SIGSTOP)})"
     code = (
-        "with app.open()._kernel.journal.database.write() as tx:\n"
-        "    tx.execute(\"INSERT INTO switches VALUES ('split', 'ana', '')\")\n"
-        f"    {freeze}\n"
+        "from checkrein.journal import db_locks, transaction, writer\n"
+        "tx = transaction.Transaction()\n"
+        "tx.locks.append(db_locks.MOVING_SWITCHES)\n"
+        "tx.write(\"INSERT INTO switches VALUES ('split', 'ana', '')\")\n"
+        f"tx.read('SELECT 1', lambda rows, writes: {freeze})\n"
+        "raise writer.commit_together(app.open()._kernel.journal.database, [tx])[0]\n"
     )
     fleet[0].begin(f"exec({code!r})")
     os.waitpid(fleet[0].process.pid, os.WUNTRACED)

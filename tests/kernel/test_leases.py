@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from temporalio.testing import ActivityEnvironment
 
+from checkrein.core.events import Undoing
 from checkrein.flows.agent import children
 from checkrein.journal import queries
 from checkrein.kernel import starts
@@ -26,20 +27,20 @@ async def harness(project):
 
 
 async def work(harness, run, began):
-    loaded, token = Run.load(harness._kernel, run), LEASE.set(WorkerLease(began, None, asyncio.Event()))
+    loaded, token = await Run.load(harness._kernel, run), LEASE.set(WorkerLease(began, None, asyncio.Event()))
     await advance(loaded, harness._project.flow_of(loaded.state), None)
     LEASE.reset(token)
 
 
-def claim(harness, run, began):
-    loaded = Run.load(harness._kernel, run)
+async def claim(harness, run, began):
+    loaded = await Run.load(harness._kernel, run)
     loaded.lease = WorkerLease(began, None, asyncio.Event())
     loaded.claim()
-    loaded.commit()
+    await loaded.commit()
 
 
 async def queued(harness, name):
-    harness._dispatch.leaving = True
+    harness._dispatch._short_lived = True
     return (await harness.run(name, "Do it.", actor=ANA, wait=False)).run
 
 
@@ -57,7 +58,7 @@ async def test_a_worker_that_lost_the_parent_does_not_go_on_with_the_child(harne
         held = await harness.approve((await harness.result(run)).approvals[0], actor=BO)
 
     async def after_a_stall(*given):
-        claim(harness, held.run if child == "taken by the next" else run, "3")
+        await claim(harness, held.run if child == "taken by the next" else run, "3")
         return await run_child(*given)
 
     before = effects(project)
@@ -75,14 +76,14 @@ async def test_a_worker_that_lost_the_parent_does_not_go_on_with_the_child(harne
 async def test_a_worker_leaves_a_caller_s_undo_alone(harness, knows_the_flow):
     held = await harness.run("support", "Refund me.", actor=ANA)
     await harness.approve(held.approvals[0], actor=BO, resume=True)
-    undoing = Run.load(harness._kernel, held.run)
+    undoing = await Run.load(harness._kernel, held.run)
     undoing.claim()
-    undoing.record_raw("undoing", {**ANA.facts(), "after": undoing.head.seq})
-    undoing.commit()
+    undoing.record(Undoing(by=ANA, after=undoing.head.seq))
+    await undoing.commit()
     if not knows_the_flow:
         del harness._project.flows["support"]
     assert (await last_attempt(harness, held.run)).over
-    assert Run.load(harness._kernel, held.run).head == undoing.head
+    assert (await Run.load(harness._kernel, held.run)).head == undoing.head
 
 
 async def test_an_unexpected_error_stops_the_run_so_that_nobody_waits_for_ever(harness, monkeypatch):
@@ -96,6 +97,7 @@ async def test_an_unexpected_error_stops_the_run_so_that_nobody_waits_for_ever(h
 @pytest.mark.databases("sqlite", "postgres")
 async def test_a_run_that_is_queued_while_a_worker_tidies_up_stays_due(harness):
     run, database = (await harness.run("support", "Refund me.", actor=ANA)).run, harness._kernel.journal.database
-    starts.requeue(harness._kernel, harness._project.flow_of, run, ANA)
-    queries.forget_waits(database, run, ["start"])
+    await starts.requeue(harness._kernel, harness._project.flow_of, run, ANA)
+    async with harness._kernel.transaction() as tx:
+        queries.forget_waits(tx, run, ["start"])
     assert queries.due(database) == {run: ["start"]}

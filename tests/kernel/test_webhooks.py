@@ -119,7 +119,7 @@ async def test_a_webhook_gets_the_events_and_flows_that_it_names(project, receiv
 
 async def test_an_event_is_not_recorded_without_its_message(project, receiver):
     harness = project.decision(more=hook()).load()
-    with harness._kernel.journal.database.write() as tx:
+    with harness._kernel.journal.database.writing() as tx:
         tx.execute("DROP TABLE outbox")
     with pytest.raises(StoreError):
         await harness.decide("infra", request(), actor=ANA)
