@@ -86,7 +86,7 @@ def test_no_call_is_recorded_once_the_switch_is_off(fleet, here):
 
 def test_a_frozen_process_loses_its_locks_and_commits_nothing(fleet, here):
     here.runs_sync()
-    freeze = f"__import__('os').kill({fleet[0].process.pid}, {int(signal.SIGSTOP)})"
+    freeze = f"__import__('signal').raise_signal({int(signal.SIGSTOP)})"
     code = (
         "from checkrein.journal import db_locks, transaction, writer\n"
         "tx = transaction.Transaction()\n"

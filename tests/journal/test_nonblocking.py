@@ -17,7 +17,7 @@ from checkrein.kernel.run import Run
 from support.latency import delayed
 from support.projects import ANA, answer, request, says
 
-both = pytest.mark.databases("sqlite", "postgres")
+on_sqlite = pytest.mark.databases("sqlite")
 
 
 @pytest.fixture
@@ -39,6 +39,7 @@ def decide(harness, number):
     return asyncio.ensure_future(harness.decide("infra", request(f"r{number}"), actor=ANA))
 
 
+@on_sqlite
 async def test_the_loop_and_reads_go_on_while_another_process_holds_the_write_lock(harness, project):
     first = await decide(harness, 0)
     with locked(project):
@@ -49,6 +50,7 @@ async def test_the_loop_and_reads_go_on_while_another_process_holds_the_write_lo
     assert (await waiting).status == "done"
 
 
+@on_sqlite
 async def test_a_lock_that_is_never_released_ends_in_an_error_for_all_who_wait(project, monkeypatch):
     monkeypatch.setattr(databases, "TIMEOUT_SECONDS", 0.3)
     harness = project.decision().load()
@@ -60,11 +62,10 @@ async def test_a_lock_that_is_never_released_ends_in_an_error_for_all_who_wait(p
 
 
 @pytest.mark.databases("postgres")
-async def test_a_server_that_hangs_ends_in_an_error_and_is_used_again_once_it_answers(project, monkeypatch):
+async def test_a_server_that_hangs_ends_in_an_error_and_is_used_again_once_it_answers(project, database, monkeypatch):
     monkeypatch.setattr(databases, "TIMEOUT_SECONDS", 1.0)
-    url = project.decision().load()._kernel.location
-    with delayed(port := urlsplit(url).port, 0) as (relayed, relay):
-        monkeypatch.setenv("CHECKREIN_DB", url.replace(f":{port}", f":{relayed}"))
+    with delayed(port := urlsplit(database).port, 0) as (relayed, relay):
+        monkeypatch.setenv("CHECKREIN_DB", database.replace(f":{port}", f":{relayed}"))
         harness = project.decision(*[says(answer())] * 2).load()
         assert (await decide(harness, 0)).status == "done"
         relay.send_signal(signal.SIGSTOP)
@@ -75,7 +76,6 @@ async def test_a_server_that_hangs_ends_in_an_error_and_is_used_again_once_it_an
         await harness.close()
 
 
-@both
 async def test_runs_that_are_ready_together_share_their_commits(harness, monkeypatch):
     database, commits = harness._kernel.journal.database, []
     transact = database.transact
@@ -86,7 +86,6 @@ async def test_runs_that_are_ready_together_share_their_commits(harness, monkeyp
     assert (await harness.audit_verify()).ok
 
 
-@both
 async def test_a_conflict_fails_its_own_run_and_no_other_in_the_commit(harness):
     ids = [(await decide(harness, n)).run for n in range(6)]
     runs = [await Run.load(harness._kernel, run) for run in ids]
@@ -99,7 +98,6 @@ async def test_a_conflict_fails_its_own_run_and_no_other_in_the_commit(harness):
     assert (await harness.audit_verify()).ok
 
 
-@both
 @pytest.mark.parametrize("limit", ['[decisions.infra.limits]\nrate = "7/h"', '[budget]\nusd_per_day = "0.07"'])
 async def test_a_limit_holds_among_the_runs_of_one_commit(project, limit):
     cent = "max_output_tokens = 10\nprice = { input = 0, output = 1000 }"
@@ -109,6 +107,7 @@ async def test_a_limit_holds_among_the_runs_of_one_commit(project, limit):
     await harness.close()
 
 
+@on_sqlite
 async def test_a_caller_that_is_cancelled_during_a_commit_leaves_no_call_in_doubt(harness, project):
     with locked(project):
         waiting = decide(harness, 0)

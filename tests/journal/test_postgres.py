@@ -12,14 +12,12 @@ import psycopg
 import pytest
 
 from checkrein import Actor, StoreError
-from checkrein.flows.agent.children import _require_not_cancelled
-from checkrein.journal import balances, feed
+from checkrein.journal import balances, feed, queries
 from checkrein.journal.database import WriteConflict
 from checkrein.journal.postgres import Postgres
 from checkrein.journal.transaction import Transaction
 from checkrein.journal.writer import commit_together
 from checkrein.kernel import tokens
-from checkrein.kernel.run import Run
 
 from support.clusters import until
 from support.journals import acts, sql, with_act
@@ -126,7 +124,7 @@ def test_the_feed_does_not_go_past_an_event_that_is_committed_late(project, data
 def test_a_child_that_starts_during_its_parent_s_cancel_sees_it(project, database):
     harness = project.decision().load()
     kernel, run = harness._kernel, harness.decide_sync("infra", request(environment="production"), actor=ANA).run
-    _require_not_cancelled(tx := Transaction(), Run.load_blocking(kernel, run))
+    queries.require_not_cancelled(tx := Transaction(), run)
     with ThreadPoolExecutor() as pool, psycopg.connect(database) as cancelling:
         cancelling.execute("SELECT 1 FROM events WHERE run = %s AND seq = 1 FOR UPDATE", [run])
         child = pool.submit(commit_together, kernel.journal.database, [tx])

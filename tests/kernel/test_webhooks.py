@@ -14,6 +14,7 @@ from checkrein.testing import Clock
 from checkrein.worker import webhook_delivery
 
 from support.agents import agent, call, calls, final
+from support.journals import sql
 from support.projects import ANA, BO, PRODUCTION_RULE, answer, request, says
 from support.workers import until, working
 
@@ -119,8 +120,8 @@ async def test_a_webhook_gets_the_events_and_flows_that_it_names(project, receiv
 
 async def test_an_event_is_not_recorded_without_its_message(project, receiver):
     harness = project.decision(more=hook()).load()
-    with harness._kernel.journal.database.writing() as tx:
-        tx.execute("DROP TABLE outbox")
+    await harness.runs()
+    sql(project, "DROP TABLE outbox")
     with pytest.raises(StoreError):
         await harness.decide("infra", request(), actor=ANA)
     assert [run.status for run in await harness.runs()] == ["interrupted"]

@@ -1,5 +1,6 @@
 """A real console on a loopback port, in a thread, with a token for each role."""
 
+import asyncio
 import socket
 import threading
 import time
@@ -10,6 +11,7 @@ import uvicorn
 
 from checkrein import Actor, console_app
 from checkrein.kernel import tokens
+from checkrein.kernel.threads import background_loop
 
 ROLES = tokens.ROLES
 OPERATOR = Actor("operator")
@@ -24,6 +26,10 @@ def until(condition, seconds=60):
     return found
 
 
+def wait_for(job):
+    return asyncio.run_coroutine_threadsafe(job, background_loop()).result()
+
+
 class Console:
     """Each role has a token of the same name. `add` makes more."""
 
@@ -34,7 +40,7 @@ class Console:
             self.add(role, role)
 
     def add(self, name, role, tenant=None):
-        self.tokens[name] = tokens.add(self.harness._kernel, name, role, tenant, OPERATOR).secret
+        self.tokens[name] = wait_for(tokens.add(self.harness._kernel, name, role, tenant, OPERATOR)).secret
         return self.tokens[name]
 
     def client(self, name=None, **options):

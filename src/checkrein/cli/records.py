@@ -9,6 +9,7 @@ from checkrein.cli.cards import show_result
 from checkrein.cli.context import CommandContext, RunId
 from checkrein.cli.screen import dollars
 from checkrein.cli.team_cards import published, show_team_log
+from checkrein.kernel.threads import call_blocking
 
 SCREENFUL = 50
 _ENVELOPE = {"run", "seq", "at", "kind", "digest", "prev", "commit", "key", "signature", "salt", "content"}
@@ -127,11 +128,13 @@ async def receipts(
     """Print the signed facts, which hold no content."""
     from checkrein.audit import records
 
-    # Streamed, since an export is as long as the journal.
-    for receipt in records.receipts(session.project.kernel, session.actor, run):
-        if session.screen.as_json:
-            session.screen.json(receipt)
-        else:
-            session.screen.line(
-                f"{receipt['run']} {receipt['seq']:>3} {receipt['at']} {receipt['kind']:<9}{_facts(receipt)}"
-            )
+    def stream() -> None:
+        for receipt in records.receipts(session.project.kernel, session.actor, run):
+            if session.screen.as_json:
+                session.screen.json(receipt)
+            else:
+                session.screen.line(
+                    f"{receipt['run']} {receipt['seq']:>3} {receipt['at']} {receipt['kind']:<9}{_facts(receipt)}"
+                )
+
+    await call_blocking(stream)

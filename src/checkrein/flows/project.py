@@ -34,6 +34,7 @@ from checkrein.models import connect, key_variables
 F = TypeVar("F", bound=Flow)
 SHORTEST_KEY = 8
 """A shorter provider key is a placeholder such as `none`, and scrubbing it would only damage text."""
+_TRAITS = {flow.kind: flow.traits for flow in (DecisionFlow, AgentFlow, TeamFlow)}
 
 
 class Project:
@@ -77,9 +78,8 @@ class Project:
         url = None if state else database or os.environ.get("CHECKREIN_DB")
         folder = state or config.root / STATE_FOLDER
         temporal = None if state else os.environ.get("CHECKREIN_TEMPORAL", "").strip() or config.temporal.address
-        self.kernel = Kernel(config, _digest(config, sources), policy, models, secrets, clock, folder, url, temporal)
-        self.kernel.traits = {flow.kind: flow.traits for flow in (AgentFlow, TeamFlow)}
-        self.kernel.keys = given = None if state else keys.supplied(os.environ)
+        given, digest = None if state else keys.supplied(os.environ), _digest(config, sources)
+        self.kernel = Kernel(config, digest, policy, models, secrets, clock, folder, url, temporal, given, _TRAITS)
         for private in keys.private_parts(given) if isinstance(given, bytes) else ():
             secrets.hide(keys.VARIABLE, private)
 

@@ -39,6 +39,7 @@ def _make_room(connection: Connection[Any], target: Postgres, tables: list[str])
     connection.execute(f"LOCK TABLE {', '.join(tables)} IN ACCESS EXCLUSIVE MODE")
     if connection.execute("SELECT 1 FROM events LIMIT 1").fetchone():
         raise InputError(f"{target.name} holds runs already; copy into an empty database")
+    connection.execute("DELETE FROM latches")
     # Merely opening a journal gives it a salt, which a process that is still alive would go on using.
     if connection.execute("DELETE FROM meta").rowcount and connection.execute(_OTHERS).fetchone():
         raise InputError(f"another process has {target.name} open; stop it, then copy")

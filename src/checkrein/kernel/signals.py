@@ -54,7 +54,7 @@ async def send(
 
 def _require_room(traits: FlowTraits, state: State, event: str) -> None:
     if not traits.background:
-        raise InputError(f"run {state.run} is a {state.started.flow}'s, so it never waits for an event")
+        raise InputError(f"run {state.run} is of the kind {state.started.flow}, which never waits for an event")
     if state.status not in RESUMABLE or state.pruned:
         raise NotAllowed(f"run {state.run} has already ended as {state.status}")
     waiting = [wait["run"] for wait in state.waits if same_event(wait["event"], event)]
