@@ -171,6 +171,9 @@ class GuardSession:
             run = await lock.enter_async_context(self.locked())
             attempts = None if repeatable else await Attempts.find(run, self._scope, call, self._under_way)
             if attempts and attempts.unknown_outcome:
+                # Another process may have recorded the outcome since, and then no person is needed.
+                if run.head.seq and (await Run.load(self.kernel, run.id)).head != run.head:
+                    raise WriteConflict
                 call = call | {"concern": list(Concern().as_a_repeat())}
             (case,), verdict = await self._authorise(run, [call], [call], approval)
 
