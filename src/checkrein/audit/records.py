@@ -199,7 +199,7 @@ def rows_of(kernel: Kernel, actor: Actor | None, run: str | None = None) -> Iter
         return iter([rows])
     if tenant_of(actor) is None:
         return journal.all_rows()
-    return filter(None, map(journal.rows, queries.run_ids(journal.database, tenant=tenant_of(actor), upkeep=True)))
+    return filter(None, map(journal.rows, queries.run_ids(journal.database, tenant=tenant_of(actor), admin=True)))
 
 
 def receipts(kernel: Kernel, actor: Actor | None, run: str | None) -> Iterator[Receipt]:

@@ -80,7 +80,7 @@ class RunFilter(NamedTuple):
     requester: str | None = None
     parent: str | None = None
     top_level: bool = False
-    upkeep: bool = False
+    admin: bool = False
 
     def where(self, more: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         where, values = _where(
@@ -90,7 +90,7 @@ class RunFilter(NamedTuple):
                 "status = ?": self.status,
                 "actor = ?": self.requester,
                 "parent = ?": self.parent,
-                "flow != ?": None if self.upkeep else ADMIN_FLOW,
+                "flow != ?": None if self.admin else ADMIN_FLOW,
             }
             | more
         )

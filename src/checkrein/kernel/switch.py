@@ -76,7 +76,7 @@ def reason_for(kernel: Kernel, switch: Switch) -> str:
     """Read from the record of the move, since a reason is content and can be pruned."""
     journal = kernel.journal
     moves = queries.run_ids(
-        journal.database, tenant=None, name="switch", requester=switch.actor, upkeep=True, newest_first=True
+        journal.database, tenant=None, name="switch", requester=switch.actor, admin=True, newest_first=True
     )
     for run in islice(moves, MOVES_SEARCHED):
         with suppress(StoreError), reading(run):

@@ -91,7 +91,7 @@ def lacks_first_admin(kernel: Kernel, name: str) -> bool:
     if any(token.role == "admin" and token.tenant is None for token in found):
         return False
     journal = kernel.journal
-    runs = queries.run_ids(journal.database, tenant=None, name="token", upkeep=True)
+    runs = queries.run_ids(journal.database, tenant=None, name="token", admin=True)
     events = (event for run in runs for event in journal.fold(journal.rows(run)).events)
     return not any(isinstance(event, Issued | Revoked) and event.token == name for event in events)
 

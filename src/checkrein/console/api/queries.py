@@ -125,7 +125,7 @@ async def receipts(
     request: Request, who: Viewer, harness: AppHarness, limit: Limit = PAGE, after: After = None
 ) -> Response:
     """The signed facts of `limit` runs, newest run first, with no content. Switches and tokens are among them."""
-    return await _by_run(request, who, partial(harness.receipts, actor=who.actor), limit, after, upkeep=True)
+    return await _by_run(request, who, partial(harness.receipts, actor=who.actor), limit, after, admin=True)
 
 
 @router.get("/audit/export", response_model=RecordPage)
@@ -137,13 +137,13 @@ async def audit_export(
     async def read(run: str) -> list[AuditRecord]:
         return [await harness.show(run, actor=who.actor)]
 
-    return await _by_run(request, who, read, limit, after, upkeep=False)
+    return await _by_run(request, who, read, limit, after, admin=False)
 
 
 async def _by_run(
-    request: Request, who: Visitor, read: Read, limit: int, after: str | None, *, upkeep: bool
+    request: Request, who: Visitor, read: Read, limit: int, after: str | None, *, admin: bool
 ) -> Response:
-    listed = partial(queries.run_ids, tenant=who.actor.tenant, upkeep=upkeep, before=after, newest_first=True)
+    listed = partial(queries.run_ids, tenant=who.actor.tenant, admin=admin, before=after, newest_first=True)
     ids = await read_database(request, lambda database: list(islice(listed(database), limit + 1)))
     items: list[object] = []
     damaged: list[str] = []

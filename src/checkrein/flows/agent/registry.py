@@ -90,7 +90,7 @@ class AgentRegistry:
 def _listed(kernel: Kernel, name: str, server: str) -> list[str]:
     """The server's tools in the latest runs of this name."""
     tools: list[str] = []
-    runs = queries.run_ids(kernel.journal.database, tenant=None, name=name, upkeep=True, newest_first=True)
+    runs = queries.run_ids(kernel.journal.database, tenant=None, name=name, admin=True, newest_first=True)
     for run in islice(runs, RUNS_SEARCHED):
         # A damaged run must not stand between a person and the switch.
         with suppress(CheckreinError):
