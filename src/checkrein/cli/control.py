@@ -1,7 +1,7 @@
 """The commands that act on runs: `approve`, `reject`, `resume`, `signal`, `cancel`, `login`, `off` and `on`."""
 
-import os
 import asyncio
+import os
 from collections.abc import Awaitable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
