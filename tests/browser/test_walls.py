@@ -5,7 +5,7 @@ import pytest
 import pytest_asyncio
 
 from checkrein import ConfigError
-from checkrein.tools.browser.login import LoginRequired
+from checkrein.tools.browser.login_required import LoginRequired
 
 from support.portals import FORM, LOGIN, PASSWORD, SEED, SIGNED_IN, USER, VARIABLES, browsing, door_of, opened, serving
 from support.projects import Project

@@ -94,9 +94,9 @@ def _ask(config: str, request: protocol.HookRequest, started: float) -> Reply:
                 said = protocol.exchange(launch.alone(config, seconds), message, started + seconds)
     except TimeoutError:
         if address:
-            from checkrein.hosts.resident import launch
+            from checkrein.hosts.resident import socket_file
 
-            launch.withdraw(address)
+            socket_file.withdraw(address)
         raise Unanswered(f"there was no answer within {seconds:g} s") from None
     try:
         return protocol.unpack_answer(said[1:])

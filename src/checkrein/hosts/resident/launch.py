@@ -1,7 +1,6 @@
 """Starting and stopping the processes that answer hooks."""
 
 import _socket
-import fcntl
 import os
 import signal
 import socket
@@ -11,9 +10,8 @@ from contextlib import contextmanager, suppress
 
 from checkrein.core.plugins import PluginError
 from checkrein.hosts.adapters import adapter_for, deny
-from checkrein.hosts.resident import protocol
+from checkrein.hosts.resident import protocol, socket_file
 
-_LOCK_SECONDS = 2
 _GRACE_SECONDS = 5
 """For a process to end its gates, once the client has given up."""
 
@@ -55,7 +53,7 @@ def resident(config: str, address: str) -> _socket.socket | None:
         os.mkdir(folder, 0o700)
     if not protocol.is_private(folder):
         return None
-    with suppress(OSError), _locked(folder):
+    with suppress(OSError), socket_file.locked(folder):
         if line := protocol.connect(address):
             return line
         with suppress(FileNotFoundError):
@@ -110,32 +108,8 @@ def stop(config: str) -> list[int]:
             try:
                 stopped += map(int, protocol.exchange(line, request, time.monotonic() + protocol.CALL_SECONDS).split())
             except TimeoutError:
-                withdraw(address)
+                socket_file.withdraw(address)
     return stopped
-
-
-def withdraw(address: str, inode: int | None = None) -> None:
-    """Make way for a new resident. With `inode`, only if no new one has taken the address yet."""
-    with suppress(OSError), _locked(os.path.dirname(address)):
-        if inode in (None, os.stat(address).st_ino):
-            os.unlink(address)
-
-
-@contextmanager
-def _locked(folder: str) -> Iterator[None]:
-    descriptor, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + _LOCK_SECONDS
-    try:
-        while True:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.005)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def _detach(work: Callable[[], None], kept: socket.socket, config: str) -> None:

@@ -14,7 +14,7 @@ from checkrein.core.plugins import HOSTS
 from checkrein.files.current_user import system_user
 from checkrein.hosts.adapters import adapter_for
 from checkrein.hosts.hook import Hooks
-from checkrein.hosts.resident import launch, protocol
+from checkrein.hosts.resident import protocol, socket_file
 from checkrein.hosts.resident.staleness import Freshness
 
 _LOOK_SECONDS = 2
@@ -59,7 +59,7 @@ def serve(config: str, listener: socket.socket, address: str, inode: int, since:
                     return
         finally:
             # The last caller's line stays open until the address is free.
-            launch.withdraw(address, inode)
+            socket_file.withdraw(address, inode)
             listener.close()
             runner.run(hooks.close())
 

@@ -12,8 +12,8 @@ from checkrein.kernel.functions import Function
 from checkrein.kernel.run import Run
 from checkrein.tools.browser.chromium import Chromium
 from checkrein.tools.browser.forms import CAPTCHA, Failed, Forms
-from checkrein.tools.browser.login import LoginRequired
 from checkrein.tools.browser.login_detection import LoginSigns, signed_in, survey, wall_of
+from checkrein.tools.browser.login_required import LoginRequired
 from checkrein.tools.browser.masks import Masks
 
 _IS_SECRET = """element => {

@@ -1,8 +1,7 @@
 """Login is never the model's job. This is the part that is read at load, without Playwright."""
 
 import inspect
-import shlex
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING
 
 from checkrein.config.browser import BrowserConfig
 from checkrein.core.errors import ConfigError, needs_extra
@@ -13,29 +12,6 @@ from checkrein.kernel.run import Run
 if TYPE_CHECKING:
     from checkrein.tools.browser.auto_login import AutoLogin
     from checkrein.tools.browser.chromium import Chromium
-
-
-class LoginRequired(Exception):
-    """The page may not be shown to the model. `obstacle` is as `Station` describes it."""
-
-    def __init__(self, reason: str, origin: str, **more: Any) -> None:
-        super().__init__(reason)
-        self.obstacle = {"what": "sign_in", "args": {"origin": origin}, "reason": reason, **more}
-
-    @classmethod
-    def until_a_person_signs_in(cls, why: str, origin: str, tenant: str | None) -> Self:
-        command = shlex.join(["checkrein", "login", origin, *(() if tenant is None else ("--tenant", tenant))])
-        return cls(f"Signing in to {origin} needs a person: {why}. Run `{command}`, then approve this.", origin)
-
-    @classmethod
-    def undeclared(cls, origin: str) -> Self:
-        return cls(
-            f"{origin} asks for a password, and no declared login matches that page. In checkrein.toml, add "
-            f'[[browser.logins]] with origin = "{origin}", when (a CSS selector for the wall), fill (for each '
-            "field's selector, the name of a secret) and success (a selector that shows once signed in).",
-            origin,
-            fatal=True,
-        )
 
 
 class LoginPlan:

@@ -10,7 +10,7 @@ from playwright.async_api import Error, Frame, Page
 from playwright.async_api import TimeoutError as TimedOut
 
 from checkrein.config.browser import BrowserConfig, LoginConfig, origin_of
-from checkrein.tools.browser.login import LoginRequired
+from checkrein.tools.browser.login_required import LoginRequired
 
 POLL = 0.05
 _UNREADABLE = '"{}" in [[browser.logins]] is not a CSS selector'

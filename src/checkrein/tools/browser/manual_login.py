@@ -14,7 +14,7 @@ from checkrein.journal.queries import ADMIN_FLOW
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.progress import progress
 from checkrein.kernel.run import Run
-from checkrein.tools.browser.login import LoginRequired
+from checkrein.tools.browser.login_required import LoginRequired
 
 with needs_extra("browser"):
     from playwright.async_api import Error

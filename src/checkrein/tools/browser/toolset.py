@@ -12,7 +12,8 @@ from checkrein.core.findings import Page
 from checkrein.kernel.run import Run
 from checkrein.tools.browser import addresses
 from checkrein.tools.browser.catalog import LOOKS, MOVES, check_rules
-from checkrein.tools.browser.login import LoginPlan, LoginRequired
+from checkrein.tools.browser.login import LoginPlan
+from checkrein.tools.browser.login_required import LoginRequired
 from checkrein.tools.toolset import InvalidToolCall, StatefulToolset
 
 if TYPE_CHECKING:
