@@ -22,6 +22,8 @@ _FENCE = re.compile(r"^[ \t]*```[\w-]*[ \t]*\r?$", re.MULTILINE)
 
 @dataclass(frozen=True, slots=True)
 class Problem:
+    """One way in which a value breaks a contract: where in the value, and what is wrong."""
+
     path: tuple[str | int, ...]
     complaint: str
     clause: str = ""
@@ -36,6 +38,8 @@ def format_problems(problems: Sequence[Problem]) -> str:
 
 
 class Contract:
+    """A JSON Schema or a pydantic model that values are checked against."""
+
     def __init__(self, source: Schema | type[BaseModel], *, exact: bool = False) -> None:
         """With `exact`, a listed value must be spelt as listed."""
         self.model, self._exact = None if isinstance(source, dict) else source, exact

@@ -58,6 +58,8 @@ class Message:
 
 @dataclass(slots=True)
 class Prompt:
+    """All that one model call is sent: instructions, messages, tools and the schema of the answer."""
+
     instructions: str
     messages: Sequence[Message]
     schema: dict[str, Any] | None = None
@@ -77,6 +79,8 @@ class Prompt:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """What one model call returned: text, tool calls, why it stopped and the tokens that it used."""
+
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
     stop: Ending = "finished"
@@ -109,6 +113,8 @@ class ModelFault(Exception):
 
 
 class Model(Protocol):
+    """The interface of a model adapter, whether hosted, local or scripted."""
+
     @property
     def price(self) -> Price | None:
         """None where the price is unknown."""

@@ -33,6 +33,8 @@ _ANYWHERE = {
 
 
 class Arguments(NamedTuple):
+    """A command's arguments, sorted into its subcommand, its options and its operands."""
+
     action: str
     options: list[str]
     operands: list[str]

@@ -12,6 +12,8 @@ UNSEEN = "{}"
 
 
 class Word(NamedTuple):
+    """One word of a shell command."""
+
     text: str
     """With its quotes taken off. An expansion stays as it was written."""
     fixed: bool = True
@@ -22,6 +24,8 @@ class Word(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Command:
+    """One simple command: a program, its arguments and its redirects."""
+
     written: str
     """The program as the line names it."""
     args: list[str]
@@ -59,6 +63,8 @@ class Command:
 
 
 class Write(NamedTuple):
+    """A path that a shell line writes to."""
+
     path: str
     """A path or a glob: absolute, or from where the line starts."""
     deep: bool = False
@@ -67,6 +73,8 @@ class Write(NamedTuple):
 
 @dataclass(slots=True)
 class Line:
+    """A parsed shell line: the commands that it runs and the files that it writes."""
+
     commands: list[Command] = field(default_factory=list)
     """Every simple command. A wrapper such as `env` is there, and so is what it runs."""
     writes: list[Write] = field(default_factory=list)

@@ -40,6 +40,8 @@ class Streams(NamedTuple):
 
 
 class LineParser:
+    """A walker of one line's syntax tree, which collects its commands and writes into a `Line`."""
+
     def __init__(self) -> None:
         self.line = Line()
         self._folder: str | None = ""

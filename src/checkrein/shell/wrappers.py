@@ -12,6 +12,8 @@ from checkrein.shell.runners import OF_PACKAGES, RUNNERS
 
 
 class Inner(NamedTuple):
+    """The command that a wrapper such as `env` or `xargs` runs."""
+
     words: list[Word]
     fed: bool = False
     """Whether it gets more arguments than these."""
@@ -20,15 +22,21 @@ class Inner(NamedTuple):
 
 
 class InlineScript(NamedTuple):
+    """Shell text that a wrapper runs, as in `sh -c TEXT`."""
+
     text: str
 
 
 class Assignment(NamedTuple):
+    """A variable that a wrapper sets, as in `env NAME=value`."""
+
     name: str
     value: Word
 
 
 class Doubt(NamedTuple):
+    """The reason why what a wrapper runs cannot be known."""
+
     why: str
 
 

@@ -30,6 +30,8 @@ class Unreachable(ConfigError):
 
 
 class TemporalConnection:
+    """A project's client of the Temporal server, which connects on first use."""
+
     def __init__(self, kernel: Kernel) -> None:
         self._kernel, self.config, self.address = kernel, kernel.config.temporal, kernel.temporal or ""
         self._client: Client | None = None

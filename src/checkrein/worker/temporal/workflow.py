@@ -18,6 +18,8 @@ _RETRIES = RetryPolicy(initial_interval=timedelta(seconds=0.25), maximum_interva
 
 @dataclass
 class Job:
+    """A workflow's input: the run to advance, and the timeout of its heartbeat."""
+
     run: str
     heartbeat_seconds: float
 
