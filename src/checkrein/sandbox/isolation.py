@@ -1,20 +1,24 @@
 """What can be seen and written from a workspace. File tools and commands go by the same walls."""
 
+import asyncio
 import os
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import TypeVar
 
 from checkrein.config import Config
 from checkrein.sandbox import interpreter
 from checkrein.sandbox.process import Finished, bubblewrap, watch
 from checkrein.sandbox.survey import BYTECODE, RESERVED, UNSURVEYED, Baseline, Survey, way_to
 
+T = TypeVar("T")
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _OF_ETC = ("alternatives", "ld.so.cache", "localtime", "passwd", "group", "hosts", "mime.types")
 _THREADS = 16
@@ -23,6 +27,8 @@ _THREADS = 16
 
 @dataclass(frozen=True)
 class Area:
+    """The folder that a sandbox works in, and where commands see it."""
+
     root: Path
     seen_as: Path
     """Where commands find it. For a worktree, that is where the repository is."""
@@ -31,6 +37,8 @@ class Area:
 
 
 class Sandbox:
+    """Runs commands in one folder under bubblewrap, and says which paths are hidden or read-only."""
+
     def __init__(self, config: Config, hidden: Sequence[Path], area: Area, fixed: Iterable[Path]) -> None:
         """The first of `hidden` is the state folder."""
         self.config, self.area, self._project = config.sandbox, area, config.root.resolve()
@@ -46,7 +54,8 @@ class Sandbox:
             # Checkrein itself, and the programs that it starts, may be installed in the workspace.
             kept += [Path(__file__).parents[1], *map(Path, (sys.prefix, sys.base_prefix, *os.get_exec_path()))]
         self._fixed = self._inside(way for path in kept for way in way_to(path))
-        self._survey, self._running = Survey(area.root, [*self._fixed, *self._hidden]), 0
+        self._survey, self._surveying = Survey(area.root, [*self._fixed, *self._hidden]), threading.Lock()
+        self._running: set[object] = set()
 
     def _inside(self, paths: Iterable[Path]) -> list[str]:
         """Those in the workspace, but for any that lies in another."""
@@ -83,16 +92,28 @@ class Sandbox:
 
     async def run(self, line: str, time: timedelta, *, gate: bool = False) -> Finished:
         """Nothing that the line starts outlives it."""
-        # Gates run side by side, and what one has made must not become the baseline of the next.
-        if not self._running:
-            self._before = self._baseline()
-        self._running += 1
+        command = object()
         try:
+            await _in_a_thread(partial(self._enter, command))
             ran = await self._run(line, time, gate)
         finally:
-            self._running -= 1
-            undone = self._before.restore(self._aside)
+            undone = await _in_a_thread(partial(self._leave, command))
         return replace(ran, undone=undone)
+
+    def _enter(self, command: object) -> None:
+        with self._surveying:
+            # Gates run side by side, and what one has made must not become the baseline of the next.
+            if not self._running:
+                self._before = self._baseline()
+            self._running.add(command)
+
+    def _leave(self, command: object) -> list[str]:
+        """Undoes what the command may not have changed, and returns those names."""
+        with self._surveying:
+            if command not in self._running:
+                return []
+            self._running.remove(command)
+            return self._before.restore(self._aside)
 
     def _baseline(self) -> Baseline:
         root, top = self.area.root, self.area.seen_as
@@ -166,6 +187,19 @@ class Sandbox:
         # No digest covers bytecode, which Python would run in the place of a protected test.
         for name in (*before.found.bytecode, *hidden) if gate else hidden:
             yield from _cover(root / name, top / name)
+
+
+async def _in_a_thread(walk: Callable[[], T]) -> T:
+    """A cancellation is passed on only when the walk has ended, so that nobody sees a workspace half restored."""
+    future, cancelled = asyncio.get_running_loop().run_in_executor(None, walk), None
+    while not future.done():
+        try:
+            await asyncio.wait([future])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled:
+        raise cancelled from future.exception()
+    return future.result()
 
 
 def _cover(real: Path, place: Path) -> list[str]:

@@ -22,6 +22,8 @@ _WORKING: set[str] = set()
 
 @dataclass(frozen=True, slots=True)
 class Finished:
+    """How a command ended: its exit `code`, and what it printed to `out` and `err`."""
+
     code: int
     """As a shell gives it: 128 + N after the signal N."""
     out: str
@@ -60,6 +62,8 @@ async def readiness(config: SandboxConfig) -> str:
 
 
 class _SandboxProtocol(asyncio.SubprocessProtocol):
+    """Collects a command's output up to its limit, and signals when it has exited."""
+
     def __init__(self, most: int) -> None:
         loop = asyncio.get_running_loop()
         self.over: asyncio.Future[None] = loop.create_future()

@@ -18,12 +18,16 @@ _SETTLED = 50_000_000
 
 
 class Found(NamedTuple):
+    """The reserved names, links and bytecode folders that a survey found."""
+
     reserved: list[str]
     links: list[str]
     bytecode: list[str]
 
 
 class Survey:
+    """Walks a workspace for what a mount cannot protect, and remembers the folders that have not changed."""
+
     def __init__(self, root: Path, skip: list[str]) -> None:
         self._root, self._skip = f"{root}/", set(skip)
         self._folders: dict[str, tuple[tuple[int, int] | None, list[str], Found]] = {}
