@@ -21,6 +21,7 @@ TOPICS = {
     "guard": "guards",
     "mcp": "tools",
     "sandbox": "workspace",
+    "toolsets": "plugins",
 }
 """The page that explains a table, where it is not named after it."""
 
@@ -38,9 +39,12 @@ class _Reader:
 
     def section(self, name: str, node: dict) -> Iterator[str]:
         suffix, tables = self._tables(node)
+        suffix = ".NAME" if name == "toolsets" else suffix
         header = f"[[{name}]]" if suffix == "[]" else f"[{name}{suffix}]"
         yield f"## {name}"
         yield f"`{header}`: {node['description']} See [the manual]({TOPICS.get(name, name)}.md)."
+        if name == "toolsets":
+            return
         if name != "gates":
             yield table(HEADS, (row for one in tables for row in self._rows(one)))
             return

@@ -96,8 +96,8 @@ class Reader:
         self._names, self._grant = {"__name__": "example", "__file__": str(self.project.root / "example.py")}, None
 
     def follow(self, block):
-        if block.title and block.title.startswith("src/"):
-            return  # A change to Checkrein itself, which test_contributing.py makes.
+        if block.title and block.title.startswith("acme/"):
+            return  # Part of the package that tests/plugins installs.
         if block.title:
             self.project.write(block.title, block.text)
         with chdir(self.project.root):

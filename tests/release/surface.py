@@ -14,6 +14,7 @@ from typer.main import get_command
 from typing_extensions import is_typeddict
 
 import checkrein
+import checkrein.plugins
 import checkrein.testing
 from checkrein.cli.app import app
 from checkrein.cli.context import exit_of
@@ -22,6 +23,14 @@ from checkrein.core.status import STATUSES
 SAVED = Path(__file__).with_name("surface.txt")
 HEADER = "# What users may rely on. To accept an addition: .venv/bin/python tests/release/surface.py\n"
 INTERNAL = {"Actor.facts", "Actor.for_rules", "Actor.from_facts", "Actor.sees"}
+INTERNAL_TO_PLUGINS = {
+    "Finished": "limit undone overstepped",
+    "Gate": "__init__",
+    "GateContext": "run limits again keep_going proving sandbox timeout results halts",
+    "GateCost": "__init__",
+    "HostAdapter": "__init__ deny is_stop moments speaker",
+}
+INTERNAL |= {f"{kind}.{name}" for kind, names in INTERNAL_TO_PLUGINS.items() for name in names.split()}
 TYPED_LINE = re.compile(r"(?P<name>returns |(\d+\. |\*+)?\w+: )(?P<type>.+?)(?P<default> = .*)?")
 FUNCTION_LINE = re.compile(r".*\(\)|__init__|checkrein(\.[a-z_]+)+")
 Outline = dict[str, "Outline"]
@@ -39,7 +48,7 @@ class Python:
 
     def outline(self) -> Outline:
         found, exported = {}, set()
-        for module in (checkrein, checkrein.testing):
+        for module in (checkrein, checkrein.plugins, checkrein.testing):
             for name in module.__all__:
                 exported.add(thing := getattr(module, name))
                 found |= self.describe(f"{module.__name__}.{name}", thing)
@@ -62,7 +71,8 @@ class Python:
         named = {*checkrein.__all__, "Exception"} - {thing.__name__}
         bases = [base for base in thing.__bases__ if base.__name__ in named]
         members = leaves(f"extends {base.__name__}" for base in bases) | self.fields(thing)
-        if not dataclasses.is_dataclass(thing) and inspect.isfunction(thing.__init__):
+        hidden = dataclasses.is_dataclass(thing) or f"{thing.__name__}.__init__" in INTERNAL
+        if not hidden and inspect.isfunction(thing.__init__):
             members["__init__"] = self.signature(thing.__init__)
         if thing is checkrein.Actor:
             members["__init__"] = self.signature(thing)
@@ -84,6 +94,7 @@ class Python:
         exported = (base for base in kind.__mro__[1:] if base.__name__ in checkrein.__all__)
         inherited = {name for base in exported for name in getattr(base, "__dataclass_fields__", ())}
         own = [name for name in getattr(kind, "_fields", names) if name[0] != "_" and name not in inherited]
+        own = [name for name in own if f"{kind.__name__}.{name}" not in INTERNAL]
         hints = get_type_hints(kind) if own else {}
         return {f"{name}: {self.spell(hints[name])}": leaves(self.choices(hints[name])) for name in own}
 

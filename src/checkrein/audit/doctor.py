@@ -10,6 +10,8 @@ from typing import Literal
 
 from checkrein import sandbox
 from checkrein.config import TeamConfig
+from checkrein.config.gates import CommandGateConfig
+from checkrein.core import plugins
 from checkrein.core.errors import CheckreinError, ConfigError
 from checkrein.core.results import Printable
 from checkrein.flows.project import Project
@@ -62,6 +64,10 @@ async def examine(project: Project) -> list[Checkup]:
                     require_price(kernel, flow.limits, name)
             if kernel.models[name].price is None:
                 checkup.status, checkup.message = "note", f"{checkup.message}; its price is unknown"
+    for group in plugins.GROUPS:
+        for name in group.installed_names():
+            with checking(f"plugins.{name}") as checkup:
+                checkup.message = str(group.installed(name))
     for name, gate in project.gates.items():
         with checking(f"gates.{name}") as checkup:
             checkup.message = gate.readiness()
@@ -121,7 +127,8 @@ def _check_journal(kernel: Kernel) -> tuple[str, list[Checkup]]:
 async def _look_for_programs(kernel: Kernel, team: TeamFlow, checkup: Checkup) -> None:
     """The sandbox has a PATH of its own, so a program that is found out here can be missing in there."""
     config, repo = team.config, (team.project.root / team.config.repo).resolve()
-    lines = [getattr(team.gates[name].config, "run", "") for name in with_needs(team.gates, config.verify)]
+    gates = [team.gates[name].config for name in with_needs(team.gates, config.verify)]
+    lines = [gate.run for gate in gates if isinstance(gate, CommandGateConfig)]
     of_gates = {command.written for line in lines for command in read_line(line).commands[:1]} - {""}
     wanted = sorted(of_gates.union(*(role.commands for role in config.roles.values())))
     if not repo.is_dir():

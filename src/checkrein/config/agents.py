@@ -29,7 +29,7 @@ class AgentConfig(SignalConfig, FlowConfig):
     """A flow in which a model calls tools until a goal is met."""
 
     tools: Annotated[list[Code], listed] = []
-    """Functions, `browser`, `workspace` or one of its tools, `mcp:SERVER`, `SERVER.tool` or `agent:NAME`."""
+    """Functions, a toolset such as `browser` or `workspace`, `mcp:SERVER`, `SERVER.tool` or `agent:NAME`."""
     input: ContractSource | None = None
     """The contract of facts from the host. The model is shown them, and rules can trust them."""
     id_field: str | None = None

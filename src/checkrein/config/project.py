@@ -31,34 +31,17 @@ from checkrein.config.fields import (
 from checkrein.config.flows import CapabilityConfig, DecisionConfig, FlowConfig
 from checkrein.config.gates import (
     CheckConfig,
-    CommandGateConfig,
-    ContractGateConfig,
     HumanGateConfig,
     JudgeGateConfig,
-    PythonGateConfig,
-    QuotesGateConfig,
 )
 from checkrein.config.guard import GuardConfig
-from checkrein.config.lighthouse_gate import LighthouseGateConfig
+from checkrein.config.plugins import AnyGate, ToolsetTables
 from checkrein.config.sandbox import SandboxConfig
 from checkrein.config.section import Section
-from checkrein.config.site_gate import SiteGateConfig
 from checkrein.config.teams import TeamConfig
 from checkrein.config.temporal import TemporalConfig
 from checkrein.config.webhooks import WebhookConfig
 from checkrein.core.errors import hint
-
-AnyGate = Annotated[
-    ContractGateConfig
-    | CommandGateConfig
-    | PythonGateConfig
-    | QuotesGateConfig
-    | JudgeGateConfig
-    | HumanGateConfig
-    | SiteGateConfig
-    | LighthouseGateConfig,
-    Field(discriminator="kind"),
-]
 
 
 class PriceConfig(Section):
@@ -196,6 +179,8 @@ class Config(Section):
     """MCP servers, for agents and for the guard."""
     browser: BrowserConfig | None = None
     """The Chromium that agents get as the tool `browser`."""
+    toolsets: ToolsetTables = {}
+    """The settings of toolsets that installed packages add. Each package names its own keys."""
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
     """Where the workspace's commands run."""
     gates: dict[Name, AnyGate] = {}

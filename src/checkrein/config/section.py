@@ -1,14 +1,17 @@
 """The base class of all settings, whose errors name the key and say what to do."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
 from checkrein.core.errors import ConfigError, hint, nearest
+from checkrein.core.plugins import GATES
 from checkrein.core.schemas import branches, fields
 from checkrein.core.values import format_path, quote
+
+S = TypeVar("S", bound="Section")
 
 
 class InvalidSettings(ConfigError, ValueError):
@@ -33,6 +36,18 @@ class Section(BaseModel):
     vars(__init__)["__pydantic_base_init__"] = True
 
 
+def read_table(section: type[S], table: object) -> S:
+    """For settings whose class a plugin brings. The ValueError has a line for each problem."""
+    if isinstance(table, section):
+        return table
+    if not isinstance(table, dict):
+        raise ValueError(f"it must be a table, or a {section.__name__}")
+    try:
+        return section.model_validate(table)
+    except ValidationError as invalid:
+        raise ValueError("\n".join(_explain(section, invalid.errors(), table))) from None
+
+
 def _explain(section: type[Section], errors: list[ErrorDetails], data: dict[str, Any]) -> Iterator[str]:
     unknown = [error["loc"] for error in errors if error["type"] == "extra_forbidden"]
     meant = {(*loc[:-1], nearest(str(loc[-1]), _keys_at(section, loc[:-1]))) for loc in unknown}
@@ -43,15 +58,15 @@ def _explain(section: type[Section], errors: list[ErrorDetails], data: dict[str,
         elif error["type"] == "union_tag_not_found":
             yield f"{_place(loc, data)}.kind is missing"
         elif error["type"] == "union_tag_invalid":
-            given, kinds = error["ctx"]["tag"], error["ctx"]["expected_tags"].replace("'", "").split(", ")
-            yield f"{_place(loc, data)}.kind is {quote(given)}; {hint(given, kinds)}"
+            given = error["ctx"]["tag"]
+            yield f"{_place(loc, data)}.kind is {quote(given)}; {hint(given, GATES.names())}"
         elif error["type"] == "missing":
             if loc not in meant:
                 yield f"{_place(loc, data)} is missing"
         elif loc[-1:] == ("[key]",):
             yield f"{_place(loc[:-1], data)}: a name is up to 64 letters, digits, _ and -"
         elif error["type"] == "value_error":
-            yield f"{_place(loc, data)}: {message}" if loc else message
+            yield from (f"{_place(loc, data)}: {line}" if loc else line for line in message.split("\n"))
         elif error["type"] == "list_type" and len(loc) == 1 and str(data.get("file")).endswith(".toml"):
             yield f"{loc[0]} is a list of tables; write each as [[{loc[0]}]]"
         else:

@@ -66,5 +66,10 @@ def tool(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]:
     return mark if function is None else mark(function)
 
 
+def is_tool(function: object) -> bool:
+    """Whether `@tool` was put on it."""
+    return isinstance(getattr(function, "__checkrein__", None), ToolConfig)
+
+
 def options_of(function: Callable[..., Any]) -> ToolConfig:
     return getattr(function, "__checkrein__", None) or ToolConfig()

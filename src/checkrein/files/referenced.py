@@ -7,6 +7,7 @@ from importlib.machinery import all_suffixes
 from pathlib import Path
 
 from checkrein.config import Config
+from checkrein.config.gates import CommandGateConfig
 from checkrein.files.code import Sources
 from checkrein.files.config import FILE_NAME
 from checkrein.shell import read_line
@@ -44,7 +45,7 @@ def _scripts(config: Config) -> Iterator[str]:
         yield from _run_by(program, args)
         yield from filter(_SCRIPT.fullmatch, args)
     for gate in config.gates.values():
-        for command in read_line(getattr(gate, "run", "")).commands:
+        for command in read_line(gate.run).commands if isinstance(gate, CommandGateConfig) else ():
             yield from (os.path.join(command.folder or "", name) for name in _run_by(command.written, command.args))
 
 

@@ -15,6 +15,7 @@ from checkrein.config.flows import SignalConfig
 from checkrein.core.clock import format_duration
 from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError
+from checkrein.core.plugins import GATES, TOOLSETS
 from checkrein.core.schemas import check_path
 from checkrein.kernel.flow import Flow
 from checkrein.kernel.functions import Function
@@ -43,6 +44,7 @@ class ActionOutline:
     """For a server's tools, which have no one floor: the settings by which a change can start at auto_approve."""
     always_held: bool = False
     """Whether it waits for a person whatever the allow entries say."""
+    toolset: str | None = None
 
     @property
     def name(self) -> str:
@@ -66,6 +68,8 @@ class FlowOutline:
     other_models: Sequence[str] = ()
     team: schema.TeamManifest | None = None
     sandboxed: bool = False
+    gate_kinds: Sequence[str] = ()
+    """Of its gates, and those of the agents below it."""
 
 
 class ConfiguredFlow(Flow):
@@ -100,6 +104,7 @@ def describe(kernel: Kernel, flow: ConfiguredFlow) -> dict[str, Any]:
         "agent": outline.agent and scrub(outline.agent.model_dump() | others),
         "team": outline.team and scrub(outline.team.model_dump() | others | heavy),
         "sandbox": scrub(_sandbox(project.sandbox).model_dump()) if outline.sandboxed else None,
+        "plugins": _plugins(kernel.policy, outline) or None,
     }
     return schema.Manifest(
         format=1,
@@ -140,6 +145,17 @@ def describe(kernel: Kernel, flow: ConfiguredFlow) -> dict[str, Any]:
 def unplaced(path: str) -> str:
     """A manifest is published, so it tells nothing of this machine's folders."""
     return Path(path).name or "/" if Path(path).is_absolute() else path
+
+
+def _plugins(policy: Policy, outline: FlowOutline) -> list[schema.PluginUse]:
+    """Those of installed packages."""
+    used = {GATES.installed(kind) for kind in outline.gate_kinds}
+    used |= {TOOLSETS.installed(step.toolset) for step in outline.steps if step.toolset}
+    used |= {plugin for step in outline.steps for plugin in policy.plugins(step.target)}
+    return [
+        schema.PluginUse(kind=plugin.kind, name=plugin.name, package=str(plugin.package), version=str(plugin.version))
+        for plugin in sorted(filter(None, used), key=str)
+    ]
 
 
 def _sandbox(config: SandboxConfig) -> schema.SandboxManifest:

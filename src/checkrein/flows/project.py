@@ -73,6 +73,7 @@ class Project:
         self.guard = GuardFlow(config, sources, self.gates)
         self.ruled: list[Flow] = [self.guard, *self.flows.values(), *self.members.values()]
         policy = self.agents.policy([target for flow in self.ruled for target in flow.targets])
+        sources.files.update(file for plugin in policy.plugins() for file in plugin.files())
         for flow in self.flows.values():
             check_promises(policy, flow)
         url = None if state else database or os.environ.get("CHECKREIN_DB")

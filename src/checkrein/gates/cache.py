@@ -8,10 +8,12 @@ import platform
 from functools import cache, partial
 from hashlib import sha256
 from importlib.metadata import version
+from pathlib import Path
 
 from checkrein.config import GateConfig, JudgeGateConfig
 from checkrein.core.errors import CheckreinError
 from checkrein.core.events import Checked
+from checkrein.core.plugins import GATES
 from checkrein.files.globs import Globs, digests
 from checkrein.gates.environment import counts_here
 from checkrein.gates.gate import Gate, GateContext
@@ -31,7 +33,7 @@ async def key(gate: Gate[GateConfig], context: GateContext) -> str | None:
     if not gate.inputs() or context.proving or context.evidence.goal is not None:
         return None
     try:
-        found = await call_blocking(lambda: digests(context.root, _files(gate, context)))
+        found, definition = await call_blocking(lambda: (digests(context.root, _files(gate, context)), _code(gate)))
     except OSError:
         return None
     if not found:
@@ -39,8 +41,15 @@ async def key(gate: Gate[GateConfig], context: GateContext) -> str | None:
     settings = gate.config.model_dump(mode="json", exclude={"defects"})
     if isinstance(gate.config, JudgeGateConfig):
         settings["model"] = context.run.kernel.config.models[gate.config.model].model_dump(mode="json")
-    parts = [gate.name, settings, gate.definition(), counts_here(gate.config), _release(), platform.system(), found]
+    parts = [gate.name, settings, definition, counts_here(gate.config), _release(), platform.system(), found]
     return context.run.kernel.journal.blind(sha256(json.dumps(parts).encode()).hexdigest())
+
+
+def _code(gate: Gate[GateConfig]) -> object:
+    """Another release of a plugin may judge differently."""
+    if (plugin := GATES.installed(gate.config.kind)) is None:
+        return gate.definition()
+    return [gate.definition(), plugin.version, digests(Path(), sorted(map(str, plugin.files())))]
 
 
 def _files(gate: Gate[GateConfig], context: GateContext) -> list[str]:

@@ -5,18 +5,16 @@ import os
 import re
 import shutil
 import signal
-import sys
 from contextlib import suppress
 from pathlib import Path
 
 from checkrein.config.gates import CommandGateConfig
 from checkrein.core.errors import ConfigError
 from checkrein.core.findings import Finding, GateBroken, Outcome
-from checkrein.files.environment import inheritable
 from checkrein.files.globs import Globs
 from checkrein.gates.gate import Gate, GateContext, GateCost
 from checkrein.gates.output import OutputReader
-from checkrein.gates.processes import run_program
+from checkrein.gates.processes import search_path
 from checkrein.kernel.progress import progress
 from checkrein.kernel.threads import call_blocking
 from checkrein.sandbox import Finished
@@ -30,7 +28,10 @@ _PLAIN_LINE = re.compile(r"([\w.+-]+)(?: [^;&|\n]*)?")
 
 
 class CommandGate(Gate[CommandGateConfig]):
+    """Runs a shell line, and judges its exit code, its JUnit reports or the score that it prints."""
+
     cost = GateCost.PROGRAM
+    safe_on_agent_work = True
 
     def readiness(self) -> str:
         # Only the shell can tell what a longer line would start.
@@ -48,13 +49,7 @@ class CommandGate(Gate[CommandGateConfig]):
         return await call_blocking(lambda: _by_exit(ran, reader))
 
     async def _run(self, context: GateContext, reader: OutputReader) -> Finished:
-        if context.sandbox:
-            raw = await context.sandbox.run(self.config.run, self.config.timeout, gate=True)
-            if problem := raw.limit or raw.overstepped:
-                raise GateBroken(problem)
-        else:
-            env = inheritable() | {"PATH": _path()}
-            raw = await run_program(["/bin/sh", "-c", self.config.run], cwd=reader.root, env=env)
+        raw = await context.shell(self.config.run)
         ran = await call_blocking(lambda: Finished(raw.code, reader.clean(raw.out), reader.clean(raw.err)))
         if ran.code in _NOT_STARTED:
             raise GateBroken(_with_tail(_NOT_STARTED[ran.code], ran, reader))
@@ -97,13 +92,8 @@ class CommandGate(Gate[CommandGateConfig]):
         return outcome
 
 
-def _path() -> str:
-    """Programs that were installed beside Checkrein are found without its environment being activated."""
-    return os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])
-
-
 def _shell_finds(word: str) -> bool:
-    return word in (".", "cd", "exit", "exec", "command", "eval") or shutil.which(word, path=_path()) is not None
+    return word in (".", "cd", "exit", "exec", "command", "eval") or shutil.which(word, path=search_path()) is not None
 
 
 def _by_exit(ran: Finished, reader: OutputReader) -> Outcome:

@@ -12,19 +12,17 @@ from checkrein.gates.kinds import load_gates
 from checkrein.gates.runner import with_needs
 from checkrein.kernel.kernel import Kernel
 
-_RUN_PAGES = ("site", "lighthouse")
-
 
 def fit_for_a_workspace(gates: Gates, required: list[str]) -> Gates:
-    """A browser would run an agent's scripts outside the sandbox, so those gates are left out."""
+    """Leaves out the gates that could run an agent's files outside the sandbox, as a browser runs a page's scripts."""
     fit = {
         name: gate
         for name, gate in gates.items()
-        if not any(gates[need].config.kind in _RUN_PAGES for need in with_needs(gates, [name]))
+        if all(gates[need].safe_on_agent_work for need in with_needs(gates, [name]))
     }
     if unfit := [name for name in required if name not in fit]:
         raise ConfigError(
-            f'the gate "{unfit[0]}" would run what an agent wrote in a browser, outside the sandbox; '
+            f'the gate "{unfit[0]}" could run what an agent wrote, outside the sandbox; '
             "leave it to checkrein check, once a person has read the change"
         )
     return fit

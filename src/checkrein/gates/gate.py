@@ -1,8 +1,9 @@
-"""What a kind of gate is given, and what it must do."""
+"""The base class of gate kinds, and the context that a gate is given."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from enum import IntEnum
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
@@ -12,8 +13,9 @@ from checkrein.core.findings import Evidence, GateBroken, GateResult, Outcome
 from checkrein.core.status import Stop
 from checkrein.files.code import Sources
 from checkrein.files.globs import Globs
+from checkrein.gates.processes import run_shell
 from checkrein.kernel.run import Run
-from checkrein.sandbox import Sandbox
+from checkrein.sandbox import Finished, Sandbox
 
 C = TypeVar("C", bound=GateConfig, covariant=True)
 
@@ -32,6 +34,8 @@ class GateCost(IntEnum):
 
 @dataclass(frozen=True)
 class GateContext:
+    """What a gate checks, and the means to look at it."""
+
     run: Run
     """Where results and judges' calls are recorded."""
     evidence: Evidence
@@ -44,6 +48,8 @@ class GateContext:
     """Whether this is a copy with a defect put in, whose results say nothing about the real work."""
     sandbox: Sandbox | None = None
     """Set where an agent can have written what a command would run."""
+    timeout: timedelta = timedelta(minutes=10)
+    """Of the gate that is being checked."""
     results: dict[str, GateResult] = field(default_factory=dict)
     """Of the gates that have finished."""
     halts: list[Stop] = field(default_factory=list)
@@ -51,13 +57,23 @@ class GateContext:
 
     @property
     def root(self) -> Path:
+        """The folder to check. In a proof it is a copy of the project."""
         return self.evidence.root
 
     def files(self, globs: list[str]) -> list[str]:
-        """What the globs match, which must be something."""
+        """The files that the globs match, relative to `root`. It blocks, and raises GateBroken if there is none."""
         if not (found := Globs(globs).files(self.root)):
             raise GateBroken(f"no file matches {', '.join(globs)}")
         return found
+
+    async def shell(self, line: str) -> Finished:
+        """Run a shell line in `root`. Where an agent can have written what it runs, that is in the sandbox."""
+        if self.sandbox is None:
+            return await run_shell(line, self.root)
+        ran = await self.sandbox.run(line, self.timeout, gate=True)
+        if problem := ran.limit or ran.overstepped:
+            raise GateBroken(problem)
+        return ran
 
     def scrub(self, text: str) -> str:
         """For text that is about to be cut, since half a secret would get past the scrub."""
@@ -65,7 +81,12 @@ class GateContext:
 
 
 class Gate(ABC, Generic[C]):
-    cost: ClassVar[GateCost]
+    """A kind of gate. A subclass names the class of its settings, as in `Gate[MySettings]`, and defines `check`."""
+
+    cost: ClassVar[GateCost] = GateCost.PROGRAM
+    """Cheap gates start first."""
+    safe_on_agent_work: ClassVar[bool] = False
+    """Whether it runs the files that it checks only through `context.shell`, or not at all."""
 
     def __init__(self, name: str, config: C, sources: Sources) -> None:
         """Raises ConfigError. Does nothing slow, since every command loads every gate."""
@@ -87,6 +108,7 @@ class Gate(ABC, Generic[C]):
         return None
 
     def defects(self, root: Path) -> list[Defect]:
+        """The faults that `check --prove` puts in. A kind may derive some from its settings."""
         return self.config.defects
 
     def readiness(self) -> str:

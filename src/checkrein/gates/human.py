@@ -44,6 +44,7 @@ class HumanGate(Gate[HumanGateConfig]):
     """Passes once a person has approved the files as they are now."""
 
     cost = GateCost.PERSON
+    safe_on_agent_work = True
 
     @property
     def sign_off(self) -> SignOff:

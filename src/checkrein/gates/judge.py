@@ -41,6 +41,7 @@ class JudgeGate(Gate[JudgeGateConfig]):
     """Passes if a model finds that the evidence supports the claim."""
 
     cost = GateCost.MODEL
+    safe_on_agent_work = True
 
     def inputs(self) -> list[list[str]]:
         return [self.config.inputs, self.config.files] if self.config.inputs else []

@@ -15,6 +15,8 @@ _NOT_RUN = ("notrun", "disabled", "skipped")
 
 @dataclass
 class TestCounts:
+    """The passed, skipped and failed tests in a set of JUnit reports."""
+
     passed: int = 0
     skipped: int = 0
     failures: list[Finding] = field(default_factory=list)

@@ -1,18 +1,31 @@
-"""From a `[gates]` table to its gates."""
+"""Makes the gates of a `[gates]` table, each by the plugin that its `kind` names."""
 
-from importlib import import_module
+from typing import Any
 
-from checkrein.config import Config
+from checkrein.config import Config, GateConfig
+from checkrein.core.errors import CheckreinError, format_error
+from checkrein.core.plugins import GATES
 from checkrein.files.code import Sources
 from checkrein.files.config import blame
-from checkrein.gates.gate import Gates
+from checkrein.gates.gate import Gate, Gates
 
 
 def load_gates(config: Config, sources: Sources) -> Gates:
-    """The kind `site` is the class `SiteGate` in the module `site`, which is imported only if it is used."""
+    """A kind is imported only if it is used."""
     gates = {}
-    for name, gate in config.gates.items():
-        kind = getattr(import_module(f"checkrein.gates.{gate.kind}"), f"{gate.kind.title()}Gate")
+    for name, settings in config.gates.items():
         with blame(f"gates.{name}"):
-            gates[name] = kind(name, gate, sources)
+            gates[name] = _load(name, settings, sources)
     return gates
+
+
+def _load(name: str, settings: GateConfig, sources: Sources) -> Gate[GateConfig]:
+    plugin = GATES.get(settings.kind)
+    kind: type[Gate[Any]] = plugin.load_class(Gate)  # type: ignore[type-abstract]
+    sources.files |= plugin.files()
+    try:
+        return kind(name, settings, sources)
+    except CheckreinError:
+        raise
+    except Exception as error:
+        raise plugin.error(f"could not be set up: {format_error(error)}") from error

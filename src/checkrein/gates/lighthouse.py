@@ -39,6 +39,8 @@ _LOOPBACK_ONLY = ("--no-proxy-server", "--host-resolver-rules='MAP * ~NOTFOUND, 
 
 
 class LighthouseGate(Gate[LighthouseGateConfig]):
+    """Serves a built site, and holds the median of each Lighthouse score against its floor."""
+
     cost = GateCost.TIMING
 
     def __init__(self, name: str, config: LighthouseGateConfig, sources: Sources) -> None:

@@ -24,6 +24,8 @@ _FRAMES = (
 
 
 class OutputReader:
+    """Cleans a program's output, and finds the files, lines and messages in it."""
+
     def __init__(self, root: Path, scrub: Callable[[str], str]) -> None:
         self.root, self._scrub = root, scrub
         self.project_file = cache(self._project_file)

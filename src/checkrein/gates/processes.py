@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from checkrein.core.findings import GateBroken
+from checkrein.files.environment import inheritable
 from checkrein.sandbox import Finished
 
 MOST_BYTES = 16 * 2**20
@@ -18,6 +19,8 @@ _PATIENCE = 5
 
 
 class _ProcessProtocol(asyncio.SubprocessProtocol):
+    """Collects the end of a program's output, and signals when it has exited."""
+
     def __init__(self) -> None:
         loop = asyncio.get_running_loop()
         self.exited: asyncio.Future[None] = loop.create_future()
@@ -40,6 +43,16 @@ class _ProcessProtocol(asyncio.SubprocessProtocol):
 
     def text(self, fd: int) -> str:
         return self._streams[fd].decode("utf-8-sig", "replace")
+
+
+def search_path() -> str:
+    """Programs that were installed beside Checkrein are found without its environment being activated."""
+    return os.pathsep.join([*os.get_exec_path(), os.path.dirname(sys.executable)])
+
+
+async def run_shell(line: str, folder: Path) -> Finished:
+    """Outside the sandbox, with the variables that a child process may inherit."""
+    return await run_program(["/bin/sh", "-c", line], cwd=folder, env=inheritable() | {"PATH": search_path()})
 
 
 async def run_program(argv: list[str], *, cwd: Path, env: Mapping[str, str] | None = None) -> Finished:

@@ -14,7 +14,10 @@ from checkrein.kernel.functions import Function
 
 
 class PythonGate(Gate[PythonGateConfig]):
+    """Calls a function of the user's, which returns problems or a score."""
+
     cost = GateCost.READING
+    safe_on_agent_work = True
 
     def __init__(self, name: str, config: PythonGateConfig, sources: Sources) -> None:
         super().__init__(name, config, sources)

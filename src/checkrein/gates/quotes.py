@@ -39,7 +39,10 @@ _BETWEEN_PARTS = re.compile(r'\s[-\u2013]\s|:\s|[()|"\u2014\u201c\u201d\u201e\u0
 
 
 class QuotesGate(Gate[QuotesGateConfig]):
+    """Checks that what an agent's answer quotes is in what its tools returned."""
+
     cost = GateCost.READING
+    safe_on_agent_work = True
 
     async def check(self, context: GateContext) -> Outcome:
         if context.evidence.goal is None:
@@ -71,6 +74,8 @@ def _failed(message: str, check: str) -> Outcome:
 
 
 class _Page(NamedTuple):
+    """The words of one tool result, with those that the agent itself supplied for it."""
+
     words: str
     asked: str
     """The words of the call that brought it."""

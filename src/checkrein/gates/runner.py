@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Iterable
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from itertools import groupby
 
 from checkrein.config import GateConfig
@@ -142,7 +142,8 @@ async def _check(gate: Gate[GateConfig], context: GateContext) -> tuple[GateStat
         async with deadline:
             if gate.config.inputs:
                 await call_blocking(lambda: context.files(gate.config.inputs))
-            outcome = await gate.check(context)
+            outcome = await gate.check(replace(context, timeout=gate.config.timeout))
+        failed = any(not finding.informs for finding in outcome.findings)
     except (WriteConflict, StoreError):
         raise
     except (GateBroken, ConfigError) as error:
@@ -151,7 +152,7 @@ async def _check(gate: Gate[GateConfig], context: GateContext) -> tuple[GateStat
         late = f"it did not finish within {format_duration(gate.config.timeout)}"
         problem = late if deadline.expired() else f"it crashed: {type(error).__name__}: {error}"
     else:
-        return "failed" if any(not finding.informs for finding in outcome.findings) else "passed", outcome
+        return "failed" if failed else "passed", outcome
     return "broken", Outcome([Finding(problem, check="broken")])
 
 

@@ -40,11 +40,15 @@ class Built:
 
 
 class _Server(ThreadingHTTPServer):
+    """An HTTP server on loopback for one built folder."""
+
     request_queue_size = 128
     built: Built
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers a request with a file of the built folder, as a static host would."""
+
     server: _Server
 
     def handle(self) -> None:

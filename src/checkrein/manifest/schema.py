@@ -315,6 +315,15 @@ class SandboxManifest(Part):
     """The names of those that the configuration sets for commands, and never their values."""
 
 
+class PluginUse(Part):
+    """A gate kind, toolset or rule function that an installed package adds. Its code runs outside the sandbox."""
+
+    kind: str
+    name: str
+    package: str
+    version: str
+
+
 class Manifest(Part):
     """One flow of a Checkrein project. All but the purpose is computed from what is enforced."""
 
@@ -339,6 +348,8 @@ class Manifest(Part):
     """Only a team has it."""
     sandbox: SandboxManifest | None = None
     """Only a team has it, and an agent that has the workspace."""
+    plugins: list[PluginUse] | None = None
+    """Only a flow that uses some has it."""
 
 
 def manifest_schema() -> dict[str, Any]:

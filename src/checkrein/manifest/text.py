@@ -32,6 +32,10 @@ def manifest_sections(manifest: dict[str, Any]) -> list[ManifestSection]:
         "Purpose": m.purpose.splitlines(),
         **(team.sections(m, m.team) if m.team else _sections(m)),
         **({"Sandbox": phrases.sandbox(m.sandbox)} if m.sandbox else {}),
+        "Plugins": [
+            f"It uses the {used.kind} {used.name}, from the package {used.package} {used.version}."
+            for used in m.plugins or ()
+        ],
         "Human oversight": _oversight(m),
         "Limits": _limits(m),
         "Records": _records(m),

@@ -38,6 +38,8 @@ _OURS: ContextVar[bool] = ContextVar("ours", default=False)
 
 
 class McpConnection:
+    """An open session with one MCP server, and the tools that it listed."""
+
     def __init__(self, name: str, config: McpConfig, root: Path, secrets: Secrets) -> None:
         self.specs: list[dict[str, Any]] = []
         """For each tool: `name`, `description`, `schema`, and the hints `read_only` and `idempotent`."""

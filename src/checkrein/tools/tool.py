@@ -27,17 +27,17 @@ class Tool:
     source: str
     """As the configuration names it."""
     call: Callable[[Context, dict[str, Any]], Awaitable[Any]] | None
-    """None for a server's tool while it is known only from the record, for an agent, and for a station's."""
+    """None for a server's tool while it is known only from the record, for an agent, and for a toolset's."""
     undo: Callable[[Context, dict[str, Any], Any], Awaitable[Any]] | None = None
     undo_is_repeatable: bool = False
     agent: str | None = None
     """The agent that it hands a goal to."""
     station: str | None = None
-    """The station that makes its calls."""
+    """The stateful toolset that makes its calls."""
     variables: Mapping[str, Schema] = field(default_factory=dict)
     """What else rules can read about a call."""
     shows: Callable[[dict[str, Any], dict[str, Any]], dict[str, Any]] | None = None
-    """Those variables, from the arguments and what the station's look found. It needs no station."""
+    """Those variables, from the arguments and what the toolset's `look` found. It needs no open toolset."""
     each: str | None = None
     """The one of them that is a list, and is ruled on item by item."""
     fixed: Sequence[str] = ()

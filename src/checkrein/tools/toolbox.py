@@ -10,15 +10,17 @@ from checkrein.config import AgentConfig, Config, ToolConfig, name_of
 from checkrein.config.tools import Context, options_of
 from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError, hint
+from checkrein.core.plugins import TOOLSETS
 from checkrein.files.code import Sources
 from checkrein.files.config import blame
 from checkrein.kernel.functions import Function
 from checkrein.kernel.run import Run
 from checkrein.tools import workspace
 from checkrein.tools.mcp import McpConnection
+from checkrein.tools.plugin_toolset import PluginToolset
 from checkrein.tools.python import python_tool
 from checkrein.tools.tool import Tool
-from checkrein.tools.toolset import StatefulToolset
+from checkrein.tools.toolset import StatefulToolset, ToolsetSetup
 
 READ_MORE = "read_more"
 Specs = Mapping[str, list[dict[str, Any]]]
@@ -33,6 +35,8 @@ _GOAL = {
 
 
 class Toolbox:
+    """The tools that one agent can be offered: functions, toolsets, servers and other agents."""
+
     def __init__(self, agent: AgentConfig | None, config: Config, sources: Sources) -> None:
         """Without an agent it starts empty, and makes tools for the guard."""
         self.config, self.sources = config, sources
@@ -41,41 +45,64 @@ class Toolbox:
         self.servers: dict[str, list[str]] = {}
         """For each server, the tools that are wanted, or `*`."""
         self.stations: dict[str, Callable[[Run, Any], StatefulToolset]] = {}
-        """Each is made from the run, and the last `place` that it recorded."""
-        for entry in agent.tools if agent else ():
-            if agent and entry == "browser":
-                self._browser(agent)
-                continue
-            if wanted := [tool for tool in workspace.TOOLS if entry in tool.names]:
-                for tool in wanted:
-                    self._add(self._with_undo(replace(tool, options=self.options(tool.name, tool.options))))
-                continue
-            prefix, _, name = entry.partition(":") if isinstance(entry, str) else ("", "", "")
-            if prefix == "mcp" or (prefix and not name):
-                self._want(*((name, "*") if prefix == "mcp" else prefix.partition(".")[::2]))
+        """Each stateful toolset is made from the run, and the last `place` that it recorded."""
+        if agent:
+            self._fill(agent)
+
+    def _fill(self, agent: AgentConfig) -> None:
+        """The user's own names win, so that a name which a toolset gains later breaks no project."""
+        tools: list[Tool] = []
+        of_whole_toolsets: list[Tool] = []
+        for entry in agent.tools:
+            prefix, colon, name = entry.partition(":") if isinstance(entry, str) else ("", ":", "")
+            group, _, member = prefix.partition(".")
+            if prefix == "mcp" and colon:
+                self._want(name, "*")
+            elif prefix == "agent" and name in self.config.agents:
+                tools.append(self._agent(name))
+            elif colon:
+                tools.append(self.python(entry))
+            elif member and (group in self.config.mcp or not TOOLSETS.find(group)):
+                self._want(group, member)
+            elif member:
+                tools += self._toolset(group, agent, member)
+            elif any(entry == tool.name for tool in workspace.TOOLS):
+                tools += self._toolset(workspace.WORKSPACE, agent, group)
             else:
-                self._add(self._agent(name) if prefix == "agent" and name in config.agents else self.python(entry))
+                of_whole_toolsets += (whole := self._toolset(group, agent))
+                tools += whole
+        functions = {tool.name for tool in tools if not tool.station}
+        for tool in tools:
+            if tool.name not in functions or tool not in of_whole_toolsets:
+                self._add(self._configured(tool) if tool.station else tool)
 
     @property
     def has_workspace(self) -> bool:
         return any(tool.station == workspace.WORKSPACE for tool in self.own.values())
 
     def _want(self, server: str, tool: str) -> None:
-        if not tool:
-            raise ConfigError(f'"{server}" names no tool; write file.py:function, browser, mcp:SERVER or agent:NAME')
         if server not in self.config.mcp:
             raise ConfigError(f'there is no server "{server}" in [mcp]; {hint(server, self.config.mcp)}')
         self.servers.setdefault(server, []).append(tool)
 
-    def _browser(self, agent: AgentConfig) -> None:
-        from checkrein.tools import browser
+    def _toolset(self, name: str, agent: AgentConfig, wanted: str = "*") -> list[Tool]:
+        if (plugin := TOOLSETS.find(name)) is None:
+            raise ConfigError(
+                f'"{name}" names no tool; write file.py:function, mcp:SERVER, agent:NAME, '
+                f"or one of the installed toolsets: {', '.join(TOOLSETS.names())}"
+            )
+        kind = PluginToolset if plugin.package else plugin.load()
+        definition = kind.define(ToolsetSetup(plugin, self.config, agent, self.sources))
+        self.sources.files |= plugin.files()
+        if definition.make:
+            self.stations[name] = definition.make
+        if not (tools := [tool for tool in definition.tools if fnmatchcase(tool.name, wanted)]):
+            names = [tool.name for tool in definition.tools]
+            raise ConfigError(f'the toolset "{name}" has no tool "{wanted}"; {hint(wanted, names)}')
+        return tools
 
-        if self.config.browser is None:
-            raise ConfigError('the browser needs a fence; add [browser] with origins = ["https://..."]')
-        sees = all(self.config.models[name].vision for name in self.config.model_chain(agent.model))
-        self.stations["browser"] = browser.opener(self.config.browser, self.sources)
-        for tool in browser.tools(self.config.browser, vision=sees):
-            self._add(self._with_undo(replace(tool, options=self.options(tool.name, tool.options))))
+    def _configured(self, tool: Tool) -> Tool:
+        return self._with_undo(replace(tool, options=self.options(tool.name, tool.options)))
 
     def _add(self, tool: Tool) -> None:
         if tool.name in self.own or tool.name == READ_MORE:

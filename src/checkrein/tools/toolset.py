@@ -1,11 +1,17 @@
 """Defines a stateful toolset: tools that work on one thing with a state of its own, such as a browser."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
+from checkrein.config import AgentConfig, Config
+from checkrein.config.tools import Context
 from checkrein.core.events import EffectResult
 from checkrein.core.findings import Page
+from checkrein.core.plugins import Plugin
+from checkrein.files.code import Sources
+from checkrein.kernel.run import Run
+from checkrein.tools.tool import Tool
 
 
 class InvalidToolCall(Exception):
@@ -20,12 +26,34 @@ class InvalidToolCall(Exception):
             self.returned.including(EffectResult(outcome="invalid", place=place))
 
 
+class ToolsetSetup(NamedTuple):
+    """What a toolset is told when an agent that names it is loaded."""
+
+    plugin: Plugin
+    project: Config
+    agent: AgentConfig
+    sources: Sources
+
+
+class ToolsetDefinition(NamedTuple):
+    """A toolset's tools, and how to make the object that serves them in one run."""
+
+    tools: Sequence[Tool]
+    make: Callable[[Run, Any], "StatefulToolset"] | None
+    """It is given the run, and the last `place` that it recorded. None for the workspace, which the agent opens."""
+
+
 class StatefulToolset(ABC):
     """Tools that share something live. It lasts while one process advances a run, and starts nothing until used.
 
     Its calls run one at a time, in the model's order. A call returns its value, or an `EffectResult` to say
     more, such as the `place` from which a later process goes on.
     """
+
+    @classmethod
+    @abstractmethod
+    def define(cls, setup: ToolsetSetup) -> ToolsetDefinition:
+        """Raises ConfigError. It does nothing slow, since every command loads every agent."""
 
     @abstractmethod
     async def look(self, tool: str, args: dict[str, Any], before: dict[str, Any] | None) -> dict[str, Any]:
@@ -41,7 +69,7 @@ class StatefulToolset(ABC):
         """For the person who is asked about the call that was last looked at. An `image` is a PNG in base64."""
 
     @abstractmethod
-    async def call(self, tool: str, args: dict[str, Any]) -> Any:
+    async def call(self, tool: str, args: dict[str, Any], context: Context) -> Any:
         """Make the call that was last looked at."""
 
     @abstractmethod

@@ -198,7 +198,7 @@ class CallRunner:
                 except (CheckreinError, WriteConflict) as error:
                     raise HarnessFault(error) from None
             if tool.station:
-                return await self._resources.toolsets[tool.station].call(tool.name, args)
+                return await self._resources.toolsets[tool.station].call(tool.name, args, context)
             assert tool.call is not None
             return await tool.call(context, args)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from checkrein.config import Config, ToolConfig, name_of
+from checkrein.config import AgentConfig, Config, JudgeGateConfig, ToolConfig, name_of
 from checkrein.core.clock import format_duration
 from checkrein.core.contracts import Contract
 from checkrein.core.ladder import RUNGS, Rung
@@ -39,7 +39,7 @@ def outline_of(agent: Agent) -> FlowOutline:
     # What this agent hands on reaches its children's models, and their judges'.
     configs = [box.config.agents[path[-1]] for path, _ in family]
     judges = [agent.gates[name].config for one in configs for name in with_needs(agent.gates, one.verify)]
-    models = {model for one in (*configs[1:], *judges) if (model := getattr(one, "model", None))}
+    models = {one.model for one in (*configs[1:], *judges) if isinstance(one, AgentConfig | JudgeGateConfig)}
     steps = sorted((step for path, tools in family for step in steps_of(path, tools)), key=lambda step: step.name)
     given, answer = agent.input or Contract({}), agent.answer or Contract({"type": "string"})
     return FlowOutline(
@@ -51,6 +51,7 @@ def outline_of(agent: Agent) -> FlowOutline:
         agent=part,
         other_models=sorted(models),
         sandboxed=box.has_workspace,
+        gate_kinds=[gate.kind for gate in judges],
     )
 
 
@@ -72,7 +73,7 @@ def gate_uses(gates: Gates, names: Iterable[str]) -> list[schema.GateUse]:
             blocking=gate.blocking,
             counts_in=gate.counts_in,
             protects=gate.protect,
-            model=getattr(gate, "model", None),
+            model=gate.model if isinstance(gate, JudgeGateConfig) else None,
         )
         for name, gate in ((name, gates[name].config) for name in sorted(names))
     ]
@@ -94,6 +95,7 @@ def steps_of(path: tuple[str, ...], box: Toolbox) -> Iterator[ActionOutline]:
             None if undo is None else schema.FunctionManifest(name=undo, repeatable=tool.undo_is_repeatable),
             model_can_reject=tool.station == WORKSPACE,
             changes=not (tool.options.read_only or tool.agent),
+            toolset=tool.station,
         )
     for server, wanted in box.servers.items():
         yield from (_served(box, path, server, f"{server}.{name}") for name in sorted(set(wanted)))
@@ -117,7 +119,7 @@ def _browser(family: list[Toolbox]) -> schema.BrowserManifest | None:
         origins=sorted(set(config.origins)),
         logins=logins,
         folder=config.folder and unplaced(config.folder),
-        screenshots=any(tool.station and name == "screenshot" for box in browsing for name, tool in box.own.items()),
+        screenshots=any(tool.names == ("browser", "screenshot") for box in browsing for tool in box.own.values()),
     )
 
 

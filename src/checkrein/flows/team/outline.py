@@ -45,7 +45,10 @@ def outline_of(
     steps = [ActionOutline(rating, None, changes=False), ActionOutline(plan, None, always_held=True)]
     steps += sorted(calls, key=lambda step: step.name)
     judges = sorted({gate.model for gate in (*team.gates, *team.other_gates) if gate.model})
-    return FlowOutline("teams", Contract({}), answer, steps, team=team, other_models=judges, sandboxed=True)
+    kinds = [gate.config.kind for gate in gates.values()]
+    return FlowOutline(
+        "teams", Contract({}), answer, steps, team=team, other_models=judges, sandboxed=True, gate_kinds=kinds
+    )
 
 
 def _member(name: str, team: TeamConfig, member: Member) -> schema.MemberManifest:

@@ -28,6 +28,8 @@ _PAST = {"minimum": -1, "maximum": 1, "exclusiveMinimum": 0, "exclusiveMaximum":
 
 @dataclass(frozen=True, slots=True)
 class _Sample:
+    """A file that passes, into which a defect can be put."""
+
     name: str
     data: FileData
 
@@ -42,6 +44,8 @@ class _Sample:
 
 
 class Deriver:
+    """Makes defects from a contract gate's schema, vocabulary and unique fields."""
+
     def __init__(self, root: Path, names: list[str]) -> None:
         self._samples: list[_Sample] = []
         for name in names[:MOST_FILES]:

@@ -26,7 +26,10 @@ BATCH = 2000
 
 
 class ContractGate(Gate[ContractGateConfig]):
+    """Checks data files and front matter against a schema, vocabularies and unique fields."""
+
     cost = GateCost.READING
+    safe_on_agent_work = True
 
     def __init__(self, name: str, config: ContractGateConfig, sources: Sources) -> None:
         super().__init__(name, config, sources)

@@ -18,6 +18,8 @@ _TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d)(?:[Tt]| +)(\d\d:\d\d:\d\d(?:\.\d+)?)
 
 
 class Inspection:
+    """The findings of one pass over a contract gate's files, which it takes in batches."""
+
     def __init__(
         self, root: Path, contract: Contract | None, vocabularies: dict[str, Vocabulary], unique: list[str]
     ) -> None:

@@ -16,6 +16,8 @@ _TOKEN = re.compile(
 
 
 class Lines:
+    """The line number of each field in one file."""
+
     def __init__(self, data: FileData, document: int) -> None:
         self._above = data.before.count("\n")
         self._lines = yaml_lines(data.text, document) if data.syntax == "yaml" else _Scanner(data).lines

@@ -23,6 +23,8 @@ def folded(value: Any) -> str:
 
 
 class Vocabulary:
+    """The allowed values of one field, read from their file."""
+
     def __init__(self, root: Path, name: str) -> None:
         try:
             text = read_text(root / name)

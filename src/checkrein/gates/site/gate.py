@@ -17,6 +17,8 @@ from checkrein.kernel.threads import call_blocking
 
 
 class SiteGate(Gate[SiteGateConfig]):
+    """Serves a built site, opens its pages in Chromium, and reports what each check finds."""
+
     cost = GateCost.BROWSER
 
     def inputs(self) -> list[list[str]]:

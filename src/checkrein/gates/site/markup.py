@@ -13,6 +13,8 @@ _REFRESH = re.compile(r"[\d.\s]*[;,]\s*(?:url\s*=\s*)?['\"]?([^'\"]+)", re.IGNOR
 
 
 class Markup(HTMLParser):
+    """The text, addresses and scripts of a piece of HTML, parsed without running it."""
+
     def __init__(self, html: str) -> None:
         super().__init__()
         self.anchors: set[str] = set()

@@ -11,6 +11,8 @@ from checkrein.gates.static_server import NOT_FOUND_PAGE, Built
 
 
 class Site(Built):
+    """A built folder, with the address at which each of its files will be published."""
+
     def __init__(self, root: Path, config: SiteGateConfig) -> None:
         if not (root / config.folder).is_dir():
             raise GateBroken(f"there is no folder {config.folder}; build the site first")

@@ -34,6 +34,8 @@ class _Trusting(MarkdownIt):
 
 @dataclass(frozen=True)
 class Post:
+    """One Markdown source: its front matter, and the code that its author embedded."""
+
     name: str
     fields: dict[str, Any]
     code: set[tuple[str, str]]

@@ -24,6 +24,8 @@ _EXAMPLES = {
 
 
 class ElementTarget(NamedTuple):
+    """The control that a call names, with its locator and what the page says about it."""
+
     control: Control
     locator: Locator
     facts: dict[str, Any]

@@ -39,6 +39,8 @@ _WHY = re.compile(r"\[err\] (?:\[[^]]*\] )?(.*(?:sandbox|X server|error while lo
 
 
 class Chromium:
+    """One Chromium process and its context, which can reach only the allowed origins."""
+
     context: BrowserContext
     _session: CDPSession
 

@@ -39,6 +39,8 @@ class Failed(Exception):
 
 
 class Forms:
+    """Makes one attempt to sign in, by filling in the declared form or calling its handler."""
+
     def __init__(self, config: BrowserConfig, run: Run, masks: Masks, keyboard: KeyboardLock) -> None:
         self._config, self._run, self._masks, self._keyboard = config, run, masks, keyboard
         self._patience = config.timeout.total_seconds()

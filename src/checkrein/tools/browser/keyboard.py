@@ -25,6 +25,8 @@ _TURN = "([signal, origin]) => { dispatchEvent(new CustomEvent(signal, { detail:
 
 
 class KeyboardLock:
+    """Blocks typing on other origins while a login's handler runs."""
+
     def __init__(self) -> None:
         self._signal = secrets.token_hex(16)
 

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class LoginPlan:
+    """The declared logins, with their handlers loaded and checked."""
+
     def __init__(self, config: BrowserConfig, sources: Sources) -> None:
         self._config = config
         self._handlers: list[Function | None] = []

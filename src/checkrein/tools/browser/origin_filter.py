@@ -19,11 +19,15 @@ _LOOPBACK = "127.0.0.1"
 
 
 class _HangUp(asyncio.Protocol):
+    """A proxy that closes every connection at once."""
+
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         transport.close()
 
 
 class OriginFilter:
+    """Keeps a browser to the allowed origins, and notes the requests that it refused."""
+
     def __init__(self, origins: Sequence[str]) -> None:
         self.origins = tuple(origins)
         self._refused: dict[str, None] = {}

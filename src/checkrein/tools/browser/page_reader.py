@@ -20,6 +20,8 @@ _Mask = Callable[[str], Awaitable[str]]
 
 
 class PageReader:
+    """Takes snapshots of pages once they have settled, with their secrets masked."""
+
     def __init__(self, tabs: Tabs, admit: Callable[[Page, str], Awaitable[bool]], mask: _Mask, timeout: float) -> None:
         self._tabs, self._admit, self._mask, self._timeout = tabs, admit, mask, timeout
         self._issued: dict[str, str] = {}

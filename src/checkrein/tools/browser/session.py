@@ -30,6 +30,8 @@ _POLL = 0.2
 
 
 class BrowserSession:
+    """A live browser with its tabs, in which calls are inspected and then made."""
+
     def __init__(self, browser: Chromium, config: BrowserConfig, doorman: LoginPlan, run: Run) -> None:
         self.browser, self._config, self._door = browser, config, doorman.at(browser, run)
         self._folder = run.kernel.config.root / config.folder if config.folder else None

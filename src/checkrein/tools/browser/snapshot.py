@@ -31,6 +31,8 @@ SHORT = 500
 
 @dataclass(slots=True, eq=False)
 class Control:
+    """A link, button or field in a snapshot, which the model can name by its reference."""
+
     node: Node
     role: str
     name: str

@@ -17,6 +17,8 @@ PATIENCE = 2.0
 
 
 class Tabs:
+    """A browser's open tabs, with the pop-ups, dialogs, downloads and requests that they start."""
+
     def __init__(self, context: BrowserContext, downloads: Path | None) -> None:
         self._context, self._downloads = context, downloads
         self.pages: list[Page] = []

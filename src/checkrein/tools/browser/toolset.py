@@ -2,19 +2,19 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from checkrein.config.browser import BrowserConfig
-from checkrein.config.tools import ToolError
-from checkrein.core.errors import CheckreinError, needs_extra
+from checkrein.config.tools import Context, ToolError
+from checkrein.core.errors import CheckreinError, ConfigError, needs_extra
 from checkrein.core.events import EffectResult
 from checkrein.core.findings import Page
 from checkrein.kernel.run import Run
 from checkrein.tools.browser import addresses
-from checkrein.tools.browser.catalog import LOOKS, MOVES, check_rules
-from checkrein.tools.browser.login import LoginPlan
-from checkrein.tools.browser.login_required import LoginRequired
-from checkrein.tools.toolset import InvalidToolCall, StatefulToolset
+from checkrein.tools.browser.catalog import LOOKS, MOVES, check_rules, tools
+from checkrein.tools.browser.login import LoginPlan, LoginRequired
+from checkrein.tools.toolset import InvalidToolCall, StatefulToolset, ToolsetDefinition, ToolsetSetup
 
 if TYPE_CHECKING:
     from checkrein.tools.browser.session import BrowserSession
@@ -34,6 +34,16 @@ class BrowserToolset(StatefulToolset):
         self._restarted = bool(self._place["url"])
         self._session: BrowserSession | None = None
         self._seen: dict[str, Any] = {}
+
+    @classmethod
+    def define(cls, setup: ToolsetSetup) -> ToolsetDefinition:
+        project = setup.project
+        if (config := project.browser) is None:
+            raise ConfigError(
+                'the browser needs a list of allowed origins; add [browser] with origins = ["https://..."]'
+            )
+        vision = all(project.models[name].vision for name in project.model_chain(setup.agent.model))
+        return ToolsetDefinition(tools(config, vision=vision), partial(cls, config, LoginPlan(config, setup.sources)))
 
     async def look(self, tool: str, args: dict[str, Any], before: dict[str, Any] | None) -> dict[str, Any]:
         for last_try in (False, True):
@@ -74,7 +84,7 @@ class BrowserToolset(StatefulToolset):
                     shown |= await self._session.preview()
         return shown
 
-    async def call(self, tool: str, args: dict[str, Any]) -> EffectResult:
+    async def call(self, tool: str, args: dict[str, Any], context: Context) -> EffectResult:
         from checkrein.tools.browser.session import never_began
 
         session, outcome, acts = self._session, "ok", tool not in LOOKS + MOVES

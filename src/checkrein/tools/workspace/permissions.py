@@ -16,6 +16,8 @@ _OF_THE_SHELL = frozenset({"", "cd", "pwd", "echo", "printf", "test", "[", "[[",
 
 
 class Permissions:
+    """Decides which files an agent may read and write, and which programs it may run."""
+
     def __init__(
         self, sandbox: Sandbox, protect: list[list[str]], writes: list[str] | None, commands: list[str] | None
     ) -> None:

@@ -3,14 +3,15 @@
 from hashlib import sha256
 from typing import Any, Self
 
-from checkrein.config.tools import ToolError
+from checkrein.config.tools import Context, ToolError
 from checkrein.core.events import EffectResult
 from checkrein.core.secrets import Secrets
 from checkrein.kernel.threads import call_blocking
 from checkrein.sandbox import readiness
 from checkrein.shell import read_line
-from checkrein.tools.toolset import InvalidToolCall, StatefulToolset
+from checkrein.tools.toolset import InvalidToolCall, StatefulToolset, ToolsetDefinition, ToolsetSetup
 from checkrein.tools.workspace import text_files
+from checkrein.tools.workspace.catalog import TOOLS
 from checkrein.tools.workspace.permissions import Permissions
 
 MOST_KEPT = 100_000
@@ -24,6 +25,10 @@ class Workspace(StatefulToolset):
     def __init__(self, permissions: Permissions, secrets: Secrets) -> None:
         self._permissions, self._sandbox, self._secrets = permissions, permissions.sandbox, secrets
         self._path = "."
+
+    @classmethod
+    def define(cls, setup: ToolsetSetup) -> ToolsetDefinition:
+        return ToolsetDefinition(TOOLS, None)
 
     @classmethod
     async def open(cls, permissions: Permissions, secrets: Secrets) -> Self:
@@ -59,7 +64,7 @@ class Workspace(StatefulToolset):
         diff = await call_blocking(lambda: text_files.diff(self._path, *self._secrets.scrub(list(self._change(args)))))
         return {"path": self._path, "diff": diff}
 
-    async def call(self, tool: str, args: dict[str, Any]) -> Any:
+    async def call(self, tool: str, args: dict[str, Any], context: Context) -> Any:
         if tool == "shell":
             return await self._shell(args["command"])
         try:
