@@ -13,11 +13,14 @@ from typing_extensions import is_typeddict
 
 import checkrein
 import checkrein.testing
+from checkrein.config import GateConfig
+from checkrein.config.plugins import BuiltInGate
 from checkrein.config.section import Section
 from reference.markdown import page_of, table
 
 INTRODUCTION = """
-What `checkrein` and `checkrein.testing` export is public, and nothing else is. The package is typed.
+What `checkrein`, `checkrein.testing` and [`checkrein.plugins`](plugins.md) export is public, and nothing else is. The
+package is typed.
 
 Each async method of [`Harness`](#harness) has a blocking twin, such as `decide_sync`, unless its entry says otherwise.
 An expected outcome, such as a rejection or a limit, is a [result](#result), whose `to_json()` is the object that
@@ -59,7 +62,7 @@ def _sections() -> Iterator[tuple[str, str, str]]:
     places: dict[type, str] = {}
 
     def visit(kind, key: str) -> None:
-        for part in typing.get_args(kind):
+        for part in typing.get_args(BuiltInGate if kind is GateConfig else kind):
             visit(part, key)
         if (kind is checkrein.Config or _is_section(kind)) and kind not in places:
             places[kind] = key

@@ -9,7 +9,7 @@ from checkrein.core.plugins import GROUPS
 
 from support.agents import call, calls, final
 from support.packages import install
-from support.projects import ANA
+from support.projects import ANA, request
 
 PYPROJECT = """
 [project]
@@ -21,13 +21,20 @@ version = "2"
 "checkrein.gates".silent = "odd:Silent"
 "checkrein.gates".absent = "odd.absent:Gate"
 "checkrein.gates".wrong = "odd:Line"
+"checkrein.rule_functions".off_the_loop = "odd:off_the_loop"
 "checkrein.toolsets" = { line = "odd:Line", empty = "odd:Empty", browser = "odd:Line" }
 """
 CODE = """
+import asyncio
+
 from checkrein import Context, tool
 from checkrein.plugins import Finding, Gate, GateConfig, Outcome, Toolset
 
 seen = []
+
+
+def off_the_loop() -> bool:
+    return asyncio._get_running_loop() is None
 
 
 class EchoConfig(GateConfig):
@@ -138,3 +145,9 @@ def test_a_toolset_is_opened_until_that_works_and_a_fault_in_closing_is_only_log
     assert (failed, opened, closed) == ("open", "open", "close")
     assert first_key != second_key
     assert "stuck" in caplog.text
+
+
+def test_a_rule_function_is_called_off_the_event_loop(project, installed, monkeypatch):
+    monkeypatch.syspath_prepend(installed)
+    project.decision(more='[[rules]]\nid = "r"\non = "infra"\nwhen = "!off_the_loop()"\nthen = "reject"')
+    assert project.load().decide_sync("infra", request(), actor=ANA).status == "done"

@@ -62,7 +62,7 @@ def toolset_settings(name: str, table: object) -> ToolsetConfig:
 
 
 # Named here too, so that the schema of the file has them, and reading the file imports no gate.
-_BuiltInGate = Annotated[
+BuiltInGate = Annotated[
     ContractGateConfig
     | CommandGateConfig
     | PythonGateConfig
@@ -75,7 +75,7 @@ _BuiltInGate = Annotated[
 ]
 AnyGate = Annotated[
     GateConfig,
-    GetPydanticSchema(lambda _type, handler: handler.generate_schema(_BuiltInGate)),
+    GetPydanticSchema(lambda _type, handler: handler.generate_schema(BuiltInGate)),
     WrapValidator(_read_gate),
     SerializeAsAny(),
 ]

@@ -8,7 +8,7 @@ from checkrein.core.ladder import Rung
 from checkrein.core.schemas import Schema
 from checkrein.core.status import Stop
 from checkrein.flows.call_history import CALL_STATUSES
-from checkrein.kernel.cases import Case, refusal_of, rule
+from checkrein.kernel.cases import Case, refusal_of, rule_async
 from checkrein.kernel.run import Run
 from checkrein.policy import Ruling
 
@@ -46,7 +46,7 @@ async def authorise_calls(
     A Stop is the rules' refusal. What the rules cannot settle alone goes to `ask_a_person`, whose answer is returned.
     No other call of the run may be ruled on meanwhile: an agent takes its calls in turn, and a guard holds its lock.
     """
-    calls = [RuledCall(case, rule(run, case)) for case in cases]
+    calls = [RuledCall(case, await rule_async(run, case)) for case in cases]
     if watch_only:
         return None
     unsettled = []

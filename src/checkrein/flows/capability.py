@@ -19,7 +19,7 @@ from checkrein.files.config import blame
 from checkrein.flows.manifest import ActionOutline, ConfiguredFlow, FlowOutline, named
 from checkrein.kernel.ask import Question, ask
 from checkrein.kernel.authority import authorise
-from checkrein.kernel.cases import Case, explain, refusal_of, rule
+from checkrein.kernel.cases import Case, explain, refusal_of, rule_async
 from checkrein.kernel.effects import act
 from checkrein.kernel.flow import Editable, Reversal
 from checkrein.kernel.functions import Function, floor_of, load_function
@@ -74,7 +74,7 @@ class CapabilityFlow(ConfiguredFlow):
             return _nothing_usable(answered)
 
         case = self.case(run.state, SUGGESTION)
-        ruling = rule(run, case)
+        ruling = await rule_async(run, case)
         if stop := refusal_of(case, ruling, quoting=False):
             return stop
         expires = run.kernel.clock.stamp(self.config.grant_for)
@@ -85,7 +85,7 @@ class CapabilityFlow(ConfiguredFlow):
 
     async def _apply(self, run: Run) -> Stop:
         case = self.case(run.state, SUGGESTION)
-        if stop := authorise(run, self.config, case, rule(run, case)):
+        if stop := authorise(run, self.config, case, await rule_async(run, case)):
             return stop
         given, answer = case.values["input"], case.values["answer"]
         if (function := self.apply) is not None:

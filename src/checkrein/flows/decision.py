@@ -18,7 +18,7 @@ from checkrein.flows.manifest import ActionOutline, ConfiguredFlow, FlowOutline,
 from checkrein.flows.results import DECISION
 from checkrein.kernel.ask import Question, ask
 from checkrein.kernel.authority import approved_by, authorise
-from checkrein.kernel.cases import Case, Recommendation, explain, rule
+from checkrein.kernel.cases import Case, Recommendation, explain, rule_async
 from checkrein.kernel.effects import act
 from checkrein.kernel.flow import Editable
 from checkrein.kernel.functions import Function, floor_of, load_function
@@ -58,7 +58,7 @@ class DecisionFlow(ConfiguredFlow):
                 return answered
 
         case = self.case(state, DECISION)
-        ruling = rule(run, case)
+        ruling = await rule_async(run, case)
         if stop := authorise(run, self.config, case, ruling):
             return stop
         people = " and ".join(approved_by(state.proposal(DECISION)))

@@ -72,7 +72,15 @@ def as_asked(state: State, key: str) -> Case:
 
 def rule(run: Run, case: Case) -> Ruling:
     """Rule by today's rules, and record the ruling unless it is the one on record."""
-    ruling = run.kernel.policy.rule(case.target, case.values, at_least=case.at_least)
+    return _recorded(run, case, run.kernel.policy.rule(case.target, case.values, at_least=case.at_least))
+
+
+async def rule_async(run: Run, case: Case) -> Ruling:
+    """As `rule`, for a model's proposal: large values, and the functions of plugins, are evaluated in a thread."""
+    return _recorded(run, case, await run.kernel.policy.rule_async(case.target, case.values, at_least=case.at_least))
+
+
+def _recorded(run: Run, case: Case, ruling: Ruling) -> Ruling:
     proposal = run.state.proposal(case.key)
     if proposal.result is not None or case.key in run.state.parked:
         return ruling

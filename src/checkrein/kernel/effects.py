@@ -122,7 +122,7 @@ async def _perform(
         return EffectResult(
             outcome="timeout", problem=said + ("" if repeatable else "; it may take effect all the same")
         )
-    return value if isinstance(value, (EffectResult, Stop, Wait)) else _kept(value)
+    return value if isinstance(value, (EffectResult, Stop, Wait)) else result_of(value)
 
 
 def _basis(run: Run, case: Case) -> str:
@@ -132,7 +132,7 @@ def _basis(run: Run, case: Case) -> str:
     return "undo" if case.undoer else "grant" if run.state.accepted else "rules"
 
 
-def _kept(returned: Any) -> EffectResult:
+def result_of(returned: Any) -> EffectResult:
     # The effect has happened, so a value that cannot be stored must not turn it into a failure.
     try:
         plain = type(returned) is str and returned.isascii() and len(returned) <= MAX_BYTES

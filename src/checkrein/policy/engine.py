@@ -1,10 +1,10 @@
 """Which rules apply to what, and the rung that they come to."""
 
-import asyncio
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import accumulate, compress
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,6 +13,7 @@ from checkrein.config import Allow, Rule
 from checkrein.core.errors import ConfigError, hint
 from checkrein.core.ladder import Rung, highest
 from checkrein.core.plugins import Plugin, PluginError
+from checkrein.core.threads import ThreadPool
 from checkrein.policy.cel import Batch, Condition
 from checkrein.policy.ruling import Fired, Ruling, Target
 from checkrein.policy.static_types import ANYTHING, Shape
@@ -23,6 +24,7 @@ LARGE = 1000
 """Conditions and values, beyond which a ruling takes more than a millisecond or two."""
 _PER_EVALUATION = 20
 """What one call into the CEL library costs, counted in values."""
+_THREADS = ThreadPool()
 _WILDCARD = re.compile(r"[*?]|\[.+?\]")
 _OF_ANY_TOOL = dict.fromkeys(("tool", "args", "input", "run", "actor"), ANYTHING)
 
@@ -75,7 +77,7 @@ class Policy:
     async def rule_async(self, target: Target, values: Mapping[str, Any], *, at_least: Rung = "auto_approve") -> Ruling:
         """As `rule`, and in a thread if it is large. The values must not change meanwhile."""
         if self.is_large(target, values):
-            return await asyncio.to_thread(self.rule, target, values, at_least=at_least)
+            return await _THREADS.run(partial(self.rule, target, values, at_least=at_least))
         return self.rule(target, values, at_least=at_least)
 
     def rule(self, target: Target, values: Mapping[str, Any], *, at_least: Rung = "auto_approve") -> Ruling:

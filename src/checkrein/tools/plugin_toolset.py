@@ -14,11 +14,12 @@ from checkrein.core.errors import ConfigError, format_error
 from checkrein.core.events import EffectResult
 from checkrein.core.values import to_text, to_value
 from checkrein.core.waits import Wait
+from checkrein.kernel.effects import result_of
 from checkrein.kernel.functions import Function
 from checkrein.kernel.run import Run
 from checkrein.tools.python import python_tool
 from checkrein.tools.tool import Tool
-from checkrein.tools.toolset import StatefulToolset, ToolsetDefinition, ToolsetSetup
+from checkrein.tools.toolset import StatefulToolset, ToolsetDefinition, ToolsetRun, ToolsetSetup
 
 C = TypeVar("C", bound=ToolsetConfig, covariant=True)
 _log = logging.getLogger("checkrein")
@@ -65,10 +66,14 @@ class PluginToolset(StatefulToolset):
                 tool = python_tool(function, plugin.name, function.options)
             except ConfigError as error:
                 raise plugin.error(f"has a tool that cannot be used: {error}") from None
-            tools[name] = replace(tool, call=None, station=plugin.name)
+            tools[name] = replace(tool, call=None, toolset=plugin.name)
         if not tools:
             raise plugin.error("has no method with @tool")
-        return ToolsetDefinition(list(tools.values()), partial(cls, partial(kind, config), tools))
+
+        async def open_for(given: ToolsetRun) -> StatefulToolset:
+            return cls(partial(kind, config), tools, given.run, given.place)
+
+        return ToolsetDefinition(list(tools.values()), open_for)
 
     async def look(self, tool: str, args: dict[str, Any], before: dict[str, Any] | None) -> dict[str, Any]:
         return {}
@@ -82,8 +87,8 @@ class PluginToolset(StatefulToolset):
         try:
             value = await Function(getattr(toolset, tool), own_thread=True).call_named(context, named)
         except ToolError as error:
-            return self._result("failed", toolset, problem=to_text(error))
-        return value if isinstance(value, Wait) else self._result("ok", toolset, value=value)
+            return self._with_state(EffectResult(outcome="failed", problem=to_text(error)), toolset)
+        return value if isinstance(value, Wait) else self._with_state(result_of(value), toolset)
 
     async def close(self) -> None:
         toolset, self._toolset = self._toolset, None
@@ -102,17 +107,13 @@ class PluginToolset(StatefulToolset):
             self._toolset = toolset
         return self._toolset
 
-    def _result(self, outcome: str, toolset: Toolset[Any], **said: Any) -> EffectResult:
-        """The effect has happened, so what cannot be stored does not change the outcome."""
-        try:
-            result = EffectResult(outcome=outcome, **{name: to_value(part) for name, part in said.items()})
-        except ValueError as error:
-            result = EffectResult(outcome=outcome, problem=f"its result could not be kept: {error}")
+    def _with_state(self, result: EffectResult, toolset: Toolset[Any]) -> EffectResult:
         try:
             state = deepcopy(to_value(toolset.state))
         except ValueError as error:
-            return EffectResult(outcome=outcome, problem=f"its state could not be kept: {error}")
+            # The effect has happened, so its outcome stands.
+            return EffectResult(outcome=result.outcome, problem=f"its state could not be kept: {error}")
         if state == self._recorded:
             return result
         self._recorded = state
-        return result.including(EffectResult(outcome=outcome, place=state))
+        return result.including(EffectResult(outcome=result.outcome, place=state))

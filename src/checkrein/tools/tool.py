@@ -32,7 +32,7 @@ class Tool:
     undo_is_repeatable: bool = False
     agent: str | None = None
     """The agent that it hands a goal to."""
-    station: str | None = None
+    toolset: str | None = None
     """The stateful toolset that makes its calls."""
     variables: Mapping[str, Schema] = field(default_factory=dict)
     """What else rules can read about a call."""
@@ -56,7 +56,7 @@ class Tool:
     @property
     def names(self) -> tuple[str, ...]:
         """What a rule can be `on`."""
-        return (self.station, self.name) if self.station else (self.name,)
+        return (self.toolset, self.name) if self.toolset else (self.name,)
 
     @property
     def start(self) -> Rung:

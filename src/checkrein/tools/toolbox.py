@@ -1,6 +1,6 @@
 """The tools that one agent's configuration names."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
@@ -14,13 +14,12 @@ from checkrein.core.plugins import TOOLSETS
 from checkrein.files.code import Sources
 from checkrein.files.config import blame
 from checkrein.kernel.functions import Function
-from checkrein.kernel.run import Run
 from checkrein.tools import workspace
 from checkrein.tools.mcp import McpConnection
 from checkrein.tools.plugin_toolset import PluginToolset
 from checkrein.tools.python import python_tool
 from checkrein.tools.tool import Tool
-from checkrein.tools.toolset import StatefulToolset, ToolsetSetup
+from checkrein.tools.toolset import Opener, ToolsetSetup
 
 READ_MORE = "read_more"
 Specs = Mapping[str, list[dict[str, Any]]]
@@ -44,8 +43,8 @@ class Toolbox:
         """Those that are known without asking a server."""
         self.servers: dict[str, list[str]] = {}
         """For each server, the tools that are wanted, or `*`."""
-        self.stations: dict[str, Callable[[Run, Any], StatefulToolset]] = {}
-        """Each stateful toolset is made from the run, and the last `place` that it recorded."""
+        self.toolsets: dict[str, Opener] = {}
+        """How each of its stateful toolsets is opened for a run."""
         if agent:
             self._fill(agent)
 
@@ -71,14 +70,14 @@ class Toolbox:
             else:
                 of_whole_toolsets += (whole := self._toolset(group, agent))
                 tools += whole
-        functions = {tool.name for tool in tools if not tool.station}
+        functions = {tool.name for tool in tools if not tool.toolset}
         for tool in tools:
             if tool.name not in functions or tool not in of_whole_toolsets:
-                self._add(self._configured(tool) if tool.station else tool)
+                self._add(self._configured(tool) if tool.toolset else tool)
 
     @property
     def has_workspace(self) -> bool:
-        return any(tool.station == workspace.WORKSPACE for tool in self.own.values())
+        return workspace.WORKSPACE in self.toolsets
 
     def _want(self, server: str, tool: str) -> None:
         if server not in self.config.mcp:
@@ -94,8 +93,7 @@ class Toolbox:
         kind = PluginToolset if plugin.package else plugin.load()
         definition = kind.define(ToolsetSetup(plugin, self.config, agent, self.sources))
         self.sources.files |= plugin.files()
-        if definition.make:
-            self.stations[name] = definition.make
+        self.toolsets[name] = definition.open
         if not (tools := [tool for tool in definition.tools if fnmatchcase(tool.name, wanted)]):
             names = [tool.name for tool in definition.tools]
             raise ConfigError(f'the toolset "{name}" has no tool "{wanted}"; {hint(wanted, names)}')

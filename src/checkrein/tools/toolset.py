@@ -1,8 +1,8 @@
 """Defines a stateful toolset: tools that work on one thing with a state of its own, such as a browser."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from checkrein.config import AgentConfig, Config
 from checkrein.config.tools import Context
@@ -12,6 +12,9 @@ from checkrein.core.plugins import Plugin
 from checkrein.files.code import Sources
 from checkrein.kernel.run import Run
 from checkrein.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from checkrein.tools.workspace.permissions import Permissions
 
 
 class InvalidToolCall(Exception):
@@ -35,12 +38,24 @@ class ToolsetSetup(NamedTuple):
     sources: Sources
 
 
+class ToolsetRun(NamedTuple):
+    """What a toolset is given when a process starts to advance a run."""
+
+    run: Run
+    place: Any
+    """The last one that it recorded in this run, if any."""
+    permissions: Callable[[], "Permissions"]
+    """What the agent may do in its folder. It blocks."""
+
+
+Opener = Callable[[ToolsetRun], Awaitable["StatefulToolset"]]
+
+
 class ToolsetDefinition(NamedTuple):
     """A toolset's tools, and how to make the object that serves them in one run."""
 
     tools: Sequence[Tool]
-    make: Callable[[Run, Any], "StatefulToolset"] | None
-    """It is given the run, and the last `place` that it recorded. None for the workspace, which the agent opens."""
+    open: Opener
 
 
 class StatefulToolset(ABC):

@@ -29,8 +29,8 @@ from checkrein.kernel.threads import call_blocking
 from checkrein.sandbox import Area, Sandbox
 from checkrein.tools import mcp
 from checkrein.tools.toolbox import Specs, Toolbox
-from checkrein.tools.toolset import StatefulToolset
-from checkrein.tools.workspace import WORKSPACE, Permissions, Workspace
+from checkrein.tools.toolset import StatefulToolset, ToolsetRun
+from checkrein.tools.workspace import Permissions
 
 ANY_OBJECT = Contract({"type": "object"})
 _CAN_GO_ON = ("done", "unverified", "stuck", "limit", "failed", "refused", "expired")
@@ -126,7 +126,7 @@ class Agent(AgentCases):
             below = {tool.agent for tool in agent.toolbox.own.values() if tool.agent} - seen
             agents += [self.registry.flows[name] for name in below]
             seen |= below
-        return any(agent.toolbox.stations or agent.toolbox.has_workspace for agent in agents)
+        return any(agent.toolbox.toolsets for agent in agents)
 
     def approvers_of(self, name: str) -> Sequence[str]:
         return agent.config.approvers if (agent := self.registry.flows.get(name)) else ()
@@ -178,7 +178,7 @@ class Agent(AgentCases):
     @asynccontextmanager
     async def open_resources(self, run: Run) -> AsyncIterator[AgentResources]:
         """Open the stateful toolsets and the servers. An approver's process does not, and goes by the record."""
-        if not (self.toolbox.servers or self.toolbox.stations or self.toolbox.has_workspace):
+        if not (self.toolbox.servers or self.toolbox.toolsets):
             self._resources = self._resources or AgentResources(
                 run.kernel, self.config, self.answer, self.toolbox.own, {}
             )
@@ -187,10 +187,9 @@ class Agent(AgentCases):
         async with AsyncExitStack() as stack:
             project, transcript, connections = run.kernel.config, Transcript.of(run.state), {}
             toolsets: dict[str, StatefulToolset] = {}
-            if run.live and self.toolbox.has_workspace:
-                toolsets[WORKSPACE] = await Workspace.open(self.permissions(run.kernel), run.kernel.secrets)
-            for name, make in self.toolbox.stations.items() if run.live else ():
-                toolsets[name] = make(run, transcript.places.get(name))
+            permissions = partial(self.permissions, run.kernel)
+            for name, open_toolset in self.toolbox.toolsets.items() if run.live else ():
+                toolsets[name] = await open_toolset(ToolsetRun(run, transcript.places.get(name), permissions))
                 stack.push_async_callback(toolsets[name].close)
             for name in self.toolbox.servers if run.live else ():
                 connecting = mcp.connect(name, project.mcp[name], project.root, run.kernel.secrets)

@@ -106,7 +106,7 @@ class CallRunner:
             self._give_back(item, *args)
             return None
         tool, seen, transcript = self._resources.tools[item.call.tool], item.seen, self._transcript
-        if tool.station and (seen := await self._look(item, tool, args)) is None:
+        if tool.toolset and (seen := await self._look(item, tool, args)) is None:
             return None
         if item.entry is not None:
             return self._agent.case_for(transcript, item, tool, args, seen)
@@ -142,16 +142,16 @@ class CallRunner:
 
     async def _look(self, item: ProposedCall, tool: Tool, args: dict[str, Any]) -> dict[str, Any] | None:
         """What a toolset's call would touch now. None if it cannot be made as ruled on, and has gone back."""
-        assert tool.station is not None
+        assert tool.toolset is not None
         run, proposal = self._run, self._run.state.proposal(item.key)
         approval, may_have_run = proposal.approval, proposal.intent is not None and not tool.repeatable
         if not run.live or may_have_run or (approval and approval.status != "approved"):
             return item.seen or {}
         try:
-            seen = await self._resources.toolsets[tool.station].look(tool.name, args, item.seen)
+            seen = await self._resources.toolsets[tool.toolset].look(tool.name, args, item.seen)
         except InvalidToolCall as invalid:
             make = partial(Returned, proposal=item.key, outcome="invalid")
-            returned = make(toolset=tool.station, untrusted=tool.options.untrusted).including(invalid.returned)
+            returned = make(toolset=tool.toolset, untrusted=tool.options.untrusted).including(invalid.returned)
             if approval and not approval.unknown_outcome and not proposal.edit and "mark" in (item.seen or ()):
                 returned.including(make(unused=True, problem=f"{APPROVAL_HOLDS} {returned.problem}"))
             run.record(returned)
@@ -197,8 +197,8 @@ class CallRunner:
                     return await children.delegate(run, agent, agent.registry.flows[tool.agent], item.key, args["goal"])
                 except (CheckreinError, WriteConflict) as error:
                     raise HarnessFault(error) from None
-            if tool.station:
-                return await self._resources.toolsets[tool.station].call(tool.name, args, context)
+            if tool.toolset:
+                return await self._resources.toolsets[tool.toolset].call(tool.name, args, context)
             assert tool.call is not None
             return await tool.call(context, args)
 
@@ -206,7 +206,7 @@ class CallRunner:
         timeout = None if tool.agent else tool.options.timeout or TIMEOUT
         if timeout and (left := limits.time_left(run, agent.config, Transcript.of(run.state))) is not None:
             timeout = min(timeout, left)
-        source = ResultSource(untrusted=bool(tool.options.untrusted), toolset=tool.station)
+        source = ResultSource(untrusted=bool(tool.options.untrusted), toolset=tool.toolset)
         acted = await act(run, case, effect, timeout=timeout, details=source, can_wait=True)
         # A call that waits for an event or a time holds up no other.
         return acted if isinstance(acted, Stop) and item.key not in run.state.parked else None

@@ -147,7 +147,7 @@ def _repeats_unknown_outcome(
     lineage: list[Transcript], item: ProposedCall, tool: Tool, args: dict[str, Any], seen: dict[str, Any] | None
 ) -> bool:
     *above, own = lineage
-    if tool.station:
+    if tool.toolset:
         earlier = (own.items[key] for key in own.history.unknown if key in own.items and key != item.key)
         return any(call.same_as(tool.name, args, seen) for call in earlier)
     here = [key for key in own.history.unknown_like(tool.name, args) if key != item.key]

@@ -93,16 +93,16 @@ def steps_of(path: tuple[str, ...], box: Toolbox) -> Iterator[ActionOutline]:
             Target((*path, *tool.names), {}, tool.start),
             schema.FunctionManifest(name=tool.source, repeatable=tool.repeatable),
             None if undo is None else schema.FunctionManifest(name=undo, repeatable=tool.undo_is_repeatable),
-            model_can_reject=tool.station == WORKSPACE,
+            model_can_reject=tool.toolset == WORKSPACE,
             changes=not (tool.options.read_only or tool.agent),
-            toolset=tool.station,
+            toolset=tool.toolset,
         )
     for server, wanted in box.servers.items():
         yield from (_served(box, path, server, f"{server}.{name}") for name in sorted(set(wanted)))
 
 
 def _browser(family: list[Toolbox]) -> schema.BrowserManifest | None:
-    browsing = [box for box in family if "browser" in box.stations]
+    browsing = [box for box in family if "browser" in box.toolsets]
     if not browsing or (config := browsing[0].config.browser) is None:
         return None
     logins = [

@@ -40,8 +40,8 @@ class AgentResources:
         self.size = len(config.instructions.encode()) + described + (2 * len(answer.text.encode()) if answer else 0)
 
     def toolset_of(self, item: ProposedCall) -> str | None:
-        return tool.station if (tool := self.tools.get(item.call.tool)) else None
+        return tool.toolset if (tool := self.tools.get(item.call.tool)) else None
 
     def reads_only(self, item: ProposedCall) -> bool:
         """Whether it can run beside others, which a toolset's call never does."""
-        return (tool := self.tools.get(item.call.tool)) is not None and tool.options.read_only and not tool.station
+        return (tool := self.tools.get(item.call.tool)) is not None and tool.options.read_only and not tool.toolset

@@ -119,7 +119,7 @@ def _tool(name: str, description: str, required: dict[str, Any] | None = None, *
         options,
         "browser",
         None,
-        station="browser",
+        toolset="browser",
         variables=_VARIABLES,
         shows=_shows,
         fixed=fixed,

@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from checkrein.config.browser import BrowserConfig
@@ -13,8 +12,9 @@ from checkrein.core.findings import Page
 from checkrein.kernel.run import Run
 from checkrein.tools.browser import addresses
 from checkrein.tools.browser.catalog import LOOKS, MOVES, check_rules, tools
-from checkrein.tools.browser.login import LoginPlan, LoginRequired
-from checkrein.tools.toolset import InvalidToolCall, StatefulToolset, ToolsetDefinition, ToolsetSetup
+from checkrein.tools.browser.login import LoginPlan
+from checkrein.tools.browser.login_required import LoginRequired
+from checkrein.tools.toolset import InvalidToolCall, StatefulToolset, ToolsetDefinition, ToolsetRun, ToolsetSetup
 
 if TYPE_CHECKING:
     from checkrein.tools.browser.session import BrowserSession
@@ -43,7 +43,12 @@ class BrowserToolset(StatefulToolset):
                 'the browser needs a list of allowed origins; add [browser] with origins = ["https://..."]'
             )
         vision = all(project.models[name].vision for name in project.model_chain(setup.agent.model))
-        return ToolsetDefinition(tools(config, vision=vision), partial(cls, config, LoginPlan(config, setup.sources)))
+        logins = LoginPlan(config, setup.sources)
+
+        async def open_for(given: ToolsetRun) -> StatefulToolset:
+            return cls(config, logins, given.run, given.place)
+
+        return ToolsetDefinition(tools(config, vision=vision), open_for)
 
     async def look(self, tool: str, args: dict[str, Any], before: dict[str, Any] | None) -> dict[str, Any]:
         for last_try in (False, True):

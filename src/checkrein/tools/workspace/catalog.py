@@ -38,7 +38,7 @@ def _tool(name: str, description: str, required: dict[str, Any], optional: dict[
     if name == "shell":
         ruled = {"variables": COMMAND, "shows": shows_commands, "each": "command"}
     settings = ToolConfig(floor="auto_approve", **options)
-    return Tool(name, description, Contract(schema), settings, WORKSPACE, None, station=WORKSPACE, **ruled)
+    return Tool(name, description, Contract(schema), settings, WORKSPACE, None, toolset=WORKSPACE, **ruled)
 
 
 TOOLS = [

@@ -9,7 +9,7 @@ from checkrein.core.secrets import Secrets
 from checkrein.kernel.threads import call_blocking
 from checkrein.sandbox import readiness
 from checkrein.shell import read_line
-from checkrein.tools.toolset import InvalidToolCall, StatefulToolset, ToolsetDefinition, ToolsetSetup
+from checkrein.tools.toolset import InvalidToolCall, StatefulToolset, ToolsetDefinition, ToolsetRun, ToolsetSetup
 from checkrein.tools.workspace import text_files
 from checkrein.tools.workspace.catalog import TOOLS
 from checkrein.tools.workspace.permissions import Permissions
@@ -28,12 +28,13 @@ class Workspace(StatefulToolset):
 
     @classmethod
     def define(cls, setup: ToolsetSetup) -> ToolsetDefinition:
-        return ToolsetDefinition(TOOLS, None)
+        return ToolsetDefinition(TOOLS, cls._open)
 
     @classmethod
-    async def open(cls, permissions: Permissions, secrets: Secrets) -> Self:
+    async def _open(cls, given: ToolsetRun) -> Self:
+        permissions = await call_blocking(given.permissions)
         await readiness(permissions.sandbox.config)
-        return cls(permissions, secrets)
+        return cls(permissions, given.run.kernel.secrets)
 
     async def look(self, tool: str, args: dict[str, Any], before: dict[str, Any] | None) -> dict[str, Any]:
         try:
