@@ -1,8 +1,11 @@
 """A journal that is slow, locked or hung keeps its callers waiting, and nothing else on their loop."""
 
 import asyncio
+import multiprocessing
 import signal
 import sqlite3
+import threading
+import time
 from collections import Counter
 from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
@@ -117,3 +120,21 @@ async def test_a_caller_that_is_cancelled_during_a_commit_leaves_no_call_in_doub
         await waiting
     [run] = await harness.runs()
     assert (await harness.resume(run.run, actor=ANA)).status == "done"
+
+
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+async def test_a_process_that_is_forked_during_a_commit_can_use_the_journal(harness):
+    writing = threading.Event()
+
+    async def slow_commit():
+        async with harness._kernel.transaction() as tx:
+            tx.read("SELECT 1", lambda *_: (writing.set(), time.sleep(0.2)))
+
+    commit = asyncio.ensure_future(slow_commit())
+    await asyncio.to_thread(writing.wait)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: harness.decide_sync("infra", request(), actor=ANA), daemon=True
+    )
+    child.start()
+    await asyncio.gather(commit, asyncio.to_thread(child.join, 20))
+    assert [run.status for run in await harness.runs()] == ["done"]

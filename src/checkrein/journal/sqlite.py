@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from checkrein.core.errors import ConfigError, StoreError
+from checkrein.core.threads import ForkBarrier
 from checkrein.journal import database, migrations
 from checkrein.journal.database import Database, Plan, UnstorableValue, WriteConflict
 from checkrein.journal.file_locks import exclusive
 from checkrein.journal.transaction import Lock, Statement
 
 _INHERITED: list[list[sqlite3.Connection]] = []
+_NO_FORK = ForkBarrier()
+"""SQLite tracks its locks in memory, so a child forked during a commit would wait for that commit for ever."""
 
 
 class Sqlite(Database):
@@ -37,7 +40,7 @@ class Sqlite(Database):
         return [Path(f"{self.name}{ending}") for ending in ("", "-wal", "-shm")]
 
     def transact(self, locks: Sequence[Lock], queries: Sequence[Statement], plan: Plan) -> None:
-        with self.writing() as cursor:
+        with _NO_FORK, self.writing() as cursor:
             writes = plan([cursor.execute(*query).fetchall() for query in queries])
             for table, rows in writes.rows.items():
                 cursor.executemany(_insert(table, rows[0]._fields), rows)
@@ -53,7 +56,7 @@ class Sqlite(Database):
             cursor.execute("COMMIT")
 
     def rows(self, sql: str, /, **values: Any) -> list[Any]:
-        with self._cursor() as cursor:
+        with _NO_FORK, self._cursor() as cursor:
             return cursor.execute(sql, values).fetchall()
 
     def stream(self, sql: str, /, **values: Any) -> Iterator[Any]:
@@ -63,7 +66,7 @@ class Sqlite(Database):
     def forget(self, *, wait: bool = True) -> None:
         """Drop the write-ahead log's copies of what was deleted."""
         patient = round(database.TIMEOUT_SECONDS * 1000)
-        with self._cursor() as cursor:
+        with _NO_FORK, self._cursor() as cursor:
             cursor.execute(f"PRAGMA busy_timeout={patient if wait else 0}")
             try:
                 [(blocked, _, _)] = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
