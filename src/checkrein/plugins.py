@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from checkrein.core.findings import Finding, GateBroken, Outcome
     from checkrein.core.plugins import PluginError
     from checkrein.gates.gate import Gate, GateContext, GateCost
-    from checkrein.hosts.adapters.base import HookAnswer, HookMessage, HookSettings, HostAdapter
+    from checkrein.hosts.adapters.base import HookAnswer, HookMessage, HookSettings, HostAdapter, Moment
     from checkrein.sandbox import Finished
     from checkrein.tools.plugin_toolset import Toolset
 
@@ -27,6 +27,7 @@ __all__ = [
     "HookMessage",
     "HookSettings",
     "HostAdapter",
+    "Moment",
     "Outcome",
     "PluginError",
     "ToolError",
@@ -40,7 +41,7 @@ _MODULES = {
     "core.findings": ("Finding", "GateBroken", "Outcome"),
     "core.plugins": ("PluginError",),
     "gates.gate": ("Gate", "GateContext", "GateCost"),
-    "hosts.adapters.base": ("HookAnswer", "HookMessage", "HookSettings", "HostAdapter"),
+    "hosts.adapters.base": ("HookAnswer", "HookMessage", "HookSettings", "HostAdapter", "Moment"),
     "sandbox": ("Finished",),
     "tools.plugin_toolset": ("Toolset",),
 }

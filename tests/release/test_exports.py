@@ -12,14 +12,20 @@ from pydantic import BaseModel
 from release.surface import INTERNAL
 
 import checkrein
+import checkrein.plugins
 import checkrein.testing
 from checkrein.console.access import Identify
 
-MODULES = [checkrein, checkrein.testing]
+MODULES = [checkrein, checkrein.plugins, checkrein.testing]
 LAZY = {"Harness": checkrein.Harness, "Identify": Identify, "FastAPI": FastAPI}
 """Names that `console_app` imports only for the type checker."""
 FROM_EVENTS = {"GateResult.of", "Proof.of"}
 """These build a result from a stored event, which no public function hands out."""
+
+
+def is_public(kind, name):
+    internal = f"{kind.__name__}.{name}" in INTERNAL | FROM_EVENTS
+    return not internal and (name[0] != "_" or name in ("__call__", "__init__"))
 
 
 def annotations_of(thing):
@@ -29,12 +35,12 @@ def annotations_of(thing):
         return [hint for form in forms for hint in get_type_hints(form, localns=LAZY).values()] if forms else [thing]
     if issubclass(thing, BaseModel):
         return [field.annotation for field in thing.model_fields.values()]
-    found = [hint for name, hint in get_type_hints(thing).items() if name[0] != "_"]
+    found = [hint for name, hint in get_type_hints(thing).items() if is_public(thing, name)]
     for name, member in inspect.getmembers(thing):
         function = member.fget if isinstance(member, property) else member
-        public = name[0] != "_" or name == "__call__" or (name == "__init__" and not dataclasses.is_dataclass(thing))
+        generated = name == "__init__" and dataclasses.is_dataclass(thing)
         ours = inspect.isroutine(function) and (getattr(function, "__module__", None) or "").startswith("checkrein.")
-        if public and ours and f"{thing.__name__}.{name}" not in INTERNAL | FROM_EVENTS:
+        if ours and is_public(thing, name) and not generated:
             found += annotations_of(function)
     return found
 
