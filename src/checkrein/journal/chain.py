@@ -8,6 +8,7 @@ import json
 import os
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
+from io import BytesIO
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
@@ -92,11 +93,11 @@ def _body(run: str, event: Event, digest: bytes | None, prev: str | None, commit
 
 def seal(run: str, events: Sequence[Event], head: Head, keys: Keys) -> tuple[list[Row], Head]:
     """One commit's events as rows, chained onto the head and signed."""
-    rows, last = [], events[-1].seq
+    rows, last, salts = [], events[-1].seq, BytesIO(os.urandom(16 * len(events)))
     for event in events:
         salt = content = digest = key = signature = None
         if event.content:
-            salt, written = os.urandom(16), to_json(event.content)
+            salt, written = salts.read(16), to_json(event.content)
             content, digest = written.decode(), sha256(salt + written).digest()
         hashed = _hash(_body(run, event, digest, head.hash, last))
         head = Head(event.seq, hashed)

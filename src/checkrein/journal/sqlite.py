@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from checkrein.journal.transaction import Lock, Statement
 _INHERITED: list[list[sqlite3.Connection]] = []
 _NO_FORK = ForkBarrier()
 """SQLite tracks its locks in memory, so a child forked during a commit would wait for that commit for ever."""
+ROWS_AT_ONCE = 32
 
 
 class Sqlite(Database):
@@ -43,7 +45,10 @@ class Sqlite(Database):
         with _NO_FORK, self.writing() as cursor:
             writes = plan([cursor.execute(*query).fetchall() for query in queries])
             for table, rows in writes.rows.items():
-                cursor.executemany(_insert(table, rows[0]._fields), rows)
+                # Each statement hands the interpreter to the event loop, and then has to wait for it.
+                for start in range(0, len(rows), ROWS_AT_ONCE):
+                    some = rows[start : start + ROWS_AT_ONCE]
+                    cursor.execute(_insert(table, rows[0]._fields, len(some)), list(chain.from_iterable(some)))
             for statement in writes.statements:
                 cursor.execute(*statement)
 
@@ -167,8 +172,9 @@ class Sqlite(Database):
 
 
 @cache
-def _insert(table: str, columns: tuple[str, ...]) -> str:
-    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+def _insert(table: str, columns: tuple[str, ...], rows: int) -> str:
+    row = f"({', '.join('?' * len(columns))})"
+    return f"INSERT INTO {table} ({', '.join(columns)}) VALUES {', '.join([row] * rows)}"
 
 
 def _parse(url: str) -> str:

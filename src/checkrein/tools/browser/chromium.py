@@ -122,7 +122,7 @@ class Chromium:
         return self._fence.refused()
 
     async def save(self, *, fresh: bool = True) -> None:
-        self.saved.write(await self.context.storage_state(indexed_db=True), fresh=fresh)
+        await asyncio.to_thread(self.saved.write, await self.context.storage_state(indexed_db=True), fresh=fresh)
 
     async def close(self) -> None:
         """It goes on to the end even if the caller is cancelled."""
