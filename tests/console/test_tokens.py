@@ -7,7 +7,7 @@ from checkrein.console.sign_in import ATTEMPTS
 from checkrein.testing import Clock
 
 from support.consoles import OPERATOR, serving, until
-from support.journals import stored
+from support.journals import stalled, stored
 from support.projects import Project
 from support.shops import ok, shop
 
@@ -161,7 +161,7 @@ def test_attempts_made_side_by_side_count_against_the_same_limit(console):
 
 
 def test_a_sign_in_that_waits_for_the_database_holds_up_no_other_request(console):
-    with ThreadPoolExecutor(1) as pool, console.harness._kernel.journal.database.write():
+    with ThreadPoolExecutor(1) as pool, stalled(console.harness._kernel.journal):
         signing_in = pool.submit(console.client().post, "/sign-in", data={"token": console.tokens["viewer"]})
         until(lambda: console.app.state.failed_sign_ins)
         assert console.client().get("/static/logo.svg").status_code == 200

@@ -53,7 +53,7 @@ class Console:
 
     def link(self, name):
         """An address that signs a browser in, once, and leads to the first page."""
-        return f"{self.url}/sign-in?code={tokens.link(self.harness._kernel, name, OPERATOR)}"
+        return f"{self.url}/sign-in?code={wait_for(tokens.link(self.harness._kernel, name, OPERATOR))}"
 
 
 @contextmanager

@@ -1,11 +1,16 @@
 """A journal as someone with access to its database could see it and change it."""
 
+import asyncio
 import itertools
 import os
 import re
 import sqlite3
 import subprocess
-from contextlib import closing
+import threading
+from contextlib import closing, contextmanager
+
+from checkrein.journal.transaction import Transaction
+from checkrein.kernel.threads import background_loop
 
 ACT = """
 from pathlib import Path
@@ -56,6 +61,24 @@ def sql(project, statement, *values):
         return _on_server(statement, values)
     with closing(sqlite3.connect(project.database)) as connection, connection:
         return connection.execute(statement, values).fetchall()
+
+
+@contextmanager
+def stalled(journal):
+    """Every commit of this process waits meanwhile, behind one that holds the database."""
+    begun, release, tx = threading.Event(), threading.Event(), Transaction()
+    tx.read("SELECT 1", lambda *_: (begun.set(), release.wait(60)))
+
+    async def commit():
+        await journal.commit(tx)
+
+    committed = asyncio.run_coroutine_threadsafe(commit(), background_loop())
+    assert begun.wait(60)
+    try:
+        yield
+    finally:
+        release.set()
+        committed.result()
 
 
 def with_act(project):
