@@ -49,8 +49,11 @@ class Dispatcher(ABC):
     async def follow(self, state: State) -> State:
         """Read on until the run has ended, has to wait or is interrupted."""
         journal, watcher, pause = await self._kernel.open(), WATCHER.get(), FIRST_LOOK
-        while state.status == "running" and (state.queued or journal.locks.held(state.run)):
-            await asyncio.sleep(pause := min(pause * 1.5, LOOKS_EVERY))
+        alive = True
+        while state.status == "running" and (alive or state.queued):
+            # The lock is looked at before the read, which then has all that was written before its release.
+            if alive := state.queued or journal.locks.held(state.run):
+                await asyncio.sleep(pause := min(pause * 1.5, LOOKS_EVERY))
             rows = await self._kernel.read(journal.rows, state.run, len(state.events))
             with reading(state.run):
                 for event in (events := [row.event() for row in rows]):
