@@ -1,4 +1,4 @@
-"""Making a JSON Schema, and finding one's way around it."""
+"""JSON Schema helpers: making closed objects, resolving references, and listing fields and values."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""Finds the commands with which an agent would answer for a person, or move the guard."""
+"""Finds shell commands that would use Checkrein itself to approve a call or switch the guard off."""
 
 import re
 

@@ -10,7 +10,7 @@ from checkrein.config import ModelConfig
 from checkrein.core.errors import ConfigError
 from checkrein.core.money import Price, Tokens
 from checkrein.core.prompts import ModelFault, Prompt, Reply
-from checkrein.models.local.server import ModelProcess
+from checkrein.models.local.process import ModelProcess
 from checkrein.models.local.weights import locate
 
 DEFAULT_CONTEXT_TOKENS = 8192

@@ -1,4 +1,4 @@
-"""Login is never the model's job. This is the part that is read at load, without Playwright."""
+"""Loads and checks the configured sign-ins, without importing Playwright. Code signs in, never the model."""
 
 import inspect
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""The parent's side of the worker: starting it, and calling it from any event loop."""
+"""Starts the child process that serves a local model, and calls it from any event loop."""
 
 import asyncio
 import json
