@@ -1,6 +1,7 @@
 """A hundred agent runs in one event loop: with a distant PostgreSQL, and with SQLite locked by another process."""
 
 import asyncio
+import gc
 import os
 import statistics
 import subprocess
@@ -52,6 +53,9 @@ def ours(folder: Path, url: str | None) -> tuple[Harness, Run]:
 
 async def timed(run: Run) -> tuple[float, float]:
     """The seconds that all the runs take, and the loop's longest stall."""
+    # A full collection over both libraries' modules would be charged to whichever side it fell on.
+    gc.collect()
+    gc.freeze()
     async with stalls() as late:
         began = time.monotonic()
         await asyncio.gather(*(run() for _ in range(RUNS)))

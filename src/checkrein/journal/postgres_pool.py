@@ -27,7 +27,7 @@ from checkrein.journal.transaction import Statement
 T = TypeVar("T")
 MOST_CONNECTIONS = 10
 CONNECT_SECONDS = 5
-TRUSTED_SECONDS = 1
+TRUSTED_SECONDS = 10
 """A connection that has been idle for longer is tried before use."""
 # A frozen process loses its locks well before those who wait for them give up.
 SETTINGS = """SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout = '25s'; SET jit = off;

@@ -15,6 +15,7 @@ from checkrein.journal.transaction import Statement, Transaction, Writes
 
 LARGEST_BATCH = 256
 MOST_DEADLOCKS = 5
+WOKEN_AT_ONCE = 16
 Outcome = BaseException | None
 
 
@@ -45,7 +46,11 @@ class Writer:
             # What a parent had queued when it forked is the parent's to commit.
             self._queue, self._process = deque(), os.getpid()
         self._queue.append(_Queued(transaction, commit := Commit(), time.monotonic()))
-        self._thread.submit(self._drain)
+        if self._database.shared:
+            # A commit takes a round trip, so the tasks that are ready on this loop get their turn to join it.
+            commit.get_loop().call_soon(self._thread.submit, self._drain)
+        else:
+            self._thread.submit(self._drain)
         return commit
 
     def _drain(self) -> None:
@@ -56,7 +61,7 @@ class Writer:
             outcomes.update(zip((queued.commit for queued in batch), found, strict=True))
             for loop in {commit.get_loop() for commit in outcomes}:
                 with suppress(RuntimeError):  # The loop has closed.
-                    loop.call_soon_threadsafe(_announce, loop, outcomes)
+                    loop.call_soon_threadsafe(_announce, [one for one in outcomes.items() if one[0].get_loop() is loop])
 
     def _next_batch(self, refused: dict[Commit, Outcome]) -> list[_Queued]:
         batch, later, now = list[_Queued](), list[_Queued](), time.monotonic()
@@ -78,10 +83,12 @@ class Writer:
         return batch
 
 
-def _announce(loop: asyncio.AbstractEventLoop, outcomes: dict[Commit, Outcome]) -> None:
-    for commit, outcome in outcomes.items():
-        if commit.get_loop() is loop:
-            commit.set_result(outcome)
+def _announce(outcomes: list[tuple[Commit, Outcome]]) -> None:
+    """A few at a time, so that the loop serves others between the tasks that go on."""
+    for commit, outcome in outcomes[:WOKEN_AT_ONCE]:
+        commit.set_result(outcome)
+    if rest := outcomes[WOKEN_AT_ONCE:]:
+        asyncio.get_running_loop().call_soon(_announce, rest)
 
 
 def commit_together(database: Database, batch: Sequence[Transaction], deadlocks: int = 0) -> list[Outcome]:
