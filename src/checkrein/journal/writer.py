@@ -15,7 +15,6 @@ from checkrein.journal.transaction import Statement, Transaction, Writes
 
 LARGEST_BATCH = 256
 MOST_DEADLOCKS = 5
-WOKEN_AT_ONCE = 16
 Outcome = BaseException | None
 
 
@@ -61,7 +60,7 @@ class Writer:
             outcomes.update(zip((queued.commit for queued in batch), found, strict=True))
             for loop in {commit.get_loop() for commit in outcomes}:
                 with suppress(RuntimeError):  # The loop has closed.
-                    loop.call_soon_threadsafe(_announce, [one for one in outcomes.items() if one[0].get_loop() is loop])
+                    loop.call_soon_threadsafe(_announce, loop, outcomes)
 
     def _next_batch(self, refused: dict[Commit, Outcome]) -> list[_Queued]:
         batch, later, now = list[_Queued](), list[_Queued](), time.monotonic()
@@ -83,12 +82,10 @@ class Writer:
         return batch
 
 
-def _announce(outcomes: list[tuple[Commit, Outcome]]) -> None:
-    """A few at a time, so that the loop serves others between the tasks that go on."""
-    for commit, outcome in outcomes[:WOKEN_AT_ONCE]:
-        commit.set_result(outcome)
-    if rest := outcomes[WOKEN_AT_ONCE:]:
-        asyncio.get_running_loop().call_soon(_announce, rest)
+def _announce(loop: asyncio.AbstractEventLoop, outcomes: dict[Commit, Outcome]) -> None:
+    for commit, outcome in outcomes.items():
+        if commit.get_loop() is loop:
+            commit.set_result(outcome)
 
 
 def commit_together(database: Database, batch: Sequence[Transaction], deadlocks: int = 0) -> list[Outcome]:
