@@ -61,7 +61,9 @@ async def add(kernel: Kernel, name: str, role: str, tenant: str | None, actor: A
         tx.locks.append(_LOCK)
         tx.read("SELECT 1 FROM tokens WHERE name = :name", require_new, name=name)
         row = {"name": name, "role": role, "tenant": tenant, "at": run.state.started.at, "by": actor.id}
-        tx.write("INSERT INTO tokens VALUES (:name, :digest, :role, :tenant, :at, :by)", **row, digest=_digest(secret))
+        tx.write(
+            "INSERT INTO tokens VALUES (:name, :digest, :role, :tenant, :at, :by, NULL)", **row, digest=_digest(secret)
+        )
         run.record(Issued(token=name, role=role, for_tenant=tenant, by=actor))
         run.record(Stopped(status="done", reason=f"{name} has a token, as {role}."))
     return Token(name, role, tenant, run.state.started.at, actor.id, secret)
@@ -148,7 +150,7 @@ async def sign_out(kernel: Kernel, session: str) -> None:
 def _open(kernel: Kernel, writes: Writes, name: str, kind: Pass, secret: str) -> None:
     writes.write("DELETE FROM passes WHERE expires <= :now", now=kernel.clock.stamp())
     writes.write(
-        "INSERT INTO passes VALUES (:digest, :kind, :name, :expires)",
+        "INSERT INTO passes VALUES (:digest, :kind, :name, :expires, NULL)",
         digest=_digest(secret),
         kind=kind,
         name=name,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-LATEST = "0001"
+LATEST = "0002"
 BLANK_SQLITE = Path(__file__).with_name("sqlite.sql")
 """What the revisions make of an empty file, one statement a line. A test holds the two equal."""
 

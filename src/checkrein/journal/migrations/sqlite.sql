@@ -29,10 +29,11 @@ CREATE TABLE refusals ( run TEXT NOT NULL, seq INTEGER NOT NULL, tenant TEXT NOT
 CREATE INDEX refusals_by_tenant ON refusals (tenant, run, seq);
 CREATE TABLE tallies ( tenant TEXT NOT NULL, about TEXT NOT NULL, name TEXT NOT NULL, what TEXT NOT NULL, shard INTEGER NOT NULL, times BIGINT NOT NULL, at TEXT NOT NULL, run TEXT NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (tenant, about, name, what, shard) ) WITHOUT ROWID;
 CREATE TABLE switches ( name TEXT NOT NULL, actor TEXT NOT NULL, at TEXT NOT NULL, PRIMARY KEY (name) ) WITHOUT ROWID;
-CREATE TABLE tokens ( name TEXT NOT NULL, digest TEXT NOT NULL, role TEXT NOT NULL, tenant TEXT, added_at TEXT NOT NULL, added_by TEXT NOT NULL, PRIMARY KEY (name) ) WITHOUT ROWID;
+CREATE TABLE tokens ( name TEXT NOT NULL, digest TEXT NOT NULL, role TEXT NOT NULL, tenant TEXT, added_at TEXT NOT NULL, added_by TEXT NOT NULL, signature TEXT, PRIMARY KEY (name) ) WITHOUT ROWID;
 CREATE INDEX tokens_by_digest ON tokens (digest);
-CREATE TABLE passes ( digest TEXT NOT NULL, kind TEXT NOT NULL, token TEXT NOT NULL, expires TEXT NOT NULL, PRIMARY KEY (digest) ) WITHOUT ROWID;
+CREATE TABLE passes ( digest TEXT NOT NULL, kind TEXT NOT NULL, token TEXT NOT NULL, expires TEXT NOT NULL, signature TEXT, PRIMARY KEY (digest) ) WITHOUT ROWID;
 CREATE TABLE balances ( account TEXT NOT NULL, shard INTEGER NOT NULL, spent BIGINT NOT NULL, reserved BIGINT NOT NULL, PRIMARY KEY (account, shard) ) WITHOUT ROWID;
 CREATE TABLE reservations ( run TEXT NOT NULL, call INTEGER NOT NULL, amount BIGINT NOT NULL, deadline TEXT NOT NULL, accounts TEXT NOT NULL, PRIMARY KEY (run, call) ) WITHOUT ROWID;
 CREATE TABLE spend ( day TEXT NOT NULL, flow TEXT NOT NULL, tenant TEXT NOT NULL, model TEXT NOT NULL, cycle TEXT NOT NULL, task TEXT NOT NULL, role TEXT NOT NULL, shard INTEGER NOT NULL, calls BIGINT NOT NULL, unpriced BIGINT NOT NULL, cost BIGINT NOT NULL, input BIGINT NOT NULL, output BIGINT NOT NULL, cache_read BIGINT NOT NULL, cache_write BIGINT NOT NULL, PRIMARY KEY (day, flow, tenant, model, cycle, task, role, shard) ) WITHOUT ROWID;
-INSERT INTO alembic_version VALUES ('0001');
+CREATE TABLE baseline ( part TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (part) ) WITHOUT ROWID;
+INSERT INTO alembic_version VALUES ('0002');

@@ -1,0 +1,34 @@
+"""The second format. Each function adds what one feature stores."""
+
+from typing import Any
+
+from alembic import op
+from sqlalchemy import Column, Text
+
+revision = "0002"
+down_revision = "0001"
+_TEXT = Text().with_variant(Text(collation="C"), "postgresql")
+"""Ids and times are compared byte by byte, whatever the server's locale."""
+
+
+def _key(name: str, kind: Any = _TEXT) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _given(name: str, kind: Any = _TEXT) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _table(name: str, *columns: Column[Any]) -> None:
+    op.create_table(name, *columns, sqlite_with_rowid=False)
+
+
+def upgrade() -> None:
+    _signed_tables()
+
+
+def _signed_tables() -> None:
+    """Both are filled when the journal is next opened, since that takes the key."""
+    _table("baseline", _key("part"), _given("body"))
+    for table in ("tokens", "passes"):
+        op.add_column(table, Column("signature", _TEXT))
