@@ -24,7 +24,7 @@ SAVED = Path(__file__).with_name("surface.txt")
 HEADER = "# What users may rely on. To accept an addition: .venv/bin/python tests/release/surface.py\n"
 INTERNAL = {"Actor.facts", "Actor.for_rules", "Actor.from_facts", "Actor.sees"}
 INTERNAL_TO_PLUGINS = {
-    "Finished": "limit undone overstepped",
+    "Finished": "limit undone overstepped contacts refused",
     "Gate": "__init__",
     "GateContext": "run limits again keep_going proving sandbox timeout results halts",
     "GateCost": "__init__",

@@ -13,6 +13,7 @@ from checkrein.core.events import (
     Carried,
     Checked,
     Connected,
+    Contacted,
     Declined,
     Event,
     Expired,
@@ -152,6 +153,8 @@ def describe(state: State, event: Event) -> Entry | None:
         case SignedIn():
             summary = Line(f"sign-in to {event.origin}: {event.outcome}", event.outcome)
             return Entry("Browser", f"Sign-in at {event.origin}: {event.outcome}", summary=summary)
+        case Contacted():
+            return _contacted(event)
         case Folded():
             return Entry("Context", "Old results were folded away", summary=Line("old results were folded away", "dim"))
     return Entry(*_FIXED_TITLES[type(event)]) if type(event) in _FIXED_TITLES else None
@@ -301,6 +304,13 @@ def _checked(event: Checked) -> Entry:
         summary=Line(f"gate {event.gate}: {event.status}", event.status),
         decisive=True,
     )
+
+
+def _contacted(event: Contacted) -> Entry:
+    hosts = ", ".join(f"{one['host']} ({one['count']}{', refused' * (not one['allowed'])})" for one in event.hosts)
+    title = f"Connections from the sandbox: {event.allowed} allowed, {event.refused} refused"
+    summary = Line(f"network: {hosts}", "problem" if event.refused else "dim")
+    return Entry("Network", title, text=hosts, summary=summary, decisive=bool(event.refused))
 
 
 def _told(event: Told) -> Entry:

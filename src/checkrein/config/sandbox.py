@@ -1,12 +1,13 @@
 """The settings of the sandbox in which the workspace's commands run."""
 
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, model_validator
 
-from checkrein.config.fields import Count, Duration, Names, Text
+from checkrein.config.fields import Count, Duration, Names, Text, listed
 from checkrein.config.section import Section
+from checkrein.core.hosts import Host
 
 
 class SandboxConfig(Section):
@@ -24,7 +25,15 @@ class SandboxConfig(Section):
     """The project's interpreter. By default that of `.venv` or `venv`, or else the one that runs Checkrein."""
     read: Names = []
     """More folders to read, such as `node_modules`, `~/.rustup` or the source of an editable package."""
+    hosts: Annotated[list[Annotated[str, AfterValidator(lambda entry: str(Host.parse(entry)))]], listed] = []
+    """The only hosts that commands may reach, such as `mirror.example`, `*.mirror.example` or `localhost:8080`."""
     env: dict[str, str] = {}
     """Variables for commands, which otherwise get none of yours."""
     run_without_a_sandbox: bool = False
     """Run commands as they are, with all your own access to files and the network."""
+
+    @model_validator(mode="after")
+    def _hosts_need_a_sandbox(self) -> Self:
+        if self.hosts and self.run_without_a_sandbox:
+            raise ValueError("only a sandbox can keep commands to hosts; remove hosts, or run_without_a_sandbox")
+        return self

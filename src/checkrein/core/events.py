@@ -36,6 +36,14 @@ class FiredRule(TypedDict):
     error: str | None
 
 
+class Contact(TypedDict):
+    """The connections that sandboxed commands asked for, to one host and port."""
+
+    host: str
+    allowed: bool
+    count: int
+
+
 class Environment(TypedDict):
     """Where a gate ran."""
 
@@ -423,6 +431,19 @@ class SignedIn(Event, kind="signed_in"):
     method: Literal["form", "handler", "person"] = fact(key="by")
     attempt: int | None = fact(default=None)
     outcome: Literal["ok", "failed"] = fact()
+
+
+class Contacted(Event, kind="contacted"):
+    """A sandboxed command asked the proxy for hosts."""
+
+    allowed: int = fact()
+    refused: int = fact()
+    hosts: Sequence[Contact] = content(pruned=())
+
+    @classmethod
+    def of(cls, hosts: Sequence[Contact]) -> Self:
+        allowed = sum(one["count"] for one in hosts if one["allowed"])
+        return cls(allowed=allowed, refused=sum(one["count"] for one in hosts) - allowed, hosts=list(hosts))
 
 
 class Checked(Event, kind="checked"):

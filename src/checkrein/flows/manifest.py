@@ -167,6 +167,7 @@ def _sandbox(config: SandboxConfig) -> schema.SandboxManifest:
         output_mb=config.output_mb,
         reads=sorted(set(map(unplaced, config.read))),
         variables=sorted(config.env),
+        hosts=sorted(set(config.hosts)),
     )
 
 

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from enum import IntEnum
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
 from checkrein.config import Caps, Defect, GateConfig
+from checkrein.core.events import Contacted
 from checkrein.core.findings import Evidence, GateBroken, GateResult, Outcome
 from checkrein.core.status import Stop
 from checkrein.files.code import Sources
@@ -71,9 +72,11 @@ class GateContext:
         if self.sandbox is None:
             return await run_shell(line, self.root)
         ran = await self.sandbox.run(line, self.timeout, gate=True)
+        if ran.contacts:
+            self.run.record(Contacted.of(ran.contacts))
         if problem := ran.limit or ran.overstepped:
             raise GateBroken(problem)
-        return ran
+        return replace(ran, err=f"{ran.err}\n[{ran.refused}]") if ran.refused else ran
 
     def scrub(self, text: str) -> str:
         """For text that is about to be cut, since half a secret would get past the scrub."""

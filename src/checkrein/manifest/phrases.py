@@ -157,7 +157,10 @@ def gates(uses: list[GateUse], end: str) -> Iterator[str]:
 
 def sandbox(walls: SandboxManifest) -> Iterator[str]:
     if walls.isolated:
-        yield "Commands run in bubblewrap, with no network, no home folder, and only the workspace to write in."
+        network = "no network, " * (not walls.hosts)
+        yield f"Commands run in bubblewrap, with {network}no home folder, and only the workspace to write in."
+        if walls.hosts:
+            yield f"They can reach only these hosts, and each connection is recorded: {', '.join(walls.hosts)}."
         if walls.reads:
             yield f"They can also read: {', '.join(walls.reads)}."
     else:

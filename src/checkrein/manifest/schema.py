@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from checkrein.core.ladder import Rung
 
@@ -303,7 +303,7 @@ class SandboxManifest(Part):
     """The limits of the sandbox in which commands run."""
 
     isolated: bool
-    """True for bubblewrap, with no network. False where commands run with all the access of Checkrein's user."""
+    """True for bubblewrap. False where commands run with all the access of Checkrein's user."""
     time: str
     """This and the other limits are for one command."""
     memory_mb: int
@@ -313,6 +313,8 @@ class SandboxManifest(Part):
     """Further folders that commands can read; of an absolute path, only the last part."""
     variables: list[str]
     """The names of those that the configuration sets for commands, and never their values."""
+    hosts: list[str] = Field(default=[], exclude_if=lambda hosts: not hosts)
+    """The only hosts that commands can reach, through a proxy that records each. Absent where there is no network."""
 
 
 class PluginUse(Part):

@@ -2,5 +2,6 @@
 
 from checkrein.sandbox.isolation import Area, Sandbox
 from checkrein.sandbox.process import Finished, readiness
+from checkrein.sandbox.proxy import Proxy
 
-__all__ = ["Area", "Finished", "Sandbox", "readiness"]
+__all__ = ["Area", "Finished", "Proxy", "Sandbox", "readiness"]

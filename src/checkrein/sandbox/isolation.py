@@ -16,6 +16,7 @@ from typing import TypeVar
 from checkrein.config import Config
 from checkrein.sandbox import interpreter
 from checkrein.sandbox.process import Finished, bubblewrap, watch
+from checkrein.sandbox.proxy import Proxy
 from checkrein.sandbox.survey import BYTECODE, RESERVED, UNSURVEYED, Baseline, Survey, way_to
 
 T = TypeVar("T")
@@ -139,9 +140,15 @@ class Sandbox:
                 return await watch(["bash", "-c", line], self.area.root, self._variables(home), config, time)
         limits = f"ulimit -c 0 -d {config.memory_mb * 1024} -u {config.processes * _THREADS} 2>/dev/null"
         # As the first process, this shell is not reaped until all the others have gone.
-        first = ["--as-pid-1", "--", "/bin/bash", "-c", f'{limits}; /bin/bash -c "$0" bash; exit', line]
-        argv = [bubblewrap(), *self._outer, *self._workspace(gate), "--remount-ro", "/", *first]
-        return await watch(argv, self.area.root, self._variables("/tmp"), config, time)
+        shell = ["/bin/bash", "-c", f'{limits}; /bin/bash -c "$0" bash; exit', line]
+        walls = [*self._outer, *self._workspace(gate), "--remount-ro", "/", "--as-pid-1", "--"]
+        root, env = self.area.root, self._variables("/tmp")
+        if not config.hosts:
+            return await watch([bubblewrap(), *self._empty, *walls, *shell], root, env, config, time)
+        async with Proxy(config.hosts) as proxy:
+            argv = [bubblewrap(), *self._empty, *proxy.mounts, *walls, *proxy.launcher, *shell]
+            ran = await watch(argv, root, proxy.variables | env, config, time, proxy.descriptors)
+        return replace(ran, contacts=proxy.take())
 
     def _variables(self, home: str) -> dict[str, str]:
         folders = [self._python.parent, *(top / "bin" for top in self._lent), "/usr/local/bin", "/usr/bin", "/bin"]
@@ -150,12 +157,18 @@ class Sandbox:
         return {"PATH": path, **usual, **self.config.env}
 
     @cached_property
-    def _outer(self) -> list[str]:
+    def _empty(self) -> list[str]:
+        """A system with nothing in it but scratch space."""
         size = str(self.config.memory_mb * 2**20 // 2)
         words = ["--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev"]
         # Root can write to the kernel's settings without any capability.
         words += ["--remount-ro", "/proc", "--size", size, "--tmpfs", "/tmp", "--size", size, "--tmpfs", "/dev/shm"]
-        words += ["--remount-ro", "/dev"]
+        return [*words, "--remount-ro", "/dev"]
+
+    @cached_property
+    def _outer(self) -> list[str]:
+        """What is shown around the workspace."""
+        words: list[str] = []
         for name in filter(os.path.lexists, _SYSTEM):
             words += ["--symlink", os.readlink(name), name] if os.path.islink(name) else ["--ro-bind", name, name]
         for name in _OF_ETC:

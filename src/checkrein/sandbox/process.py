@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -13,6 +14,7 @@ from pathlib import Path
 from checkrein.config import SandboxConfig
 from checkrein.core.clock import format_duration
 from checkrein.core.errors import ConfigError
+from checkrein.core.events import Contact
 
 LOOKS_EVERY = 0.05
 _PATIENCE = 5
@@ -32,6 +34,13 @@ class Finished:
     """Why it was ended, if it was."""
     undone: list[str] = field(default_factory=list)
     """What it made or changed against the walls, which has been put back as it was."""
+    contacts: list[Contact] = field(default_factory=list)
+    """The hosts that it asked the proxy for."""
+
+    @property
+    def refused(self) -> str | None:
+        hosts = ", ".join([one["host"] for one in self.contacts if not one["allowed"]][:20])
+        return f"the sandbox refused connections to {hosts}; only sandbox.hosts can be reached" if hosts else None
 
     @property
     def overstepped(self) -> str | None:
@@ -91,7 +100,14 @@ class _SandboxProtocol(asyncio.SubprocessProtocol):
         return (stream if self.room >= 0 else stream[: stream.rfind(b"\n") + 1]).decode("utf-8-sig", "replace")
 
 
-async def watch(argv: list[str], cwd: Path, env: dict[str, str], config: SandboxConfig, time: timedelta) -> Finished:
+async def watch(
+    argv: list[str],
+    cwd: Path,
+    env: dict[str, str],
+    config: SandboxConfig,
+    time: timedelta,
+    descriptors: Sequence[int] = (),
+) -> Finished:
     loop, limit = asyncio.get_running_loop(), None
     ends = loop.time() + time.total_seconds()
     transport, listener = await loop.subprocess_exec(
@@ -101,6 +117,7 @@ async def watch(argv: list[str], cwd: Path, env: dict[str, str], config: Sandbox
         cwd=cwd,
         env=env,
         start_new_session=True,
+        pass_fds=descriptors,
     )
     try:
         while not limit and not (await asyncio.wait([listener.over], timeout=LOOKS_EVERY))[0]:

@@ -1,9 +1,10 @@
 """The workspace's tools, as the model and the rules see them."""
 
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from checkrein.config import ToolConfig
+from checkrein.config import SandboxConfig, ToolConfig
 from checkrein.core.contracts import Contract
 from checkrein.core.schemas import closed
 from checkrein.shell import Command, read_line
@@ -72,3 +73,13 @@ TOOLS = [
         timeout=timedelta(days=1),
     ),
 ]
+
+
+def tools_for(sandbox: SandboxConfig) -> list[Tool]:
+    """Where commands can reach hosts, the model is told which, and their output counts as a stranger's."""
+    if not sandbox.hosts:
+        return TOOLS
+    *others, shell = TOOLS
+    description = shell.description.replace("There is no network", f"It can reach only {', '.join(sandbox.hosts)}")
+    options = shell.options.model_copy(update={"untrusted": True})
+    return [*others, replace(shell, description=description, options=options)]

@@ -4,14 +4,14 @@ from hashlib import sha256
 from typing import Any, Self
 
 from checkrein.config.tools import Context, ToolError
-from checkrein.core.events import EffectResult
-from checkrein.core.secrets import Secrets
+from checkrein.core.events import Contacted, EffectResult
+from checkrein.kernel.run import Run
 from checkrein.kernel.threads import call_blocking
 from checkrein.sandbox import readiness
 from checkrein.shell import read_line
 from checkrein.tools.toolset import InvalidToolCall, StatefulToolset, ToolsetDefinition, ToolsetRun, ToolsetSetup
 from checkrein.tools.workspace import text_files
-from checkrein.tools.workspace.catalog import TOOLS
+from checkrein.tools.workspace.catalog import tools_for
 from checkrein.tools.workspace.permissions import Permissions
 
 MOST_KEPT = 100_000
@@ -22,19 +22,19 @@ _WRITING = ("write_file", "edit_file")
 class Workspace(StatefulToolset):
     """Reads and changes the project's files, and runs commands in the sandbox."""
 
-    def __init__(self, permissions: Permissions, secrets: Secrets) -> None:
-        self._permissions, self._sandbox, self._secrets = permissions, permissions.sandbox, secrets
-        self._path = "."
+    def __init__(self, permissions: Permissions, run: Run) -> None:
+        self._permissions, self._sandbox, self._secrets = permissions, permissions.sandbox, run.kernel.secrets
+        self._run, self._path = run, "."
 
     @classmethod
     def define(cls, setup: ToolsetSetup) -> ToolsetDefinition:
-        return ToolsetDefinition(TOOLS, cls._open)
+        return ToolsetDefinition(tools_for(setup.project.sandbox), cls._open)
 
     @classmethod
     async def _open(cls, given: ToolsetRun) -> Self:
         permissions = await call_blocking(given.permissions)
         await readiness(permissions.sandbox.config)
-        return cls(permissions, given.run.kernel.secrets)
+        return cls(permissions, given.run)
 
     async def look(self, tool: str, args: dict[str, Any], before: dict[str, Any] | None) -> dict[str, Any]:
         try:
@@ -86,11 +86,12 @@ class Workspace(StatefulToolset):
 
     async def _shell(self, line: str) -> str:
         ran = await self._sandbox.run(line, self._sandbox.config.time)
+        if ran.contacts:
+            self._run.record(Contacted.of(ran.contacts))
         said = str(self._secrets.scrub("\n".join(filter(None, (ran.out.rstrip(), ran.err.rstrip())))))
         if (left_out := len(said) - 2 * MOST_KEPT) > 0:
             said = f"{said[:MOST_KEPT]}\n[{left_out:,} characters are left out.]\n{said[-MOST_KEPT:]}"
-        if ran.overstepped:
-            said = f"[{ran.overstepped}]\n{said}"
+        said = "".join(f"[{note}]\n" for note in (ran.overstepped, ran.refused) if note) + said
         if ran.limit:
             raise ToolError(f"the command was ended, as {ran.limit}\n{said}".rstrip())
         return f"exit {ran.code}\n{said}".rstrip()
