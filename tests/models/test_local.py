@@ -68,6 +68,13 @@ async def test_an_answer_keeps_to_nested_definitions_and_to_bounds(model):
     Answer.model_validate_json(reply.text)
 
 
+async def test_a_streamed_answer_comes_in_pieces_with_its_usage(terse):
+    pieces = []
+    reply = await terse.send(Prompt("", [Message("user", "Count to ten.")], ENDLESS, on_text=pieces.append))
+    assert len(pieces) > 1
+    assert ("".join(pieces), reply.stop, reply.tokens.output) == (reply.text, "cut_off", 3)
+
+
 async def test_an_answer_is_one_of_several_actions(model):
     actions = [{"const": {"tool": "read"}}, {"const": {"tool": "finish"}}]
     turns = [Message("user", "Begin."), Message("model", '{"tool": "read"}'), Message("user", "Go on.")]

@@ -19,6 +19,8 @@ from itertools import count
 from checkrein.config import ModelConfig
 from checkrein.core.money import Tokens
 
+from support import streams
+
 MODELS = {
     "anthropic": "claude-sonnet-4-6",
     "openai": "gpt-5.4",
@@ -72,6 +74,10 @@ class Answer(_Queued):
     tokens: Tokens | None = field(default_factory=lambda: Tokens(100, 20))
     blocks: list | tuple = ()
     """The provider's own blocks, such as thinking, to go before the text."""
+    pieces: list | None = None
+    """In a stream, what the text comes in. By default, words. A threading.Event among them is waited for."""
+    ends_after: int | None = None
+    """The stream stops after this many pieces, as if it were whole."""
 
 
 @dataclass
@@ -130,7 +136,11 @@ class Provider:
 
     def _next(self, request):
         self.requests.append(request)
-        if not request.path.partition("?")[0].endswith(_PATHS.get(self.kind, "/v1/chat/completions")):
+        if (
+            not request.path.partition("?")[0]
+            .removesuffix("-stream")
+            .endswith(_PATHS.get(self.kind, "/v1/chat/completions"))
+        ):
             return Failure(404, "no such path")
         try:
             reply = self._replies.popleft()
@@ -158,12 +168,15 @@ class _Handler(BaseHTTPRequestHandler):
         reply = provider._next(Request(self.path, self.headers, sent))
         if isinstance(reply, Hangup):
             self.close_connection = True
-            return
+            return None
         headers = {"content-type": "application/json"}
         if isinstance(reply, Failure):
             body = _error(provider.kind, reply, headers)
         else:
             body = reply.body if isinstance(reply, Raw) else body_of(provider.kind, reply)
+        if isinstance(reply, Answer) and (sent.get("stream") or self.path.endswith("-stream")):
+            streams.send(self, provider.kind, body, reply)
+            return
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(getattr(reply, "status", 200))
         for name, value in {**headers, **reply.headers, "content-length": len(data)}.items():

@@ -1,7 +1,7 @@
 """What goes to a model and what comes back, in the same form for every provider."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -75,6 +75,8 @@ class Prompt:
     """How many calls this speaker has already had from this model in this run."""
     size: int = 0
     """The bytes of all that is sent. No tokenizer makes more tokens of a text than it has bytes."""
+    on_text: Callable[[str], None] | None = field(default=None, repr=False, compare=False)
+    """Where the text is streamed, the model passes each piece to this as it is written."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ import base64
 import html
 import json
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -23,7 +24,8 @@ class Secrets(Mapping[str, str]):
         self._values = {name: environ[key] for name, key in variables.items() if environ.get(key, "").strip()}
         self._masks: dict[str, str] = {}
         self._pattern: re.Pattern[str] | None = None
-        self._shortest = 0
+        self._in_order: list[str] = []
+        self._shortest = self._longest = 0
         for name, value in self._values.items():
             self.hide(name, value)
 
@@ -58,13 +60,26 @@ class Secrets(Mapping[str, str]):
                 if self._masks[match[0]] != match[0]:
                     yield *match.span(), self._masks[match[0]]
 
+    def settled(self, text: str) -> int:
+        """How much of a text that is still being written can be scrubbed now, whatever follows."""
+        if self._pattern is None:
+            return len(text)
+        end = len(text)
+        for start in range(max(end - self._longest, 0), end):
+            later = bisect_right(self._in_order, tail := text[start:])
+            if later < len(self._in_order) and self._in_order[later].startswith(tail):
+                end = start
+                break
+        return next((found.start() for found in self._pattern.finditer(text) if found.start() < end < found.end()), end)
+
     def hide(self, name: str, value: str) -> None:
         """Scrub this value from now on, without offering it to anyone."""
         if value.strip():
             masks = self._masks | dict.fromkeys(_spellings(value), f"[secret:{name}]")
             # A mask stands for itself, so that scrubbing twice changes nothing more.
             self._masks = masks | {mask: mask for mask in masks.values()}
-            self._shortest = min(map(len, self._masks))
+            self._in_order = sorted(self._masks)
+            self._shortest, self._longest = min(map(len, self._masks)), max(map(len, self._masks))
             self._pattern = re.compile("|".join(map(re.escape, sorted(self._masks, key=len, reverse=True))))
 
     def scrub(self, value: Any) -> Any:

@@ -10,6 +10,7 @@ from checkrein.core.contracts import Contract
 from checkrein.core.money import Price
 from checkrein.core.prompts import Message, Model, Prompt, Reply, ToolCall, ToolSchema
 from checkrein.core.schemas import Schema, closed
+from checkrein.models.action_text import AnswerText
 
 NO_ACTION = "your action"
 """No tool can have this name. A reply that is no action becomes a call of it, which the loop sends back."""
@@ -74,6 +75,7 @@ class ActionModel:
                 messages=_without_tools(prompt.messages),
                 schema=_schema([tool for tool in prompt.tools if marked or tool.name != _PAGING], prompt.schema),
                 tools=(),
+                on_text=prompt.on_text and AnswerText(prompt.on_text),
             )
         )
         return _read(reply, prompt) if reply.stop == "finished" else reply

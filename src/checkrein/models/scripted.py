@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import re
 from collections.abc import Callable, Iterable
 from itertools import product
 from pathlib import Path
@@ -17,6 +18,7 @@ from checkrein.files.documents import read_documents
 
 Line = dict[str, Any]
 
+_WORD = re.compile(r"\S+\s*|\s+")
 _COUNT = {"type": "integer", "minimum": 0, "maximum": 10**9}
 _CALL = closed({"tool": {"type": "string"}}, {"args": {"type": ["object", "string"]}})
 _LINE = Contract(
@@ -31,6 +33,7 @@ _LINE = Contract(
             "fault": {"enum": ["unavailable", "denied", "failed"]},
             "tokens": closed({}, dict.fromkeys(Tokens._fields, _COUNT)),
             "wait": {"type": "number", "minimum": 0},
+            "pace": {"type": "number", "minimum": 0},
         },
     )
 )
@@ -99,6 +102,10 @@ class ScriptModel:
         if "fault" in line:
             raise ModelFault(line["fault"], line.get("text", "a scripted fault"), billed=False)
         text = line.get("text", "")
+        if prompt.on_text:
+            for word in _WORD.findall(text):
+                prompt.on_text(word)
+                await asyncio.sleep(line.get("pace", 0))
         calls = tuple(
             ToolCall(f"call_{prompt.turn + 1}_{number}", call["tool"], _as_text(call.get("args", {})))
             for number, call in enumerate(line.get("calls", ()), 1)

@@ -4,7 +4,6 @@ import json
 from contextlib import AsyncExitStack
 from typing import Any, cast
 
-from pydantic_ai.direct import model_request
 from pydantic_ai.exceptions import ModelAPIError, UserError
 from pydantic_ai.messages import InstructionPart
 from pydantic_ai.models import ModelRequestParameters
@@ -17,6 +16,7 @@ from checkrein.core.schemas import Schema, resolve
 from checkrein.models.hosted.clients import PROVIDERS, open_model
 from checkrein.models.hosted.endpoints import Endpoint
 from checkrein.models.hosted.faults import fault_of
+from checkrein.models.hosted.streaming import request
 from checkrein.models.hosted.translate import Translator, wire_name
 
 # pydantic-ai cuts whatever stands between its thinking tags out of an answer, even inside a JSON
@@ -54,7 +54,8 @@ class ProviderConnection:
         if self._binds_thinking and any(message.opaque for message in prompt.messages):
             settings["anthropic_thinking"] = _DROP_STALE_THINKING
         try:
-            response = await model_request(
+            response = await request(
+                prompt.on_text,
                 self.model,
                 self._translator.history(prompt.messages),
                 model_settings=cast(ModelSettings, settings),

@@ -22,6 +22,8 @@ _PASSING = (ModelRateLimitError, ModelServerError, ModelUnavailableError)
 
 
 def fault_of(error: Exception) -> ModelFault:
+    if isinstance(error, ModelFault):
+        return error
     if isinstance(error, ModelHTTPError):
         return _from_status(error)
     if isinstance(error, ModelConnectionError):

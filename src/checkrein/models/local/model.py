@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,6 +12,7 @@ from checkrein.core.errors import ConfigError
 from checkrein.core.money import Price, Tokens
 from checkrein.core.prompts import ModelFault, Prompt, Reply
 from checkrein.models.local.process import ModelProcess
+from checkrein.models.local.streaming import stream_completion
 from checkrein.models.local.weights import locate
 
 DEFAULT_CONTEXT_TOKENS = 8192
@@ -83,7 +85,7 @@ class LocalModel:
             # `response_format` would build llama.cpp's own grammar, which ignores the bounds of a number.
             schema = json.dumps({**prompt.schema, "x-guidance": _GUIDANCE})
             request["grammar"] = f"%llguidance {{}}\nstart: %json {schema}"
-        answer = await self._post(server, "/v1/chat/completions", request)
+        answer = await self._post(server, "/v1/chat/completions", request, prompt.on_text)
         choice, usage = answer["choices"][0], answer["usage"]
         cached = usage["prompt_tokens_details"]["cached_tokens"]
         return Reply(
@@ -111,8 +113,10 @@ class LocalModel:
         pieces = (token["piece"] for token in read["tokens"] if token["id"] not in ordinary)
         return {piece for piece in pieces if isinstance(piece, str)}
 
-    async def _post(self, server: ModelProcess, path: str, request: dict[str, Any]) -> Any:
-        answer = await server.post(path, request)
+    async def _post(
+        self, server: ModelProcess, path: str, request: dict[str, Any], on_text: Callable[[str], None] | None = None
+    ) -> Any:
+        answer = await (stream_completion(server, path, request, on_text) if on_text else server.post(path, request))
         if (error := answer.get("error")) is None:
             return answer
         if error["type"] == "exceed_context_size_error":

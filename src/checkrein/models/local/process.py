@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import weakref
+from collections.abc import AsyncGenerator
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import asdict
@@ -63,6 +64,29 @@ class ModelProcess:
         except (ConnectionError, json.JSONDecodeError):
             self._gave_no_reply = True
             raise
+
+    async def lines(self, path: str, request: dict[str, Any]) -> AsyncGenerator[str, None]:
+        """As `post`, with each line of the answer as it comes."""
+        import httpx2
+
+        body = json.dumps(request, ensure_ascii=False).encode(errors="replace")
+        headers = {"Authorization": f"Bearer {self._key}", "Content-Type": "application/json"}
+        url = f"http://127.0.0.1:{await self.port()}{path}"
+        try:
+            async with (
+                httpx2.AsyncClient(trust_env=False, timeout=None, verify=False) as client,
+                client.stream("POST", url, content=body, headers=headers) as response,
+            ):
+                unread = b""
+                async for chunk in response.aiter_bytes():
+                    # Only a line feed ends a line here: the text may hold Unicode's other line breaks.
+                    *lines, unread = (unread + chunk).split(b"\n")
+                    for line in lines:
+                        yield line.decode(errors="replace")
+                yield unread.decode(errors="replace")
+        except httpx2.TransportError as error:
+            self._gave_no_reply = True
+            raise ConnectionError from error
 
 
 def _start(process: subprocess.Popen[bytes], settings: str, port: Future[int]) -> None:
