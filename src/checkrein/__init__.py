@@ -68,6 +68,7 @@ if TYPE_CHECKING:
     from checkrein.config.tools import Context, tool
     from checkrein.console import console_app
     from checkrein.core.actors import Actor
+    from checkrein.core.attachments import Attachment
     from checkrein.core.clock import Clock
     from checkrein.core.errors import (
         CheckreinError,
@@ -116,6 +117,7 @@ __all__ = [
     "Allow",
     "Approval",
     "ApprovalDetail",
+    "Attachment",
     "AuditConfig",
     "AuditRecord",
     "Availability",
@@ -232,6 +234,7 @@ _HOMES = (
     "core.results",
     "core.findings",
     "config",
+    "core.attachments",
     "console",
     "harness",
     "audit.record_types",

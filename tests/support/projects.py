@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
@@ -92,6 +93,14 @@ class Project:
 
     def load(self, **options):
         return Harness.load(self.config, **options)
+
+    @asynccontextmanager
+    async def open(self, **options):
+        harness = self.load(**options)
+        try:
+            yield harness
+        finally:
+            await harness.close()
 
     def start(self, *words, env=None):
         """The command line as a process of its own, not yet waited for."""

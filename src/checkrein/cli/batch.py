@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
 from checkrein.cli.cards import show_result
 from checkrein.cli.context import BAD, CommandContext, exit_of, worst
@@ -17,7 +18,14 @@ Outcome = asyncio.Task[Decision | CheckreinError]
 
 
 async def decide_all(
-    session: CommandContext, name: str, files: Sequence[str], *, again: bool, jobs: int, wait: bool
+    session: CommandContext,
+    name: str,
+    files: Sequence[str],
+    *,
+    again: bool,
+    jobs: int,
+    wait: bool,
+    attach: Sequence[Path],
 ) -> int:
     if not wait:
         session.leave_to_workers()
@@ -40,7 +48,9 @@ async def decide_all(
                     return faults[0]
                 if document.error:
                     return InputError(document.error)
-                return await harness.decide(name, document.value, actor=actor, again=again, wait=wait)
+                return await harness.decide(
+                    name, document.value, actor=actor, again=again, wait=wait, attachments=attach
+                )
             except (InputError, NotAllowed) as error:
                 return error
             except CheckreinError as error:

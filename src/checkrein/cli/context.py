@@ -28,6 +28,10 @@ _CONFIG_HELP = "A TOML file, or FILE.py:NAME for a Config or a Harness; by defau
 Command = Callable[..., Awaitable[int | None]]
 C = TypeVar("C", bound=Command)
 Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.")]
+Attach = Annotated[
+    list[Path] | None,
+    typer.Option("--attach", metavar="FILE", help="A picture or a PDF for the model; repeat it for more."),
+]
 NoWait = Annotated[bool, typer.Option("--no-wait", help="Only record the start, and leave the run to a worker.")]
 Deps = Annotated[
     str | None, typer.Option(metavar="FILE.py:NAME", help="A function that returns the deps for the runs done here.")

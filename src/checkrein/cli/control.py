@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from checkrein.cli.cards import show_approval, show_result
-from checkrein.cli.context import GO, NO, CommandContext, Reason, RunId, exit_of
+from checkrein.cli.context import GO, NO, Attach, CommandContext, Reason, RunId, exit_of
 from checkrein.cli.team_cards import published
 from checkrein.core.errors import ConfigError
 
@@ -27,11 +27,14 @@ async def resume(
     session: CommandContext,
     run: RunId,
     message: Annotated[str | None, typer.Option(metavar="TEXT", help="Go on with a finished agent's run.")] = None,
+    attach: Attach = None,
 ) -> int:
     """Go on with a run that was approved, interrupted or stopped."""
     from checkrein.cli.interactive import attend
 
-    return await attend(session, session.harness.resume(run, actor=session.actor, message=message))
+    return await attend(
+        session, session.harness.resume(run, actor=session.actor, message=message, attachments=attach or ())
+    )
 
 
 async def signal(

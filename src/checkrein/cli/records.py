@@ -66,6 +66,8 @@ async def show(
         for key, value in (event["content"] or {}).items():
             if key == "image":
                 screen.detail(key, "a PNG, which --json gives in base64")
+            elif key == "attachments":
+                screen.detail(key, ", ".join(f"{one['name']} ({one['bytes']:,} bytes)" for one in value))
             elif key != "opaque":
                 screen.detail(key, value)
     screen.line()

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from checkrein.cli.context import CommandContext, NoWait
+from checkrein.cli.context import Attach, CommandContext, NoWait
 
 
 async def run(
@@ -14,6 +14,7 @@ async def run(
     input: Annotated[str | None, typer.Option(metavar="FILE", help="Facts from the host, as JSON or YAML.")] = None,
     again: Annotated[bool, typer.Option("--again", help="Start afresh for an input whose id has been seen.")] = False,
     no_wait: NoWait = False,
+    attach: Attach = None,
 ) -> int:
     """Give an agent a goal, or a team a demand."""
     from checkrein.cli.interactive import attend
@@ -22,5 +23,7 @@ async def run(
     given = None if input is None else read_document(input)
     if no_wait:
         session.leave_to_workers()
-    work = session.harness.run(name, goal, actor=session.actor, input=given, again=again, wait=not no_wait)
+    work = session.harness.run(
+        name, goal, actor=session.actor, input=given, again=again, wait=not no_wait, attachments=attach or ()
+    )
     return await attend(session, work)

@@ -6,20 +6,21 @@ from typing import Annotated
 import typer
 
 from checkrein.cli.cards import show_result
-from checkrein.cli.context import CommandContext, RunId, exit_of
+from checkrein.cli.context import Attach, CommandContext, RunId, exit_of
 
 
 async def suggest(
     session: CommandContext,
     name: Annotated[str, typer.Argument(metavar="NAME", help="A capability in the configuration.")],
     file: Annotated[str, typer.Argument(metavar="FILE", help="The input, as JSON or YAML; - is standard input.")],
+    attach: Attach = None,
 ) -> int:
     """Ask for a suggestion, and get the grant to accept it."""
     from checkrein.files.documents import read_document
 
     harness, given = session.harness, read_document(file)
     with session.blaming("standard input" if file == "-" else file, name in harness.config.capabilities):
-        result = await harness.suggest(name, given, actor=session.actor)
+        result = await harness.suggest(name, given, actor=session.actor, attachments=attach or ())
     show_result(session.screen, result.to_json())
     return exit_of(result.status)
 

@@ -73,7 +73,7 @@ class ModelConfig(Section):
     native_tools: bool | None = None
     """False gives a model its tools through a schema of actions. That is the default only for `local:`."""
     vision: bool = False
-    """Whether it takes images. The browser offers screenshots only to a model that does."""
+    """Whether it takes pictures and PDFs. Attachments and the browser's screenshots go only to a model that does."""
     price: PriceConfig | None = None
     """Needed under a money cap when the model is not in the genai-prices list."""
     timeout: Duration = timedelta(minutes=2)

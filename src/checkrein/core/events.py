@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from typing_extensions import TypedDict
 
 from checkrein.core.actors import Actor
+from checkrein.core.attachments import StoredAttachment
 from checkrein.core.fields import Record, content, fact, person
 from checkrein.core.ladder import Rung
 from checkrein.core.money import TokenCounts as TokenCounts
@@ -65,6 +66,8 @@ class Event(Record, _Position):
 
     scrubbed: bool = fact(default=False)
     """Whether a secret was removed from it. What the scrub changed is never executed."""
+    attachments: Sequence[StoredAttachment] = content(default=())
+    """The files that go to the model with it. `State.attachments` reads them."""
 
     def __init_subclass__(cls, kind: str = "") -> None:
         super().__init_subclass__()
@@ -344,6 +347,7 @@ class EffectResult(ResultSource):
     problem: str = content(default="", always=True)
     image: str | None = content(default=None)
     """A PNG in base64, for the model."""
+    attachments: Sequence[StoredAttachment] = content(default=())
     place: Any = content(default=None, always=True)
     """All that a later process needs to go on from where the toolset now stands."""
     obstacle: Mapping[str, Any] | None = content(default=None)

@@ -5,12 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from checkrein.core.attachments import IMAGE_TOKENS, Attachment, worst_tokens
 from checkrein.core.money import Price, Tokens
 
 Ending = Literal["finished", "cut_off", "refused", "paused", "unknown"]
 """Why a model stopped writing."""
-IMAGE_TOKENS = 40_000
-"""The worst case for a screenshot. Most models count a thirtieth of this, but some small ones nearly all."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,12 +44,16 @@ class Message:
     """The `opaque` of the reply that a `model` message repeats."""
     image: str | None = None
     """A PNG in base64, with a `tool` message."""
+    attachments: Sequence[Attachment] = ()
+    """Pictures and PDFs, with a `user` or a `tool` message."""
     size: int = field(init=False, repr=False)
-    """Its bytes, with room for the provider's framing."""
+    """Its bytes, with room for the provider's framing, and the most tokens that its files can count as."""
 
     def __post_init__(self) -> None:
         size = len(self.text.encode(errors="replace")) + (len(json.dumps(self.opaque)) if self.opaque else 0) + 40
         size += IMAGE_TOKENS if self.image else 0
+        for attachment in self.attachments:
+            size += worst_tokens(attachment) + len(attachment.name.encode(errors="replace"))
         for call in self.calls:
             size += len(call.args.encode(errors="replace")) + len(call.tool) + len(call.id) + 40
         object.__setattr__(self, "size", size)

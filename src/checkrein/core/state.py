@@ -1,5 +1,6 @@
 """What a run's events add up to. A live run applies each event once; a resume folds them all again."""
 
+from base64 import b64decode
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from checkrein.core.actors import Actor
+from checkrein.core.attachments import CheckedAttachment, StoredAttachment
 from checkrein.core.events import (
     Accepted,
     Acted,
@@ -133,6 +135,8 @@ class State:
         self.signals: list[Signalled] = []
         self.unused_signals: list[Signalled] = []
         self.returned: set[str] = set()
+        self.files: dict[str, str] = {}
+        """The base64 of each attachment, by its id."""
         self.derived: dict[object, Any] = {}
         """What flows have worked out from these events, kept so that a step does not work it out again."""
         for event in events:
@@ -181,6 +185,9 @@ class State:
         """The model's answer to a question, or None if it gave no valid one."""
         return self.answers[step][-1].value if step in self.answers else None
 
+    def attachments(self, stored: Sequence[StoredAttachment]) -> list[CheckedAttachment]:
+        return [CheckedAttachment(b64decode(self.files[one["id"]]), one["name"], one["tokens"]) for one in stored]
+
     def proposal(self, key: str) -> Proposal:
         if key not in self.proposals:
             self.proposals[key] = Proposal()
@@ -188,6 +195,9 @@ class State:
 
     def apply(self, event: Event) -> None:
         self.events.append(event)
+        for attachment in event.attachments:
+            if "data" in attachment:
+                self.files[attachment["id"]] = attachment["data"]
         match event:
             case Asked():
                 self.asked[event.call] = event

@@ -67,7 +67,7 @@ class CapabilityFlow(ConfiguredFlow):
     async def _suggest(self, run: Run) -> Stop:
         given = run.state.started.input
         sent = dumps(pick(given, self.config.sends))
-        answered = await ask(run, Question.of(self.config, SUGGESTION, sent, self.answer))
+        answered = await ask(run, Question.of(run, self.config, SUGGESTION, sent, self.answer))
         if isinstance(answered, Stop):
             return answered
         if answered.outcome != "ok":

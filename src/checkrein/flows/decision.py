@@ -53,7 +53,7 @@ class DecisionFlow(ConfiguredFlow):
         state = run.state
         if not state.proposal(DECISION).rulings:
             request = dumps(state.started.input)
-            answered = await ask(run, Question.of(self.config, DECISION, request, self.answer))
+            answered = await ask(run, Question.of(run, self.config, DECISION, request, self.answer))
             if isinstance(answered, Stop):
                 return answered
 

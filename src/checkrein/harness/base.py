@@ -1,12 +1,18 @@
 """What the verbs share: the project, its kernel, and whoever advances its runs."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from checkrein.audit import records
+from checkrein.config import TeamConfig
+from checkrein.core.attachments import StoredAttachment
 from checkrein.core.results import Result
+from checkrein.files.attachments import AttachmentSource
 from checkrein.flows.guard.functions import GuardedFunctions
+from checkrein.flows.manifest import ConfiguredFlow
 from checkrein.flows.project import Project
 from checkrein.kernel import starts, sweep
+from checkrein.kernel.attachments import admit_attachments
 from checkrein.kernel.run import Run
 from checkrein.kernel.threads import blocking
 from checkrein.worker import dispatch_for
@@ -31,6 +37,11 @@ class HarnessBase:
 
     def _admit(self, edit: object) -> Any:
         return None if edit is None else starts.admit(self._kernel, edit, "the edit").whole("the edit")
+
+    async def _attach(self, flow: ConfiguredFlow, given: Sequence[AttachmentSource]) -> list[StoredAttachment]:
+        if given and isinstance(flow.config, TeamConfig):
+            await admit_attachments(self._kernel, flow.config.models.heavy, given)
+        return await admit_attachments(self._kernel, flow.config.model, given)
 
     async def _started(self, run: Run, repeat: bool, deps: Any, wait: bool) -> Result:
         return await records.load_result(

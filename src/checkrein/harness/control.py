@@ -1,6 +1,7 @@
 """The verbs for a run that has begun: answering it, going on, ending it, taking it back and switching it off."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -11,6 +12,7 @@ from checkrein.core.errors import InputError, NotFound, hint
 from checkrein.core.results import Result
 from checkrein.core.status import RESUMABLE
 from checkrein.core.values import to_text
+from checkrein.files.attachments import AttachmentSource
 from checkrein.flows.agent.loop import AgentFlow
 from checkrein.flows.results import refusal
 from checkrein.harness.base import SWEPT_AT_ONCE, HarnessBase
@@ -76,16 +78,28 @@ class ControlMethods(HarnessBase):
         sent, repeat = await signals.send(self._kernel, self._project.flow_of, run, event, data, actor, key)
         return replace(await self._go_on(sent, actor, resume, deps), repeat=repeat)
 
-    async def resume(self, run: str, *, actor: Actor, message: str | None = None, deps: Any = None) -> Result:
+    async def resume(
+        self,
+        run: str,
+        *,
+        actor: Actor,
+        message: str | None = None,
+        deps: Any = None,
+        attachments: Sequence[AttachmentSource] = (),
+    ) -> Result:
         """Go on with a run that was approved, interrupted, or stopped by the switch or a limit.
 
         With `message`, go on with an agent's run that has finished.
         """
+        if attachments and message is None:
+            raise InputError("attachments go with a message; give one too")
         if message is not None:
             state = (await Run.load(self._kernel, run, actor := self._kernel.identify(actor))).state
             if not isinstance(flow := self._project.flow_of(state), AgentFlow):
                 raise InputError(f"run {state.run} is not an agent's, so it cannot be sent a message")
-            options = StartOptions(actor, deps, here=self._dispatch.here)
+            options = StartOptions(
+                actor, deps, here=self._dispatch.here, attachments=await self._attach(flow, attachments)
+            )
             return await self._started(
                 await flow.follow_up(self._kernel, state.run, message, options), False, deps, True
             )

@@ -1,6 +1,6 @@
 """The verbs that start a flow, and those that say what it would do."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from checkrein.core.errors import NotFound, hint
 from checkrein.core.findings import CheckReport, ProofReport
 from checkrein.core.results import AgentResult, Availability, Decision, Suggestion
 from checkrein.core.state import State
+from checkrein.files.attachments import AttachmentSource
 from checkrein.flows.agent.loop import AgentFlow
 from checkrein.flows.capability import CapabilityFlow
 from checkrein.flows.decision import DecisionFlow
@@ -36,23 +37,37 @@ class StartMethods(HarnessBase):
         again: bool = False,
         key: str | None = None,
         wait: bool = True,
+        attachments: Sequence[AttachmentSource] = (),
     ) -> Decision:
         """Rule on a request. With `again`, one whose id has been seen is ruled on afresh.
 
         A start with a `key` that this actor has used gives the same run. Without `wait` it returns at once.
         """
         flow = self._project.flow(name, DecisionFlow, "decision")
-        options = StartOptions(self._kernel.identify(actor), deps, again, key, here=wait and self._dispatch.here)
+        files = await self._attach(flow, attachments)
+        options = StartOptions(
+            self._kernel.identify(actor), deps, again, key, here=wait and self._dispatch.here, attachments=files
+        )
         result = await self._started(*await flow.decide(self._kernel, request, options), deps, wait)
         assert isinstance(result, Decision)
         return result
 
     async def suggest(
-        self, name: str, input: object, *, actor: Actor, deps: Any = None, key: str | None = None
+        self,
+        name: str,
+        input: object,
+        *,
+        actor: Actor,
+        deps: Any = None,
+        key: str | None = None,
+        attachments: Sequence[AttachmentSource] = (),
     ) -> Suggestion:
         """Ask a capability for a suggestion. It comes with the grant that `accept` needs."""
         flow = self._project.flow(name, CapabilityFlow, "capability")
-        run, repeat = await flow.suggest(self._kernel, input, StartOptions(self._kernel.identify(actor), deps, key=key))
+        options = StartOptions(
+            self._kernel.identify(actor), deps, key=key, attachments=await self._attach(flow, attachments)
+        )
+        run, repeat = await flow.suggest(self._kernel, input, options)
         await sweep.drop_content(self._kernel, SWEPT_AT_ONCE)
         result = replace(await self._suggestion(run.state), repeat=repeat)
         return replace(result, grant=grants.sign(self._kernel, run.state)) if result.status == "suggested" else result
@@ -93,13 +108,17 @@ class StartMethods(HarnessBase):
         again: bool = False,
         key: str | None = None,
         wait: bool = True,
+        attachments: Sequence[AttachmentSource] = (),
     ) -> AgentResult:
         """Give an agent a goal, or a team a demand. `input` holds facts from the host, which rules can trust."""
         flow = self._project.flows.get(name)
         if not isinstance(flow, AgentFlow | TeamFlow):
             known = [*self.config.agents, *self.config.teams]
             raise NotFound(f'there is no agent or team named "{name}"; {hint(name, known)}')
-        options = StartOptions(self._kernel.identify(actor), deps, again, key, here=wait and self._dispatch.here)
+        files = await self._attach(flow, attachments)
+        options = StartOptions(
+            self._kernel.identify(actor), deps, again, key, here=wait and self._dispatch.here, attachments=files
+        )
         result = await self._started(*await flow.run(self._kernel, goal, input, options), deps, wait)
         assert isinstance(result, AgentResult)
         return result

@@ -57,8 +57,10 @@ class Question:
     """Given the bytes of each attempt's prompt, it stops one that could pass the limit."""
 
     @classmethod
-    def of(cls, flow: FlowConfig, step: str, text: str, contract: Contract) -> "Question":
-        return cls(step, flow.model, flow.instructions, [Message("user", text)], contract, flow.limits)
+    def of(cls, run: Run, flow: FlowConfig, step: str, text: str, contract: Contract) -> "Question":
+        """About the request that started the run."""
+        message = Message("user", text, attachments=run.state.attachments(run.state.started.attachments))
+        return cls(step, flow.model, flow.instructions, [message], contract, flow.limits)
 
 
 async def ask(run: Run, question: Question) -> Answered | Stop:

@@ -2,12 +2,13 @@
 
 import asyncio
 from base64 import b32hexencode
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from checkrein.config.tools import Context
 from checkrein.core.actors import Actor
+from checkrein.core.attachments import StoredAttachment
 from checkrein.core.errors import NotFound, StoreError
 from checkrein.core.events import (
     Acted,
@@ -43,8 +44,8 @@ from checkrein.kernel.leases import WorkerLease
 from checkrein.kernel.progress import WATCHER
 
 E = TypeVar("E", bound=Event)
-_NOT_TEXT = ("opaque", "image")
-"""The scrub would only damage these. An image is masked before it is taken."""
+_NOT_TEXT = ("opaque", "image", "attachments")
+"""The scrub would only damage these. A screenshot is masked before it is taken, and attachments are checked."""
 OUTCOMES = (Answered, Acted, Parked)
 _FROM_OUTSIDE = (Ruled, Approved, Rejected, Expired, Declined, Signalled, Elapsed)
 
@@ -143,8 +144,18 @@ class Run:
             if clean != event.content:
                 event.facts["scrubbed"] = True
             event.content = clean
+        if event.attachments:
+            event.content["attachments"] = self._stored_once(event.attachments)
         event.at, event.seq = self.kernel.clock.stamp(), seq
         return event
+
+    def _stored_once(self, attachments: Sequence[StoredAttachment]) -> list[StoredAttachment]:
+        known, kept = set(self.state.files), [attachment.copy() for attachment in attachments]
+        for attachment in kept:
+            if attachment["id"] in known:
+                attachment.pop("data", None)
+            known.add(attachment["id"])
+        return kept
 
     def claim(self) -> None:
         """Record that this process goes on with the run, which fences out any that had it before."""

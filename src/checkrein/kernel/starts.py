@@ -1,7 +1,7 @@
 """Starting a run, once for each request id, and resuming one."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +9,7 @@ from typing import Any
 
 from checkrein.config import FlowConfig
 from checkrein.core.actors import Actor
+from checkrein.core.attachments import StoredAttachment
 from checkrein.core.errors import InputError, NotAllowed
 from checkrein.core.events import Started
 from checkrein.core.status import RESUMABLE
@@ -38,6 +39,7 @@ class StartOptions:
     """The caller's own name for this start. With the same key, they get the same run."""
     here: bool = True
     """False only records the start, and leaves the run for a worker to take up."""
+    attachments: Sequence[StoredAttachment] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +84,8 @@ async def start(
     """Returns the run, and whether it is a repeat. `check` turns the entry into the run's first event."""
     await kernel.open()
     request_id, actor = _id_of(entry, id_field, check) if id_field else None, options.actor
-    given = kernel.journal.blind(canonical([entry.value, goal])) if id_field or options.key is not None else ""
+    files = [attachment["id"] for attachment in options.attachments]
+    given = kernel.journal.blind(canonical([entry.value, goal, *files])) if id_field or options.key is not None else ""
     while True:
         links = Started()
         claims: dict[str, tuple[int, str]] = {}
@@ -104,7 +107,7 @@ async def start(
                     # The contract respells the id, as it does a UUID in capitals.
                     key = request_key(kernel, flow.name, actor, read)
                     earlier = await kernel.query(queries.requests, key)
-                checked = kernel.journal.blind(canonical([started.input, goal]))
+                checked = kernel.journal.blind(canonical([started.input, goal, *files]))
                 same = next((old for old in earlier if old.checked == checked or old.given == given), None)
             if same is not None and not options.again:
                 return await _repeat(kernel, flow, same.run, options)
@@ -114,7 +117,9 @@ async def start(
                     await prepare(kernel, flow.config.model, flow.config.limits)
                 links = await _supersede(kernel, earlier[0].run, actor, request_id, again=options.again)
             claims[key] = len(earlier) + 1, checked
-        started.including(Started(scrubbed=entry.scrubbed, queued=not options.here), links)
+        started.including(
+            Started(scrubbed=entry.scrubbed, queued=not options.here, attachments=options.attachments), links
+        )
         run = Run.start(kernel, flow.name, flow.kind, actor, started)
         if claims:
             made = {key: RequestVersion(version, given, checked, run.id) for key, (version, checked) in claims.items()}

@@ -102,11 +102,12 @@ def _without_tools(messages: Sequence[Message]) -> list[Message]:
         if message.answers and message.answers.tool == NO_ACTION:
             message = Message("user", f"Error: that is no action. Write {_FORMS}.")
         elif message.answers:
-            message = Message("user", f"Result: {message.text}\n{_NEXT}")
+            message = Message("user", f"Result: {message.text}\n{_NEXT}", attachments=message.attachments)
         elif message.calls:
             message = Message("model", "\n".join(map(_written, message.calls)), opaque=message.opaque)
         if plain and plain[-1].role == message.role == "user":
-            plain[-1] = Message("user", f"{plain[-1].text}\n\n{message.text}")
+            files = [*plain[-1].attachments, *message.attachments]
+            plain[-1] = Message("user", f"{plain[-1].text}\n\n{message.text}", attachments=files)
         else:
             plain.append(message)
     return plain

@@ -5,6 +5,7 @@ import logging
 import math
 import os
 import shutil
+from base64 import b64decode
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from checkrein.config import McpConfig
 from checkrein.config.tools import ToolError
+from checkrein.core.attachments import Attachment
 from checkrein.core.clock import format_duration
 from checkrein.core.errors import ConfigError, needs_extra
 from checkrein.core.secrets import Secrets
@@ -65,7 +67,8 @@ class McpConnection:
             raise TimeoutError(f'the server "{self._name}" gave no answer: {self._explain(error)}') from None
         if result.is_error:
             raise ToolError("\n".join(map(_text, result.content)) or result.structured_content or "it failed")
-        return _value(result)
+        value, files = _value(result), list(filter(None, map(_file, result.content)))
+        return ([value, *files] if value != "" else files) if files else value
 
     async def _hold(self, scope: "CancelScope", ready: asyncio.Event, done: asyncio.Event) -> str:
         """Keep the connection until `done`. Returns why it could not be made."""
@@ -219,7 +222,7 @@ def is_lost(code: object, message: object) -> bool:
 
 def _value(result: "CallToolResult") -> Any:
     """Servers repeat their structured content as text, and wrap what is no object in `result`. Once is enough."""
-    texts, data = [_text(block) for block in result.content], result.structured_content
+    texts, data = [_text(block) for block in result.content if not _file(block)], result.structured_content
     text = "\n".join(texts)
     if data is None:
         return text
@@ -230,6 +233,19 @@ def _value(result: "CallToolResult") -> Any:
         if [loads(part) for part in texts] in (bare, [bare], [data]):
             return bare
     return {"text": text, "data": data}
+
+
+def _file(block: "ContentBlock") -> Attachment | None:
+    """A picture or a PDF."""
+    with suppress(ValueError):
+        if block.type == "image":
+            found = Attachment(b64decode(block.data))
+        elif block.type == "resource":
+            found = Attachment(b64decode(getattr(block.resource, "blob", "")), block.resource.uri.rpartition("/")[2])
+        else:
+            return None
+        return found if found.media_type else None
+    return None
 
 
 def _text(block: "ContentBlock") -> str:

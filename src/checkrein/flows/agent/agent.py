@@ -109,7 +109,7 @@ class Agent(AgentCases):
                     run.queue()
                 for item in left:
                     run.record(Returned(proposal=item.key, outcome="dropped", problem="The run had ended."))
-                run.record(Told(about="message", by=actor, text=message))
+                run.record(Told(about="message", by=actor, text=message, attachments=options.attachments))
                 if not options.here:
                     with suppress(WriteConflict):
                         await run.commit()

@@ -9,7 +9,7 @@ from checkrein.config import ApprovalConfig
 from checkrein.config.tools import Context
 from checkrein.core.contracts import format_problems
 from checkrein.core.errors import CheckreinError, ConfigError, hint
-from checkrein.core.events import Carried, ResultSource, Returned
+from checkrein.core.events import Carried, EffectResult, ResultSource, Returned
 from checkrein.core.status import Stop
 from checkrein.core.values import loads
 from checkrein.flows.agent import children, limits, tool_results
@@ -20,9 +20,10 @@ from checkrein.flows.agent.transcript import ProposedCall, Transcript
 from checkrein.flows.authorisation import RuledCall, authorise_calls
 from checkrein.journal.database import WriteConflict
 from checkrein.kernel.ask import NOT_HERE
+from checkrein.kernel.attachments import split_attachments
 from checkrein.kernel.authority import authorise
 from checkrein.kernel.cases import Case, human_case, rule
-from checkrein.kernel.effects import HarnessFault, act
+from checkrein.kernel.effects import HarnessFault, act, result_of
 from checkrein.kernel.run import Run
 from checkrein.kernel.threads import together
 from checkrein.kernel.waits import standstill
@@ -198,9 +199,12 @@ class CallRunner:
                 except (CheckreinError, WriteConflict) as error:
                     raise HarnessFault(error) from None
             if tool.toolset:
-                return await self._resources.toolsets[tool.toolset].call(tool.name, args, context)
-            assert tool.call is not None
-            return await tool.call(context, args)
+                value = await self._resources.toolsets[tool.toolset].call(tool.name, args, context)
+            else:
+                assert tool.call is not None
+                value = await tool.call(context, args)
+            value, files = await split_attachments(run.kernel, agent.config.model, value)
+            return result_of(value).including(EffectResult(outcome="ok", attachments=files)) if files else value
 
         # A child keeps to the time by its own limit, and so is never cut off in the middle of an effect.
         timeout = None if tool.agent else tool.options.timeout or TIMEOUT

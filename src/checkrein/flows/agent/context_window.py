@@ -4,11 +4,14 @@ What is sent grows only at its end, but for rare, large folds, so that a provide
 """
 
 from checkrein.config import AgentConfig
+from checkrein.core.attachments import CheckedAttachment
 from checkrein.core.events import Folded, Told
 from checkrein.core.prompts import Message
+from checkrein.core.state import State
 from checkrein.core.status import Stop
 from checkrein.core.values import dumps
 from checkrein.flows.agent import tool_results
+from checkrein.flows.agent.cases import ANCESTORS
 from checkrein.flows.agent.resources import AgentResources
 from checkrein.flows.agent.transcript import Transcript, Turn
 from checkrein.kernel.retries import follow_ups
@@ -36,7 +39,7 @@ class ContextWindow:
         self._turns = self._told = 0
         started = transcript.state.started
         facts = f"\n\nFacts from the application:\n{dumps(started.input)}" if started.input else ""
-        self._add([Message("user", started.goal + facts)])
+        self._add([Message("user", started.goal + facts, attachments=_given(transcript.state))])
         if dropped:
             self._add([Message("user", f"[Your first {dropped} turns are left out, to make room.]")])
         if self._trail > dropped:
@@ -63,7 +66,8 @@ class ContextWindow:
     def _of_told(self, told: list[Told]) -> list[Message]:
         """A person's messages are part of the goal, and always stay."""
         stays = self._turns > max(self.dropped, self._trail)
-        return [Message("user", e.text) for e in told if stays or e.about == "message"]
+        read = self.transcript.state.attachments
+        return [Message("user", e.text, attachments=read(e.attachments)) for e in told if stays or e.about == "message"]
 
     def of_turn(self, index: int, folded: bool) -> list[Message]:
         """Only the last page is sent whole, and with it what the model has paged through since."""
@@ -94,6 +98,13 @@ class ContextWindow:
             text = said if isinstance(said, str) else dumps(said)
             messages.append(Message("model", text, calls, opaque=answered.opaque))
         return messages + [tool_results.message_for(self.transcript, item, self.sizes) for item in turn.items]
+
+
+def _given(state: State) -> list[CheckedAttachment]:
+    """The files that came with the goal. A team's members get those of the demand."""
+    if state.started.role and (above := state.derived.get(ANCESTORS)):
+        state = above[0].state
+    return state.attachments(state.started.attachments)
 
 
 def _folded(turn: Turn, whole: list[Message]) -> list[Message]:

@@ -32,10 +32,14 @@ def message_for(transcript: Transcript, item: ProposedCall, sizes: Sizes) -> Mes
     assert item.end is not None
     most, note = sizes.page if is_page(transcript, item) else sizes.result, ""
     if (source := _source(transcript, item)) is not item:
-        return Message("tool", _part(source, int(loads(item.call.args)["offset"]), most), answers=item.call)
+        assert source.end is not None
+        offset = int(loads(item.call.args)["offset"])
+        again = [] if offset else transcript.state.attachments(source.end.attachments)
+        return Message("tool", _part(source, offset, most), answers=item.call, attachments=again)
     if (proposal := transcript.state.proposals.get(item.key)) and proposal.edit:
         note = f"A person changed the arguments to {dumps(proposal.edit['args'])[:most]}; do not ask for yours again.\n"
-    return Message("tool", note + _part(item, 0, most), answers=item.call, image=item.end.image)
+    files = transcript.state.attachments(item.end.attachments)
+    return Message("tool", note + _part(item, 0, most), answers=item.call, image=item.end.image, attachments=files)
 
 
 def is_page(transcript: Transcript, item: ProposedCall) -> bool:

@@ -92,7 +92,8 @@ class TeamFlow(ConfiguredFlow):
     async def _triage(self, run: Run) -> Stop | None:
         if team_progress.complexity(run.state):
             return None
-        config, demand = self.config, [Message("user", prompts.demand(run.state))]
+        files = run.state.attachments(run.state.started.attachments)
+        config, demand = self.config, [Message("user", prompts.demand(run.state), attachments=files)]
         instructions = f"{config.instructions}\n\n{prompts.TRIAGE}".strip()
         answered = await ask(run, Question(TRIAGE, config.model, instructions, demand, RATING, config.limits, TRIAGE))
         if isinstance(answered, Stop):

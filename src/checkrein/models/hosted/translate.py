@@ -23,6 +23,7 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.usage import RequestUsage
 
+from checkrein.core.attachments import Attachment
 from checkrein.core.money import Tokens
 from checkrein.core.prompts import Ending, Message, Reply, ToolCall, ToolSchema
 
@@ -94,12 +95,11 @@ class Translator:
     def _turn(self, message: Message) -> ModelMessage:
         if message.role == "model":
             return ModelResponse(list(self._parts(message)), provider_name=self._system)
+        files = [*message.attachments, *([Attachment(b64decode(message.image))] if message.image else [])]
+        content: Any = [message.text, *map(_binary, files)] if files else message.text
         if (call := message.answers) is None:
-            return ModelRequest([UserPromptPart(message.text)])
-        result: object = message.text
-        if message.image:
-            result = [message.text, BinaryContent(b64decode(message.image), media_type="image/png")]
-        return ModelRequest([ToolReturnPart(wire_name(call.tool), result, self._id(call))])
+            return ModelRequest([UserPromptPart(content)])
+        return ModelRequest([ToolReturnPart(wire_name(call.tool), content, self._id(call))])
 
     def _parts(self, message: Message) -> Iterator[ModelResponsePart]:
         """The message's text and calls, put back between the blocks that came with them."""
@@ -130,6 +130,10 @@ class Translator:
         if self._system in ("anthropic", "bedrock") and not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", call.id):
             return f"call_{_digest(call.id)}"
         return call.id
+
+
+def _binary(attachment: Attachment) -> BinaryContent:
+    return BinaryContent(attachment.data, media_type=str(attachment.media_type))
 
 
 def _layout(parts: Sequence[ModelResponsePart]) -> Iterator[dict[str, Any]]:

@@ -1,0 +1,31 @@
+"""Which attachments a model can be sent."""
+
+from checkrein.config import ModelConfig
+from checkrein.core.attachments import PDF, Attachment
+from checkrein.models.hosted.endpoints import Endpoint
+
+_NO_PDFS = ("ollama", "vllm", "deepseek", "groq", "cerebras")
+_LARGEST = {("anthropic", "images"): 5_000_000, ("bedrock", "images"): 3_750_000, ("bedrock", "pdfs"): 4_500_000}
+"""In bytes, where a provider takes less than Checkrein does."""
+
+
+def kinds_taken(config: ModelConfig) -> list[str]:
+    family = Endpoint("", config).family
+    if not config.vision or family == "local":
+        return []
+    return ["images"] if family in _NO_PDFS else ["images", "pdfs"]
+
+
+def why_not_taken(name: str, config: ModelConfig, attachment: Attachment) -> str | None:
+    family, kind = Endpoint(name, config).family, "pdfs" if attachment.media_type == PDF else "images"
+    if family == "local":
+        return f"the model {name} is local, and takes only text"
+    if not config.vision:
+        return f"the model {name} takes only text; if it can read pictures, set models.{name}.vision = true"
+    if kind not in kinds_taken(config):
+        return f"the provider of the model {name} takes no PDFs; send the pages as pictures"
+    if family == "google" and attachment.media_type == "image/gif":
+        return f"the provider of the model {name} takes no GIFs; convert it to PNG"
+    if (most := _LARGEST.get((family, kind))) and len(attachment.data) > most:
+        return f"the provider of the model {name} takes such files up to {most / 10**6:g} MB; make it smaller"
+    return None
