@@ -9,7 +9,7 @@ from checkrein.config.flows import ApprovalConfig, Caps
 
 
 class GuardLimits(Caps):
-    """The guard's limits. Money is for the judges among its gates."""
+    """The guard's limits. Money is for an integration's model requests, and for the judges among the gates."""
 
     verify_attempts: Count = 3
     """How often the gates are run at one stop, before it is let through as `unverified`."""
@@ -23,10 +23,12 @@ class GuardConfig(ApprovalConfig):
     protect: Names = []
     """Files that the agent may not change without a person."""
     tools: Names = []
-    """The host's other tools, and guarded functions, that rules name. A glob also serves."""
+    """The host's other tools, guarded functions and an integration's tools, that rules name. A glob also serves."""
+    unruled_tools: Names = []
+    """Tools that an integration cannot rule on and lets through, such as a provider's `web_search`. A glob serves."""
     watch_only: bool = False
     """Record what the rules say, and block nothing."""
     approval_wait: Duration = timedelta(seconds=45)
     """How long a held call to an MCP server or a guarded function waits, before it returns the approval's id."""
     limits: GuardLimits = Field(default_factory=GuardLimits)
-    """Money is for the judges among the gates."""
+    """A run is one session."""

@@ -15,6 +15,7 @@ _STATUS_BY_OUTCOME = {
     "passed": "done",
     "prompted": "waiting",
     "held": "waiting",
+    "paused": "waiting",
     "timeout": "unknown",
     "rejected": "rejected",
     "needs_info": "rejected",

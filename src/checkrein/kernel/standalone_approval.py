@@ -6,15 +6,17 @@ from typing import Any
 
 from checkrein.config import ApprovalConfig
 from checkrein.core.actors import Actor
+from checkrein.core.contracts import Contract
 from checkrein.core.events import Started
-from checkrein.core.fields import content, fact
+from checkrein.core.fields import Record, content, fact
+from checkrein.core.schemas import Schema
 from checkrein.core.state import State
 from checkrein.core.status import Stop
 from checkrein.core.values import canonical
 from checkrein.journal import queries
 from checkrein.kernel.authority import approved_by, authorise
 from checkrein.kernel.cases import Case, EarlierRules, human_case, rule
-from checkrein.kernel.flow import Flow
+from checkrein.kernel.flow import Editable, Flow
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 from checkrein.kernel.starts import ScrubbedInput, StartOptions, request_key, start
@@ -34,6 +36,17 @@ class ApprovalRequest(Started):
     preview: Mapping[str, Any] = content(default={})
     once: Any = content(default=None)
     """Set where a yes lets one call pass, once."""
+
+
+class EditableRequest(Record):
+    """The part of such a start that lets an approver edit the arguments."""
+
+    contract: Schema | None = content(default=None)
+
+
+def args_asked_about(state: State) -> Any:
+    """With an approver's edit."""
+    return state.proposal(KEY).edit.get("args", state.started.view(ApprovalRequest).args)
 
 
 class StandaloneApproval(Flow):
@@ -58,9 +71,13 @@ class StandaloneApproval(Flow):
     def case(self, state: State, key: str) -> Case:
         """The run that needs the answer applies its own rules, so here there are none."""
         asked = state.started.view(ApprovalRequest)
-        case = human_case(key, asked.what, asked.args, asked.reason)
+        case = human_case(key, asked.what, args_asked_about(state), asked.reason)
         details = EarlierRules(rules=asked.rules)
         return replace(case, details=details, approvers=asked.approvers, preview=dict(asked.preview))
+
+    def editable(self, state: State, key: str) -> Editable | None:
+        schema = state.started.view(EditableRequest).contract
+        return None if schema is None else Editable(Contract(schema), "the arguments")
 
     async def put(
         self,
@@ -85,8 +102,11 @@ class StandaloneApproval(Flow):
 
     async def approved(self, kernel: Kernel, actor: Actor, about: Any) -> bool:
         """Looks the answer up, and asks nobody."""
+        return (state := await self.latest(kernel, actor, about)) is not None and state.status == "done"
+
+    async def latest(self, kernel: Kernel, actor: Actor, about: Any) -> State | None:
         earlier = await kernel.query(queries.requests, request_key(kernel, self.name, actor, _blind(kernel, about)))
-        return bool(earlier) and (await Run.load(kernel, earlier[0].run)).state.status == "done"
+        return (await Run.load(kernel, earlier[0].run)).state if earlier else None
 
 
 def _blind(kernel: Kernel, about: Any) -> str:

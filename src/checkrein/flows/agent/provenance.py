@@ -12,7 +12,11 @@ _WENT_BEFORE = re.compile(r"(?:[\w@]|\w[-.+'])\Z")
 
 def trusted_args(args: dict[str, Any], lineage: Sequence[Transcript]) -> dict[str, bool]:
     """For each argument, whether all the text and numbers in it occur in a trusted source."""
-    sources = [source for transcript in lineage for source in _sources(transcript)]
+    return vouched_for(args, [source for transcript in lineage for source in _sources(transcript)])
+
+
+def vouched_for(args: dict[str, Any], sources: Sequence[tuple[str, str]]) -> dict[str, bool]:
+    """Each source is a trusted text and what the model put in to get it, both as `flatten` gives them."""
     return {
         name: all(
             any(_occurs(leaf, text) and not _occurs(leaf, echo) for text, echo in sources) for leaf in _leaves(value)
@@ -24,15 +28,15 @@ def trusted_args(args: dict[str, Any], lineage: Sequence[Transcript]) -> dict[st
 def _sources(transcript: Transcript) -> Iterator[tuple[str, str]]:
     """Each trusted text, beside what the model put in to get it: a tool that echoes a value does not vouch for it."""
     started, known = transcript.state.started, transcript.state.derived.setdefault(_sources, {})
-    yield _flat(started.input), ""
+    yield flatten(started.input), ""
     if not started.untrusted and started.parent is None:
         told = (*transcript.told_first, *(event for turn in transcript.turns for event in turn.told))
-        yield _flat([started.goal, *(e.text for e in told if e.about == "message")]), ""
+        yield flatten([started.goal, *(e.text for e in told if e.about == "message")]), ""
     for item in transcript.items.values():
         # A child's answer is a model's words, whatever it read.
         if (end := item.end) and item.entry and end.outcome == "ok" and not end.untrusted and end.used is None:
             if item.key not in known:
-                known[item.key] = _flat(end.value), _flat(item.proposed)
+                known[item.key] = flatten(end.value), flatten(item.proposed)
             yield known[item.key]
 
 
@@ -50,7 +54,7 @@ def _leaves(value: Any) -> Iterator[str]:
         yield str(int(value) if value == int(value) else value)
 
 
-def _flat(value: Any) -> str:
+def flatten(value: Any) -> str:
     return "\0".join(_leaves(value))
 
 

@@ -18,7 +18,7 @@ from checkrein.journal.database import WriteConflict
 from checkrein.kernel.authority import approvers, still_needed
 from checkrein.kernel.cases import explain
 from checkrein.kernel.run import Run
-from checkrein.kernel.standalone_approval import KEY, ApprovalRequest
+from checkrein.kernel.standalone_approval import KEY, ApprovalRequest, args_asked_about
 from checkrein.kernel.switch import run_is_off
 
 
@@ -59,9 +59,16 @@ class CallApproval:
         rules = list(dict.fromkeys(id for _, ruling in calls for id in ruling.rules))
         return await self._open_or_use(run, reason, rules, groups)
 
+    def about(self, run: Run) -> list[Any]:
+        """What the calls that share this approval have in common."""
+        call = self._call
+        return [run.state.actor.id, call["tool"], call["args"], call.get("paths"), call.get("folder")]
+
+    def details(self, run: Run) -> ApprovalStarted:
+        return ApprovalStarted(session=run.id)
+
     async def _open_or_use(self, run: Run, reason: str, rules: list[str], groups: list[str]) -> Verdict:
-        call, actor = self._call, run.state.actor
-        about = [actor.id, call["tool"], call["args"], call.get("paths"), call.get("folder")]
+        call, actor, about = self._call, run.state.actor, self.about(run)
         preview = {"folder": call["folder"]} if call.get("folder", ".") != "." else {}
         request = ApprovalRequest(
             what=call["tool"],
@@ -71,7 +78,7 @@ class CallApproval:
             approvers=groups,
             preview=preview,
             once=True,
-        ).including(ApprovalStarted(session=run.id))
+        ).including(self.details(run))
 
         def used_up(earlier: State) -> bool:
             """A no holds for its session, and a yes for one call."""
@@ -79,6 +86,8 @@ class CallApproval:
                 return earlier.started.view(ApprovalStarted).session != run.id
             proposal = earlier.proposal(KEY)
             if proposal.approval is None or proposal.intent is not None or earlier.pruned:
+                return True
+            if args_asked_about(earlier) != call["args"]:
                 return True
             late = (proposal.approval.opened.expires or "never") <= run.kernel.clock.stamp()
             return late or bool(still_needed(earlier, groups, proposal.approved))

@@ -31,6 +31,9 @@ MOST_TARGETS = 1000
 OPEN = "open"
 """The cause of a session's status while its agent is at work."""
 _INPUT = {"type": "object", "properties": {"host": {"type": "string"}}}
+_ANY_INPUT: dict[str, Any] = {**_INPUT, "additionalProperties": {}}
+"""An application's own tools are ruled with whatever else it passes."""
+_TRUSTED_ARGS = {"type": "object", "additionalProperties": {"type": "boolean"}}
 
 
 class GuardFlow(Flow):
@@ -73,15 +76,18 @@ class GuardFlow(Flow):
             if len(self._targets) > MOST_TARGETS:
                 self._targets.clear()
             own = COMMAND if name == "shell" else PATH if name in FILE_TOOLS else {}
-            variables = call_variables(name, {}, _INPUT)
+            variables = call_variables(name, {}, _INPUT if own else _ANY_INPUT, trusted_args=_TRUSTED_ARGS)
             self._targets[key] = Target((GUARD, name), variables | own, start, next(iter(own), None))
         return self._targets[key]
 
     def case_of(self, key: str, call: dict[str, Any], actor: Any, given: Any, calls: list[Any]) -> Case:
         """`call` is all that the record keeps of one, and so all that a later ruling can go by."""
         name, args = call["tool"], call["args"]
-        # Whatever an outside agent has read, strangers may have written.
-        run = {"agent": GUARD, "calls": calls, "untrusted": True}
+        # Unless the guard has seen all that an outside agent read, strangers may have written any of it.
+        trusted = dict.fromkeys(args if isinstance(args, dict) else (), False)
+        run = {"agent": GUARD, "calls": calls, "untrusted": True, "trusted_args": trusted}
+        run |= call.get("provenance", {})
+        given = given | call["input"] if "input" in call else given
         values = {"tool": name, "args": args, "input": given, "run": run, "actor": actor}
         values |= shows_commands(args, {}) if name == "shell" else {"path": call.get("paths") or [""]}
         concern = Concern(*call.get("concern") or ())
@@ -102,6 +108,7 @@ class GuardFlow(Flow):
             raise InputError(f"a case on {tool} needs args.{needed}, as text")
         call = self.protection().call(tool, args, [args["path"]] if tool in FILE_TOOLS else [])
         given, calls = {"host": ""} | values.get("input", {}), values.get("run", {}).get("calls", [])
+        call["provenance"] = {name: said for name, said in values.get("run", {}).items() if "trusted" in name}
         return self.case_of("example", call, values["actor"], given, calls)
 
 

@@ -1,7 +1,7 @@
 """One session of an outside agent: each call is ruled on and recorded before it is let through."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -40,7 +40,7 @@ DEFER_SECONDS = 0.05
 
 
 @dataclass(slots=True)
-class _UnsavedResult:
+class UnsavedResult:
     """A result that may not be on disk yet, and the copy of the run in which it is recorded."""
 
     run: Run
@@ -53,6 +53,9 @@ class GuardSession:
 
     Its calls may overlap, on one event loop. Its lock is held from a call's ruling until that is on record.
     """
+
+    keeps_results = False
+    """Whether the values of results stay in memory once they are written."""
 
     def __init__(
         self,
@@ -70,7 +73,7 @@ class GuardSession:
         self._lock = asyncio.Lock()
         self._run: Run | None = None
         self._under_way: set[tuple[str, str]] = set()
-        self._unsaved: list[_UnsavedResult] = []
+        self._unsaved: list[UnsavedResult] = []
         self._saving: asyncio.Task[None] | None = None
 
     @asynccontextmanager
@@ -147,11 +150,21 @@ class GuardSession:
         is returned just before it is written, so call `save` when the session ends.
         """
         approval = CallApproval(self.flow, call, used=used_approval)
+        attempt = partial(
+            self._try, call=call, effect=effect, approval=approval, repeatable=repeatable, timeout=timeout
+        )
+        return await self._until_recorded(attempt, defer=defer)
+
+    async def _until_recorded(
+        self, attempt: Callable[[Run, AsyncExitStack], Awaitable[UnsavedResult | Acted | Verdict]], *, defer: bool
+    ) -> Acted | Verdict:
+        """`attempt` gets the run and the lock on it. A write conflict comes before the effect, if at all."""
         while True:
             with suppress(WriteConflict):
-                end = await self._try(call, effect, repeatable, timeout, approval)
+                async with AsyncExitStack() as lock:
+                    end = await attempt(await lock.enter_async_context(self.locked()), lock)
                 break
-        if isinstance(end, Verdict):
+        if not isinstance(end, UnsavedResult):
             return end
         acted = end.acted.copy()
         self._unsaved.append(end)
@@ -164,43 +177,57 @@ class GuardSession:
         return acted
 
     async def _try(
-        self, call: dict[str, Any], effect: Effect, repeatable: bool, timeout: timedelta | None, approval: CallApproval
-    ) -> _UnsavedResult | Verdict:
-        """A write conflict comes before the effect, if at all."""
-        async with AsyncExitStack() as lock:
-            run = await lock.enter_async_context(self.locked())
-            attempts = None if repeatable else await Attempts.find(run, self._scope, call, self._under_way)
-            if attempts and attempts.unknown_outcome:
-                # Another process may have recorded the outcome since, and then no person is needed.
-                if run.head.seq and (await Run.load(self.kernel, run.id)).head != run.head:
-                    raise WriteConflict
-                call = call | {"concern": list(Concern().as_a_repeat())}
-            (case,), verdict = await self._authorise(run, [call], [call], approval)
+        self,
+        run: Run,
+        lock: AsyncExitStack,
+        *,
+        call: dict[str, Any],
+        effect: Effect | None,
+        approval: CallApproval,
+        repeatable: bool,
+        timeout: timedelta | None,
+        key: str | None = None,
+    ) -> UnsavedResult | Verdict:
+        """With no `effect`, a call that passes stays pending, and its `key` lets a later try go on with it."""
+        attempts = None if repeatable else await Attempts.find(run, self._scope, call, self._under_way)
+        if attempts and attempts.unknown_outcome:
+            # Another process may have recorded the outcome since, and then no person is needed.
+            if run.head.seq and (await Run.load(self.kernel, run.id)).head != run.head:
+                raise WriteConflict
+            call = call | {"concern": list(Concern().as_a_repeat())}
+        (case,), verdict = await self._authorise(run, [call], [call], approval, key)
+        if verdict.outcome == "passed":
+            if effect is None:
+                return verdict
 
             async def without_the_lock(context: Context) -> Any:
                 await lock.aclose()
                 return await effect(context)
 
-            if verdict.outcome == "passed":
-                if attempts:
-                    attempts.begin(run, case.key)
-                basis = Basis(basis="approval", approval=verdict.approval) if verdict.approval else None
-                self._under_way.add(this := (run.id, case.key))
-                try:
-                    acted = await act(run, case, without_the_lock, timeout=timeout, details=basis)
-                finally:
-                    self._under_way.discard(this)
-                if not isinstance(acted, Stop):
-                    return _UnsavedResult(run, acted.view(Acted), attempts)
-                verdict = Verdict("rejected", acted.reason)
-                if attempts:
-                    run.with_next_commit.append(partial(attempts.end, verdict.outcome))
-            run.record(_returned(case, verdict))
-            await run.commit()
-            return verdict
+            if attempts:
+                attempts.begin(run, case.key)
+            basis = Basis(basis="approval", approval=verdict.approval) if verdict.approval else None
+            self._under_way.add(this := (run.id, case.key))
+            try:
+                acted = await act(run, case, without_the_lock, timeout=timeout, details=basis)
+            finally:
+                self._under_way.discard(this)
+            if not isinstance(acted, Stop):
+                return UnsavedResult(run, acted.view(Acted), attempts)
+            verdict = Verdict("rejected", acted.reason)
+            if attempts:
+                run.with_next_commit.append(partial(attempts.end, verdict.outcome))
+        run.record(_returned(case, verdict))
+        await run.commit()
+        return verdict
 
     async def _authorise(
-        self, run: Run, calls: Sequence[dict[str, Any]], written: Sequence[dict[str, Any]], approval: CallApproval
+        self,
+        run: Run,
+        calls: Sequence[dict[str, Any]],
+        written: Sequence[dict[str, Any]],
+        approval: CallApproval,
+        key: str | None = None,
     ) -> tuple[list[Case], Verdict]:
         """`written` has the calls before the scrub. That is what the host would run, and so what the rules must see."""
         self.flow.reopen(run)
@@ -210,6 +237,7 @@ class GuardSession:
             """One at a time, so that the ruling on a part sees the parts before it."""
             for call, real in zip(calls, written, strict=True):
                 earlier = history_of(run.state).entries
+                earlier = earlier[: int(key) - 1] if key else earlier
                 case = self.flow.case_of(str(len(earlier) + 1), real, actor, given, earlier)
                 if real != call:
                     case = replace(self.flow.case_of(case.key, call, actor, given, earlier), values=case.values)
@@ -233,7 +261,7 @@ class GuardSession:
                                 if result.attempts:
                                     result.attempts.end(result.acted.outcome, tx)
                     del self._unsaved[: len(results)]
-                    for result in results:
+                    for result in () if self.keeps_results else results:
                         result.acted.without("value")
 
     async def _save_soon(self) -> None:
