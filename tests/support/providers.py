@@ -168,7 +168,7 @@ class _Handler(BaseHTTPRequestHandler):
         reply = provider._next(Request(self.path, self.headers, sent))
         if isinstance(reply, Hangup):
             self.close_connection = True
-            return None
+            return
         headers = {"content-type": "application/json"}
         if isinstance(reply, Failure):
             body = _error(provider.kind, reply, headers)

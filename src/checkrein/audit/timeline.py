@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from checkrein.core.actors import format_needs
 from checkrein.core.events import (
     Accepted,
     Acted,
@@ -242,8 +243,8 @@ def _person_answered(state: State, event: Approved | Rejected) -> Entry:
 
 
 def _reason_and_needs(event: Held | Approved | Rejected) -> str:
-    needs = "" if isinstance(event, Rejected) else " and of ".join(event.needs)
-    return " ".join(filter(None, (event.reason, needs and f"It needs a member of {needs}.")))
+    needs = "" if isinstance(event, Rejected) else format_needs(event.needs)
+    return " ".join(filter(None, (event.reason, needs and f"It needs {needs}.")))
 
 
 def _parked(state: State, event: Parked) -> Entry:

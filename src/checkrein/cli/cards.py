@@ -97,7 +97,7 @@ def show_approval(screen: Screen, harness: "Harness", held: "Approval") -> None:
         ("model", approval["recommended"]),
         ("rules", ", ".join(approval["rules"])),
         ("reason", approval["reason"]),
-        ("needs", ", ".join(approval["needs"])),
+        ("needs", ", ".join([*[f"confirmation by {held.requester}"] * held.confirm, *held.needs])),
         ("expires", approval["expires"] or "never"),
     ]
     return screen.card(approval["id"], rows)
@@ -116,6 +116,8 @@ def _proposal_rows(screen: Screen, harness: "Harness", approval: dict[str, Any])
         return
     preview, (team, _, member) = dict(approval["preview"]), approval["name"].partition(".")
     yield "what", approval["tool"]
+    if "text" in preview:
+        yield "", preview.pop("text")
     if member and team in harness.config.teams:
         yield "by", f"{speaker(state())} of {team}"
     # The diff is of what the model proposed, so after an edit it would mislead.

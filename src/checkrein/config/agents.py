@@ -61,6 +61,10 @@ class ToolConfig(Section):
     """`undo(args, result)` reverses a call."""
     timeout: Duration | None = None
     """Five minutes by default."""
+    confirm: bool = False
+    """The run's own actor must say yes to each call, beside any approver groups. No allow entry lifts that."""
+    preview: Code | None = None
+    """Returns what the person who is asked is shown. It may take any of the call's arguments, `input` and a Context."""
 
 
 class McpConfig(Section):

@@ -45,6 +45,8 @@ def tool(
     untrusted: bool = False,
     undo: str | Callable[..., Any] | None = None,
     timeout: str | float | timedelta | None = None,
+    confirm: bool = False,
+    preview: str | Callable[..., Any] | None = None,
 ) -> Callable[[F], F]: ...
 def tool(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]:
     """Say how a function may be run. It stays an ordinary function."""

@@ -1,11 +1,13 @@
 """Who acts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from checkrein.core.errors import InputError
 
+REQUESTER = "the requester"
+"""Stands among the groups that an approval needs, for the confirmation of the run's own actor. No group is so named."""
 ACTOR_SCHEMA = {
     "type": "object",
     "properties": {
@@ -42,6 +44,9 @@ class Actor:
     def sees(self, tenant: str | None) -> bool:
         return self.tenant is None or self.tenant == tenant
 
+    def is_same(self, other: "Actor") -> bool:
+        return (self.id, self.tenant) == (other.id, other.tenant)
+
     def facts(self) -> dict[str, Any]:
         return {
             "actor": self.id,
@@ -56,3 +61,13 @@ class Actor:
     @classmethod
     def from_facts(cls, facts: dict[str, Any]) -> "Actor":
         return cls(facts["actor"], facts["tenant"], facts["groups"], facts["identity"] == "authenticated")
+
+
+def groups_among(needs: Iterable[str]) -> list[str]:
+    return [need for need in needs if need != REQUESTER]
+
+
+def format_needs(needs: Sequence[str]) -> str:
+    """Who has yet to say yes."""
+    members = f"a member of {' and of '.join(groups)}" if (groups := groups_among(needs)) else ""
+    return " and ".join(filter(None, ("the requester's confirmation" * (REQUESTER in needs), members)))

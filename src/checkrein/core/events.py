@@ -223,6 +223,10 @@ class Ruled(Event, kind="ruled"):
     rules: Sequence[str] = fact()
     allowed: Sequence[str] = fact(default=())
     unevaluated: Sequence[str] = fact(default=())
+    approvers: Sequence[str] = fact(default=())
+    """Whom the rules, and a tool's `confirm`, ask for."""
+    sent_back: bool = fact(default=False)
+    """Whether a rule sent the call back to the model, though its rung is `human_review`."""
     config: str | None = fact(default=None)
     """The digest of the configuration, if that has changed since the run began."""
     fired: Sequence[FiredRule] = content(default=())
@@ -241,6 +245,8 @@ class Held(Event, kind="held"):
     reason: str = content(pruned="")
     image: str | None = content(default=None)
     preview: Mapping[str, Any] = content(default={}, always=True)
+    described: Mapping[str, Any] = content(default={})
+    """What the host's own `preview` function made of the arguments."""
 
 
 class Approved(Event, kind="approved"):

@@ -161,13 +161,15 @@ class Approval(Printable):
     recommended: Rung | None
     needs: list[str]
     """The groups of which a member must still approve."""
+    confirm: bool = False
+    """Whether the requester has yet to confirm it."""
     unknown_outcome: bool
     requester: str
     tenant: str | None
     opened: str
     expires: str | None
     preview: dict[str, Any]
-    """What the call would touch, such as the `url` and the `element` of a click."""
+    """What the call would touch, such as the `url` and the `element` of a click, or the `text` of a tool's preview."""
     screenshot: str | None
     """A PNG in base64."""
 

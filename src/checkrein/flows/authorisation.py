@@ -53,10 +53,12 @@ async def authorise_calls(
     for call in calls:
         proposal = run.state.proposal(call.case.key)
         # Once a person has been asked or the effect has begun, a change in the rules does not end the matter.
-        if proposal.approval or proposal.intent or call.ruling.rung == "human_review":
+        if proposal.approval or proposal.intent:
             unsettled.append(call)
         elif refusal := refusal_of(*call):
             return refusal
+        elif call.ruling.rung == "human_review":
+            unsettled.append(call)
     return await ask_a_person(unsettled) if unsettled else None
 
 

@@ -105,6 +105,7 @@ def describe(kernel: Kernel, flow: ConfiguredFlow) -> dict[str, Any]:
         "team": outline.team and scrub(outline.team.model_dump() | others | heavy),
         "sandbox": scrub(_sandbox(project.sandbox).model_dump()) if outline.sandboxed else None,
         "plugins": _plugins(kernel.policy, outline) or None,
+        "confirmations": [step.name for step in outline.steps if step.target.confirm] or None,
     }
     return schema.Manifest(
         format=1,
@@ -226,20 +227,21 @@ def _rules(policy: Policy, outline: FlowOutline, scrub: Scrub) -> list[schema.Ru
 def _action(policy: Policy, outline: FlowOutline, step: ActionOutline, scrub: Scrub) -> schema.Action:
     allow = sorted((entry.id, entry.when) for entry in policy.allow_for(step.target) if not step.always_held)
     rungs = {step.target.start, *(rule.then for rule in policy.rules_for(step.target))}
+    unasked = outline.grant is None and not step.target.confirm
     return schema.Action(
         name=step.name,
         floor=step.target.start,
         allow=[schema.ConditionManifest(id=id, when=scrub(when)) for id, when in allow],
         runs=step.runs,
         undo=step.undo,
-        goes_ahead_without_a_person=outline.grant is None and (step.target.start == "auto_approve" or bool(allow)),
+        goes_ahead_without_a_person=unasked and (step.target.start == "auto_approve" or bool(allow)),
         rejected_without_a_person=step.model_can_reject or "reject" in rungs,
     )
 
 
 def _unattended(policy: Policy, outline: FlowOutline, step: ActionOutline) -> Iterator[str]:
     """Each setting by which this can change something with no person. No rule counts against it, as it may not fire."""
-    if outline.grant is None and step.changes and not step.always_held:
+    if outline.grant is None and step.changes and not (step.always_held or step.target.confirm):
         if step.unattended_by is not None:
             yield from step.unattended_by
         elif step.target.start == "auto_approve":

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from checkrein.core.actors import Actor
+from checkrein.core.actors import REQUESTER, Actor, groups_among
 from checkrein.core.events import Acted, Stopped
 from checkrein.core.money import Tokens, to_usd
 from checkrein.core.results import AgentResult, Approval, CallSummary, Decision, Result, Suggestion, TeamResult
@@ -131,12 +131,13 @@ def approval_of(state: State, approval: ApprovalState) -> Approval:
         rules=list(ruled.rules),
         reason=opened.reason,
         recommended=ruled.recommended,
-        needs=approval.needs,
+        needs=groups_among(approval.needs),
+        confirm=REQUESTER in approval.needs,
         unknown_outcome=approval.unknown_outcome,
         requester=state.actor.id,
         tenant=state.actor.tenant,
         opened=opened.at,
         expires=opened.expires,
-        preview=dict(opened.preview),
+        preview={**opened.preview, **({} if approval.edits else opened.described)},
         screenshot=opened.image,
     )

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from checkrein.config.webhooks import Topic, WebhookConfig
+from checkrein.core.actors import REQUESTER, groups_among
 from checkrein.core.events import Event, Held, Parked, Stopped
 from checkrein.core.money import to_usd
 from checkrein.core.state import State
@@ -54,8 +55,14 @@ def _facts(state: State, event: Held | Parked | Stopped) -> dict[str, Any]:
     started, actor = state.started, state.actor
     found = {"run": state.run, "name": started.name, "flow": started.flow, "actor": actor.id, "tenant": actor.tenant}
     if isinstance(event, Held):
-        asked = {"approval": event.approval, "tool": event.tool, "about": event.about, "needs": event.needs}
-        return {**found, "parent": started.parent, **asked, "expires": event.expires}
+        asked = {
+            "approval": event.approval,
+            "tool": event.tool,
+            "about": event.about,
+            "needs": groups_among(event.needs),
+        }
+        confirm = {"confirm": True} if REQUESTER in event.needs else {}
+        return {**found, "parent": started.parent, **asked, **confirm, "expires": event.expires}
     cost = None if state.cost is None else to_usd(state.cost)
     if isinstance(event, Parked):
         found |= {"status": "waiting", "cause": "event" if event.event else "timer", "cost_usd": cost}

@@ -5,14 +5,14 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from checkrein.core.actors import Actor
+from checkrein.core.actors import REQUESTER, Actor, format_needs, groups_among
 from checkrein.core.errors import InputError, NotAllowed, NotFound
 from checkrein.core.events import Approved, Rejected, Stopped
 from checkrein.core.state import ApprovalState
 from checkrein.core.status import RESUMABLE
 from checkrein.journal.database import WriteConflict
 from checkrein.kernel.advance import case_of, move
-from checkrein.kernel.authority import approvers, expire, still_needed
+from checkrein.kernel.authority import approvers, expire, is_refused, still_needed
 from checkrein.kernel.cases import explain, rule
 from checkrein.kernel.flow import Flow, FlowOf
 from checkrein.kernel.kernel import Kernel
@@ -82,7 +82,7 @@ def approve(
         raise InputError(f"{approval.id} is about a call that was already started, so it cannot be edited")
     case, given = case_of(flow, run.state, approval.proposal), run.state.proposal(approval.proposal).approved
     ruling = rule(run, case)
-    groups = approvers(flow.config, case, ruling)
+    groups = approvers(flow.config, case, ruling, unknown_outcome=approval.unknown_outcome)
     _require_member(run, approval, actor, groups)
     changed: dict[str, Any] = {}
     if edit is not None:
@@ -92,10 +92,10 @@ def approve(
             case, given = flow.edited(run.state, case, checked), []
             ruling = rule(run, case)
             groups = approvers(flow.config, case, ruling)
-    if ruling.rung == "reject" and not happened:
-        what = "this edit" if changed else "it"
+    if is_refused(case, ruling) and not happened:
+        what = ("reject {}" if ruling.rung == "reject" else "send {} back").format("this edit" if changed else "it")
         raise NotAllowed(
-            f"{approval.id} stays open: the rules reject {what}, so nobody can approve it. {explain(case, ruling)}"
+            f"{approval.id} stays open: the rules {what}, so nobody can approve it. {explain(case, ruling)}"
         )
     if approval.unknown_outcome and given and given[-1].happened != happened:
         raise NotAllowed(f"{given[-1].by.id} gave the other answer to {approval.id}; agree, or reject it")
@@ -104,20 +104,26 @@ def approve(
     )
     needs = still_needed(run.state, groups, [*given, yes(needs=())])
     if given and needs and needs == still_needed(run.state, groups, given):
-        raise NotAllowed(f"{approval.id} now needs a member of {' and of '.join(needs)}")
+        raise NotAllowed(f"{approval.id} now needs {format_needs(needs)}")
     run.record(yes(needs=needs))
 
 
 def reject(run: Run, flow: Flow, approval: ApprovalState, actor: Actor, *, reason: str) -> None:
     # The requester may always withdraw.
-    if actor.id != run.state.actor.id:
+    if not actor.is_same(run.state.actor):
         ruling = rule(run, case := case_of(flow, run.state, approval.proposal))
-        _require_member(run, approval, actor, approvers(flow.config, case, ruling))
+        groups = approvers(flow.config, case, ruling, unknown_outcome=approval.unknown_outcome)
+        _require_member(run, approval, actor, groups)
     run.record(Rejected(approval=approval.id, by=actor, reason=reason))
 
 
-def _require_member(run: Run, approval: ApprovalState, actor: Actor, groups: list[str]) -> None:
-    if groups and actor.id == run.state.actor.id:
+def _require_member(run: Run, approval: ApprovalState, actor: Actor, needs: list[str]) -> None:
+    requester, groups = run.state.actor, groups_among(needs)
+    if REQUESTER in needs and actor.is_same(requester):
+        return
+    if needs and not groups:
+        raise NotAllowed(f"{approval.id} is for {requester.id} to confirm, and nobody else can answer it")
+    if groups and actor.id == requester.id:
         raise NotAllowed(f"{actor.id} made this request, so another member of {' or '.join(groups)} must approve it")
     if groups and not set(groups) & set(actor.groups):
         raise NotAllowed(f"{approval.id} is for a member of {' or '.join(groups)} to answer, and {actor.id} is not one")

@@ -1,12 +1,14 @@
 """Whether a ruling lets a proposal go ahead, and the approvals that it may wait for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from checkrein.config import ApprovalConfig
+from checkrein.core.actors import REQUESTER, groups_among
 from checkrein.core.events import Approved, Expired, Held
 from checkrein.core.state import ApprovalState, Proposal, State
 from checkrein.core.status import Stop
-from checkrein.kernel.cases import Case, explain, refusal_of
+from checkrein.kernel.cases import Case, explain, named_by, refusal_of
 from checkrein.kernel.run import Run
 from checkrein.kernel.waits import elapse
 from checkrein.policy import Ruling
@@ -14,32 +16,52 @@ from checkrein.policy import Ruling
 
 def authorise(run: Run, flow: ApprovalConfig, case: Case, ruling: Ruling) -> Stop | None:
     """None means that the proposal may take effect, or already has."""
-    proposal = run.state.proposal(case.key)
-    approval, groups = proposal.approval, approvers(flow, case, ruling)
-    if proposal.result is not None or case.key in run.state.parked:
+    step = next_step(run.state, flow, case, ruling)
+    if isinstance(step, str):
+        step = _open(run, flow, case, ruling, unknown_outcome=step == "unknown_outcome")
+    return _stop_for(step) if isinstance(step, ApprovalState) else step
+
+
+def next_step(
+    state: State, flow: ApprovalConfig, case: Case, ruling: Ruling
+) -> Stop | ApprovalState | Literal["proposal", "unknown_outcome"] | None:
+    """A refusal, the approval that settles the matter, what a new approval would be about, or None for no need."""
+    proposal = state.proposal(case.key)
+    approval = proposal.approval
+    if proposal.result is not None or case.key in state.parked:
         return None
-    missing = still_needed(run.state, groups, proposal.approved) if approval else []
+    missing = still_needed(state, approvers(flow, case, ruling), proposal.approved) if approval else []
     if proposal.intent is not None and (missing or not _can_repeat(proposal, case, ruling)):
         if approval is None or approval.opened.seq < proposal.intent.seq:
-            approval = _open(run, flow, case, ruling, unknown_outcome=True)
-        return None if approval.status == "approved" else _stop_for(approval)
-    if (approval is None or ruling.rung == "reject") and (stop := refusal_of(case, ruling)):
+            return "unknown_outcome"
+        return approval
+    if (approval is None or is_refused(case, ruling)) and (stop := refusal_of(case, ruling)):
         return stop
     if approval is None and ruling.rung == "auto_approve":
         return None
     if approval is None or approval.status == "withdrawn" or (approval.status == "approved" and missing):
-        approval = _open(run, flow, case, ruling, unknown_outcome=False)
-    return None if approval.status == "approved" else _stop_for(approval)
+        return "proposal"
+    return approval
 
 
-def approvers(flow: ApprovalConfig, case: Case, ruling: Ruling) -> list[str]:
-    named = {*ruling.approvers, *((*flow.approvers, *case.approvers) if ruling.rung != "auto_approve" else ())}
-    return sorted(named)
+def is_refused(case: Case, ruling: Ruling) -> bool:
+    """Whether no yes can make it go ahead. A request that lacks something can be approved, and a call cannot."""
+    return ruling.rung == "reject" or ruling.sent_back or (case.target.is_call and ruling.rung == "request_more_info")
 
 
-def still_needed(state: State, groups: Iterable[str], given: Iterable[Approved]) -> list[str]:
-    """The groups of which no member but the requester has approved."""
-    met = {group for yes in given if yes.by.id != state.actor.id for group in yes.by.groups}
+def approvers(flow: ApprovalConfig, case: Case, ruling: Ruling, *, unknown_outcome: bool = False) -> list[str]:
+    """A confirmation alone is no matter for the flow's approvers, and an unknown outcome none for the requester."""
+    only_confirmed = ruling.only_to_confirm and not unknown_outcome
+    of_the_flow = () if ruling.rung == "auto_approve" or only_confirmed else (*flow.approvers, *case.approvers)
+    named = sorted({*named_by(case, ruling), *of_the_flow})
+    return groups_among(named) if unknown_outcome else named
+
+
+def still_needed(state: State, groups: Iterable[str], given: Sequence[Approved]) -> list[str]:
+    """The groups of which no member but the requester has approved, and the requester if they have yet to confirm."""
+    met = {group for yes in given if yes.by.id != state.actor.id for group in groups_among(yes.by.groups)}
+    if any(yes.by.is_same(state.actor) for yes in given):
+        met.add(REQUESTER)
     return [group for group in groups if group not in met]
 
 
@@ -63,7 +85,7 @@ def _can_repeat(proposal: Proposal, case: Case, ruling: Ruling) -> bool:
         and proposal.approval.unknown_outcome
         and proposal.approval.opened.seq > proposal.intent.seq
     )
-    allowed = ruling.rung == "auto_approve" or (ruling.rung != "reject" and proposal.approval is not None)
+    allowed = ruling.rung == "auto_approve" or (not is_refused(case, ruling) and proposal.approval is not None)
     return proposal.intent.repeatable and case.repeatable and allowed and not in_doubt
 
 
@@ -83,10 +105,11 @@ def _open(run: Run, flow: ApprovalConfig, case: Case, ruling: Ruling, *, unknown
         proposal=case.key,
         tool=case.tool,
         about="unknown_outcome" if unknown_outcome else "proposal",
-        needs=still_needed(run.state, approvers(flow, case, ruling), given),
+        needs=still_needed(run.state, approvers(flow, case, ruling, unknown_outcome=unknown_outcome), given),
         expires=None if lifetime is None else run.kernel.clock.stamp(lifetime),
         args=case.values[case.editable],
         reason=reason,
+        described=case.described,
         image=preview.pop("image", None),
     )
     if case.preview:
@@ -95,7 +118,9 @@ def _open(run: Run, flow: ApprovalConfig, case: Case, ruling: Ruling, *, unknown
     return run.state.approvals[id]
 
 
-def _stop_for(approval: ApprovalState) -> Stop:
+def _stop_for(approval: ApprovalState) -> Stop | None:
+    if approval.status == "approved":
+        return None
     if approval.status == "open":
         needs = approval.needs and f" It needs the approval of: {', '.join(approval.needs)}."
         return Stop("waiting", approval.opened.reason + (needs or ""))

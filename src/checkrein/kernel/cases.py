@@ -1,10 +1,10 @@
 """A proposal as the policy and an approver see it, and the ruling on it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from checkrein.core.actors import Actor
+from checkrein.core.actors import REQUESTER, Actor
 from checkrein.core.events import FiredRule, Ruled
 from checkrein.core.fields import Record, fact
 from checkrein.core.ladder import Rung
@@ -47,6 +47,8 @@ class Case:
     """Whether its effect can safely run again when the outcome is unknown."""
     preview: dict[str, Any] = field(default_factory=dict)
     """Shown to an approver beside the arguments. An `image` is a PNG in base64."""
+    described: Mapping[str, Any] = field(default_factory=dict)
+    """What the host's `preview` function made of the arguments. It is shown until they are edited."""
     approvers: Sequence[str] = ()
     """Groups beyond the flow's and the rules', such as those of a parent run."""
     undoer: Actor | None = None
@@ -92,6 +94,8 @@ def _recorded(run: Run, case: Case, ruling: Ruling) -> Ruling:
         rules=list(ruling.rules),
         allowed=list(ruling.allowed),
         unevaluated=[fired.id for fired in ruling.fired if fired.error],
+        approvers=named_by(case, ruling),
+        sent_back=ruling.sent_back,
         config=run.kernel.digest if run.kernel.digest != run.state.started.config else None,
         fired=[FiredRule(id=f.id, rung=f.rung, reason=f.reason, error=f.error) for f in ruling.fired],
     )
@@ -104,13 +108,18 @@ def _recorded(run: Run, case: Case, ruling: Ruling) -> Ruling:
     return ruling
 
 
+def named_by(case: Case, ruling: Ruling) -> list[str]:
+    """Whom the rules and the tool ask for, beside the flow's own approvers."""
+    return [*ruling.approvers, *[REQUESTER] * case.target.confirm]
+
+
 def _gist(ruled: Ruled) -> dict[str, object]:
     return {name: value for name, value in ruled.facts.items() if name not in ("config", "scrubbed")}
 
 
 def refusal_of(case: Case, ruling: Ruling, *, quoting: bool = True) -> Stop | None:
     """The end of a proposal that the rules reject or send back."""
-    if ruling.rung not in ("reject", "request_more_info"):
+    if ruling.rung not in ("reject", "request_more_info") and not ruling.sent_back:
         return None
     reason = explain(case, ruling, quoting=quoting)
     return Stop("rejected" if ruling.rung == "reject" else "needs_info", reason, cause="rules")
@@ -118,20 +127,29 @@ def refusal_of(case: Case, ruling: Ruling, *, quoting: bool = True) -> Stop | No
 
 def explain(case: Case, ruling: Ruling, *, quoting: bool = True) -> str:
     """Why the ruling is at its rung. Without `quoting`, no value from the proposal is in it."""
+    rung = "request_more_info" if ruling.sent_back else ruling.rung
+    # A person who is asked also learns what a rule found missing.
+    rungs = (rung, "request_more_info") if rung == "human_review" else (rung,)
     reasons = [
         f'The rule "{fired.id}" could not be evaluated, so it counts as fired{f": {fired.error}" * quoting}.'
         if fired.error
         else rule_reason(fired.id, fired.reason)
         for fired in ruling.fired
-        if fired.rung == ruling.rung
+        if fired.rung in rungs
     ]
-    if case.why and case.at_least == ruling.rung and (not reasons or ruling.rung != "reject"):
+    if case.why and case.at_least == rung and (not reasons or rung != "reject"):
         reasons.append(case.why)
+    if case.target.confirm and rung == "human_review":
+        reasons.append(confirmation_reason(case.tool))
     return " ".join(reasons) or default_reason(case.tool, ruling.start)
 
 
 def rule_reason(rule: str, reason: str) -> str:
     return reason or f'The rule "{rule}" fired.'
+
+
+def confirmation_reason(tool: str) -> str:
+    return f"Each call of {tool} needs the requester's confirmation."
 
 
 def default_reason(tool: str, start: Rung) -> str:

@@ -4,7 +4,8 @@ import inspect
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, get_type_hints
 
 from checkrein.config.tools import Context, options_of
 from checkrein.core.errors import ConfigError
@@ -42,6 +43,11 @@ class Function:
             # A name that is imported only for type checking is not in the scope.
             return scope.get(name, Context if name.rpartition(".")[2] == "Context" else None) is Context
         return annotation is Context or annotation == Context | None
+
+    def resolve(self, annotation: Any) -> Any:
+        """One of its types. Each is read alone, since another may be imported only for type checking."""
+        scope = getattr(self.plain, "__globals__", None) or getattr(type(self.plain).__call__, "__globals__", {})
+        return get_type_hints(SimpleNamespace(__annotations__={"it": annotation}), scope, include_extras=True)["it"]
 
     def takes(self, *names: str, at_least: int | None = None) -> None:
         """Fail the load, rather than the run, if the function cannot be given these values in order."""

@@ -74,6 +74,8 @@ class Run:
         self.state = state
         self.head = head
         self.deps: Any = None
+        self.host_loop: asyncio.AbstractEventLoop | None = None
+        """Where `deps` live, if that is not the loop that advances the run."""
         self.live = False
         """Whether it may call models and run effects here. An approver's process does neither."""
         self.claimed = False

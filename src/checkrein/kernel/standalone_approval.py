@@ -34,6 +34,7 @@ class ApprovalRequest(Started):
     reason: str = content(pruned="")
     approvers: Sequence[str] = content(default=())
     preview: Mapping[str, Any] = content(default={})
+    described: Mapping[str, Any] = content(default={})
     once: Any = content(default=None)
     """Set where a yes lets one call pass, once."""
 
@@ -73,7 +74,9 @@ class StandaloneApproval(Flow):
         asked = state.started.view(ApprovalRequest)
         case = human_case(key, asked.what, args_asked_about(state), asked.reason)
         details = EarlierRules(rules=asked.rules)
-        return replace(case, details=details, approvers=asked.approvers, preview=dict(asked.preview))
+        return replace(
+            case, details=details, approvers=asked.approvers, preview=dict(asked.preview), described=asked.described
+        )
 
     def editable(self, state: State, key: str) -> Editable | None:
         schema = state.started.view(EditableRequest).contract

@@ -138,8 +138,12 @@ def tools_and_servers(agent: AgentManifest | MemberManifest) -> Iterator[str]:
 
 
 def floors(m: Manifest, actions: list[Action]) -> Iterator[str]:
-    if free := [action.name for action in actions if action.floor == "auto_approve"]:
-        yield f"A call of {calls(m, free)} can go ahead without a person, unless a rule holds it back."
+    free = [action.name for action in actions if action.floor == "auto_approve"]
+    confirmed = [action.name for action in actions if action.name in (m.confirmations or ())]
+    if unasked := [name for name in free if name not in confirmed]:
+        yield f"A call of {calls(m, unasked)} can go ahead without a person, unless a rule holds it back."
+    if confirmed:
+        yield f"A call of {calls(m, confirmed)} always waits for the requester to confirm it."
     for action in (action for action in actions if action.name not in free):
         but = ", with these exceptions" * bool(action.allow)
         yield f"At best, a call of {action.name} {RUNGS[action.floor]}{but}."

@@ -352,6 +352,8 @@ class Manifest(Part):
     """Only a team has it, and an agent that has the workspace."""
     plugins: list[PluginUse] | None = None
     """Only a flow that uses some has it."""
+    confirmations: list[str] | None = None
+    """The actions that the requester must confirm each time. Only a flow that has some has it."""
 
 
 def manifest_schema() -> dict[str, Any]:

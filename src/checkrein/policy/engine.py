@@ -91,7 +91,11 @@ class Policy:
         )
         allowed = tuple(name for place, name in plan.allow if outcomes[place] is True)
         start = "auto_approve" if allowed else target.start
-        return Ruling(highest(start, at_least, *{rule.rung for rule in fired}), start, allowed, fired)
+        ruled = highest(start, at_least, *{rule.rung for rule in fired})
+        rung = highest(ruled, "human_review") if target.confirm else ruled
+        lacking = "request_more_info" in (ruled, *(rule.rung for rule in fired))
+        sent_back = target.is_call and rung == "human_review" and lacking
+        return Ruling(rung, start, allowed, fired, rung != ruled, sent_back)
 
     def _plan(self, target: Target) -> "_Plan":
         if (plan := self._plans.get(target)) is None:

@@ -18,6 +18,13 @@ class Target:
     start: Rung
     each: str | None = None
     """A variable that is given as a list, such as a line's commands. A condition sees one of them at a time."""
+    confirm: bool = False
+    """Whether the run's own actor must say yes, whatever the rules come to."""
+
+    @property
+    def is_call(self) -> bool:
+        """Whether it is a tool's call, which can go back to the model that made it."""
+        return "tool" in self.variables
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,10 @@ class Ruling:
     """The starting rung, after the allow entries."""
     allowed: tuple[str, ...]
     fired: tuple[Fired, ...]
+    only_to_confirm: bool = False
+    """Whether nothing but the tool's `confirm` makes it wait."""
+    sent_back: bool = False
+    """Whether a call that a person would be asked about first goes back to its model, for what a rule found missing."""
 
     @property
     def rules(self) -> tuple[str, ...]:

@@ -2,8 +2,7 @@
 
 import inspect
 import re
-from types import SimpleNamespace
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, PydanticUserError, create_model
 
@@ -43,7 +42,7 @@ def _contract(function: Function, inputs: list[inspect.Parameter], notes: dict[s
             if given.kind in (given.VAR_POSITIONAL, given.VAR_KEYWORD) or given.annotation is given.empty:
                 raise ConfigError(f"{function.name}: each parameter needs a name and a type, and {given} lacks one")
             note: dict[str, Any] = {"description": notes[given.name]} if notes.get(given.name) else {}
-            typed = _resolve(function, given.annotation)
+            typed = function.resolve(given.annotation)
             annotation: Any = Annotated[
                 typed | None if given.default is None else typed, Field(alias=given.name, **note)
             ]
@@ -52,9 +51,3 @@ def _contract(function: Function, inputs: list[inspect.Parameter], notes: dict[s
         return Contract(create_model(function.name, __config__=ConfigDict(extra="forbid"), **fields))
     except (AttributeError, NameError, SyntaxError, TypeError, PydanticUserError) as error:
         raise ConfigError(f"{function.name}: its types make no contract: {str(error).splitlines()[0]}") from None
-
-
-def _resolve(function: Function, annotation: Any) -> Any:
-    """One at a time, since the return type or `Context` may be imported only for type checking."""
-    scope = getattr(function.plain, "__globals__", None) or getattr(type(function.plain).__call__, "__globals__", {})
-    return get_type_hints(SimpleNamespace(__annotations__={"it": annotation}), scope, include_extras=True)["it"]

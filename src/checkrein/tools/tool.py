@@ -12,6 +12,7 @@ from checkrein.core.ladder import Rung
 from checkrein.core.schemas import Schema
 from checkrein.core.secrets import Secrets, holds_a_mask
 from checkrein.core.values import loads
+from checkrein.kernel.proposal_functions import ProposalFunction
 
 TIMEOUT = timedelta(minutes=5)
 
@@ -42,6 +43,7 @@ class Tool:
     """The one of them that is a list, and is ruled on item by item."""
     fixed: Sequence[str] = ()
     """Arguments that an approver cannot edit."""
+    preview: ProposalFunction | None = None
 
     def read(self, text: str, secrets: Secrets) -> dict[str, Any] | str:
         """The arguments in this JSON as the rules and the tool must see them, or else what is wrong with them."""

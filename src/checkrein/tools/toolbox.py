@@ -11,9 +11,11 @@ from checkrein.config.tools import Context, options_of
 from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError, hint
 from checkrein.core.plugins import TOOLSETS
+from checkrein.core.schemas import Schema
 from checkrein.files.code import Sources
 from checkrein.files.config import blame
 from checkrein.kernel.functions import Function
+from checkrein.kernel.proposal_functions import ProposalFunction
 from checkrein.tools import workspace
 from checkrein.tools.mcp import McpConnection
 from checkrein.tools.plugin_toolset import PluginToolset
@@ -100,7 +102,7 @@ class Toolbox:
         return tools
 
     def _configured(self, tool: Tool) -> Tool:
-        return self._with_undo(replace(tool, options=self.options(tool.name, tool.options)))
+        return self._with_functions(replace(tool, options=self.options(tool.name, tool.options)))
 
     def _add(self, tool: Tool) -> None:
         if tool.name in self.own or tool.name == READ_MORE:
@@ -112,7 +114,7 @@ class Toolbox:
         # `partial` does not pass on the mark that `@tool` left on its function.
         declared = function.options if function.options.model_fields_set else options_of(function.plain)
         options = self.options(function.name, declared)
-        return self._with_undo(python_tool(function, str(name_of(entry)), options))
+        return self._with_functions(python_tool(function, str(name_of(entry)), options))
 
     def _agent(self, name: str) -> Tool:
         child = self.config.agents[name]
@@ -120,7 +122,8 @@ class Toolbox:
         options = self.options(f"ask_{name}", ToolConfig(floor="auto_approve"))
         options = options.model_copy(update={"read_only": False, "idempotent": True})
         description = f"Hand a goal to the agent {name}, and get its answer. {child.purpose or child.instructions}"
-        return Tool(f"ask_{name}", description, Contract(_GOAL), options, f"agent:{name}", None, agent=name)
+        tool = Tool(f"ask_{name}", description, Contract(_GOAL), options, f"agent:{name}", None, agent=name)
+        return replace(tool, preview=self.preview(tool.name, options, _GOAL))
 
     def options(self, name: str, declared: ToolConfig) -> ToolConfig:
         """A glob in `[tools]` overrides the tool's own word, and its exact name overrides both."""
@@ -130,6 +133,17 @@ class Toolbox:
                 update={set_: getattr(tables[key], set_) for set_ in tables[key].model_fields_set}
             )
         return declared
+
+    def preview(self, name: str, options: ToolConfig, arguments: Schema) -> ProposalFunction | None:
+        if options.preview is None:
+            return None
+        with blame(f"the preview of {name}"):
+            preview = ProposalFunction(self.sources.function(options.preview))
+            preview.check({"args": arguments, "tool": {}, "input": {}, "actor": {}}, name)
+        return preview
+
+    def _with_functions(self, tool: Tool) -> Tool:
+        return self._with_undo(replace(tool, preview=self.preview(tool.name, tool.options, tool.contract.schema)))
 
     def _with_undo(self, tool: Tool) -> Tool:
         if tool.options.undo is None:
@@ -173,7 +187,7 @@ class Toolbox:
             contract = Contract(spec["schema"])
         call = None if connection is None else partial(_call, connection, spec["name"])
         options = self.options(name, ToolConfig(untrusted=True, **hints))
-        return self._with_undo(Tool(name, spec["description"], contract, options, f"mcp:{server}", call))
+        return self._with_functions(Tool(name, spec["description"], contract, options, f"mcp:{server}", call))
 
 
 async def _call(connection: McpConnection, name: str, _context: Context, args: dict[str, Any]) -> Any:

@@ -21,9 +21,10 @@ from checkrein.flows.authorisation import RuledCall, authorise_calls
 from checkrein.journal.database import WriteConflict
 from checkrein.kernel.ask import NOT_HERE
 from checkrein.kernel.attachments import split_attachments
-from checkrein.kernel.authority import authorise
+from checkrein.kernel.authority import authorise, next_step
 from checkrein.kernel.cases import Case, human_case, rule
 from checkrein.kernel.effects import HarnessFault, act, result_of
+from checkrein.kernel.previews import describe
 from checkrein.kernel.run import Run
 from checkrein.kernel.threads import together
 from checkrein.kernel.waits import standstill
@@ -169,6 +170,11 @@ class CallRunner:
                 run.record(Carried(proposal=item.key, source=earlier.key))
             else:
                 case = replace(case, preview=await toolset.preview(case.tool, args))
+        preview = self._resources.tools[item.call.tool].preview
+        if preview and isinstance(next_step(run.state, self._agent.config, case, ruling), str):
+            if not run.live:
+                return NOT_HERE  # An approver's process lacks what the function needs.
+            case = replace(case, described=await describe(run, case.key, preview, case.values))
         return authorise(run, self._agent.config, case, ruling)
 
     def _unused_approval(self, item: ProposedCall, args: dict[str, Any]) -> ProposedCall | None:

@@ -50,14 +50,15 @@ class AgentCases(ConfiguredFlow):
 
     def target(self, tool: Tool, above: tuple[str, ...] = ()) -> Target:
         """The rules on an agent hold for its children's calls too, so their names are part of it."""
-        key = (*above, tool.name, tool.start, tool.contract.text)
+        key = (*above, tool.name, tool.start, tool.options.confirm, tool.contract.text)
         if key not in self._targets:
             given = self.input.schema if self.input and not above else {}
             known = None if self.toolbox.servers else list(self.toolbox.own)
             trusted = {"type": "object", "properties": {name: {"type": "boolean"} for name in tool.contract.fields}}
             variables = call_variables(tool.name, tool.contract.schema, given, tools=known, trusted_args=trusted)
             variables |= tool.variables
-            self._targets[key] = Target((*above, self.name, *tool.names), variables, tool.start, tool.each)
+            names = (*above, self.name, *tool.names)
+            self._targets[key] = Target(names, variables, tool.start, tool.each, tool.options.confirm)
         return self._targets[key]
 
     def case_for(

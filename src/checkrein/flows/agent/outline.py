@@ -90,7 +90,7 @@ def steps_of(path: tuple[str, ...], box: Toolbox) -> Iterator[ActionOutline]:
     for tool in box.own.values():
         undo = _undo(tool)
         yield ActionOutline(
-            Target((*path, *tool.names), {}, tool.start),
+            Target((*path, *tool.names), {}, tool.start, confirm=tool.options.confirm),
             schema.FunctionManifest(name=tool.source, repeatable=tool.repeatable),
             None if undo is None else schema.FunctionManifest(name=undo, repeatable=tool.undo_is_repeatable),
             model_can_reject=tool.toolset == WORKSPACE,
@@ -190,9 +190,12 @@ def _served(box: Toolbox, path: tuple[str, ...], server: str, glob: str) -> Acti
         settings.append(f"mcp.{server}.trust_hints, by which the server can call any tool read-only; set it to false")
     # The policy matches names, so each `on` that could match a tool of the server counts as one of its names.
     reaching = [on for entry in (*config.rules, *config.allow) for on in entry.on if overlap(on, glob)]
+    confirmed = any(table.confirm for table in whole) and all(
+        table.confirm for table in tables.values() if "confirm" in table.model_fields_set
+    )
     undo = next((table.undo for table in whole if table.undo), None)
     return ActionOutline(
-        Target((*path, glob, *reaching), {}, min(floors, key=RUNGS.index)),
+        Target((*path, glob, *reaching), {}, min(floors, key=RUNGS.index), confirm=confirmed),
         schema.FunctionManifest(
             name=f"mcp:{server}",
             repeatable=config.mcp[server].trust_hints or any(t.read_only or t.idempotent for t in tables.values()),

@@ -3,11 +3,13 @@
 A session cannot wait, so each approval is a run of its own. After a yes, the same call passes once, in any session.
 """
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import starmap
 from typing import Any, Literal, NamedTuple
 
+from checkrein.core.actors import groups_among
 from checkrein.core.events import Intended
 from checkrein.core.state import ApprovalState, State
 from checkrein.flows.authorisation import RuledCall
@@ -17,6 +19,8 @@ from checkrein.journal import queries
 from checkrein.journal.database import WriteConflict
 from checkrein.kernel.authority import approvers, still_needed
 from checkrein.kernel.cases import explain
+from checkrein.kernel.previews import describe
+from checkrein.kernel.proposal_functions import ProposalFunction
 from checkrein.kernel.run import Run
 from checkrein.kernel.standalone_approval import KEY, ApprovalRequest, args_asked_about
 from checkrein.kernel.switch import run_is_off
@@ -31,6 +35,19 @@ class Verdict(NamedTuple):
     approval: str | None = None
 
 
+class Host(NamedTuple):
+    """What the look-ups and the preview of one call need from the program that made it."""
+
+    deps: Any = None
+    loop: asyncio.AbstractEventLoop | None = None
+    """Where its async functions must run."""
+    preview: ProposalFunction | None = None
+    """The tool's own, if `[tools]` may not know of it."""
+
+
+NO_HOST = Host()
+
+
 def approval_of(state: State) -> ApprovalState | None:
     """The approval that such a run consists of."""
     return state.proposal(KEY).approval
@@ -40,10 +57,17 @@ class CallApproval:
     """The approval of one call. It is kept over retries, so that a write conflict does not waste a person's yes."""
 
     def __init__(
-        self, flow: GuardFlow, call: dict[str, Any], *, host_can_ask: bool = False, used: str | None = None
+        self,
+        flow: GuardFlow,
+        call: dict[str, Any],
+        *,
+        host_can_ask: bool = False,
+        used: str | None = None,
+        host: Host = NO_HOST,
     ) -> None:
         """`used` is an approval that this call has used up already, and that still holds for it."""
         self._flow, self._call, self._host_can_ask, self._used = flow, call, host_can_ask, used
+        self.host = host
 
     async def ask(self, run: Run, calls: Sequence[RuledCall]) -> Verdict:
         kernel = run.kernel
@@ -52,12 +76,15 @@ class CallApproval:
         groups = sorted({group for call in calls for group in approvers(self._flow.config, *call)})
         reason = kernel.secrets.scrub(" ".join(dict.fromkeys(starmap(explain, calls))))
         # The host's prompt goes to whoever runs the agent, who cannot stand for a group.
-        if self._host_can_ask and not groups:
-            return Verdict("prompted", reason)
-        if self._used:
+        prompts = self._host_can_ask and not groups_among(groups)
+        if self._used and not prompts:
             return Verdict("passed", approval=self._used)
+        case, preview = calls[0].case, self.host.preview or self._flow.preview(self._call["tool"])
+        described = await describe(run, case.key, preview, case.values) if preview else {}
+        if prompts:
+            return Verdict("prompted", f"{described.get('text', '')} {reason}".strip())
         rules = list(dict.fromkeys(id for _, ruling in calls for id in ruling.rules))
-        return await self._open_or_use(run, reason, rules, groups)
+        return await self._open_or_use(run, reason, rules, groups, described)
 
     def about(self, run: Run) -> list[Any]:
         """What the calls that share this approval have in common."""
@@ -67,7 +94,9 @@ class CallApproval:
     def details(self, run: Run) -> ApprovalStarted:
         return ApprovalStarted(session=run.id)
 
-    async def _open_or_use(self, run: Run, reason: str, rules: list[str], groups: list[str]) -> Verdict:
+    async def _open_or_use(
+        self, run: Run, reason: str, rules: list[str], groups: list[str], described: dict[str, Any]
+    ) -> Verdict:
         call, actor, about = self._call, run.state.actor, self.about(run)
         preview = {"folder": call["folder"]} if call.get("folder", ".") != "." else {}
         request = ApprovalRequest(
@@ -77,6 +106,7 @@ class CallApproval:
             rules=rules,
             approvers=groups,
             preview=preview,
+            described=described,
             once=True,
         ).including(self.details(run))
 

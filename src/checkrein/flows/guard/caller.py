@@ -9,7 +9,7 @@ from typing import Any
 from checkrein.config.tools import Context, ToolError
 from checkrein.core.events import Acted
 from checkrein.core.values import dumps
-from checkrein.flows.guard.approvals import Verdict
+from checkrein.flows.guard.approvals import NO_HOST, Host, Verdict
 from checkrein.flows.guard.flow import GuardFlow
 from checkrein.flows.guard.session import GuardSession
 from checkrein.journal import queries
@@ -72,18 +72,25 @@ class ToolCaller:
         effect: Callable[[Context, dict[str, Any]], Awaitable[Any]],
         deadline: float,
         approval: str | None = None,
+        host: Host = NO_HOST,
     ) -> Acted | Verdict:
         """`effect` gets the arguments that were ruled on. `approval` is that of a call which this one carries on."""
         if isinstance(args := tool.read(dumps(written), self.session.kernel.secrets), str):
             return await self.refuse(tool.name, written, args)
         perform = partial(
             self.session.perform,
-            {"tool": tool.name, "args": args, "start": tool.start},
+            {
+                "tool": tool.name,
+                "args": args,
+                "start": tool.start,
+                **({"confirm": True} if tool.options.confirm else {}),
+            },
             lambda context: effect(context, args),
             repeatable=tool.repeatable,
             timeout=tool.options.timeout or TIMEOUT,
             used_approval=approval,
             defer=self._defers_reads and tool.options.read_only,
+            host=host._replace(preview=tool.preview),
         )
         while isinstance(end := await perform(), Verdict):
             if not (end.outcome == "held" and end.approval and await self.answered(end.approval, deadline)):

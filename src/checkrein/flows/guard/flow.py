@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from checkrein.config import Config
+from checkrein.config import Config, ToolConfig
 from checkrein.config.guard import GuardConfig
 from checkrein.core.errors import InputError
 from checkrein.core.events import Ruled, Stopped
@@ -19,9 +19,11 @@ from checkrein.flows.guard.self_protection import SelfProtection
 from checkrein.gates.gate import Gates
 from checkrein.kernel.cases import Case
 from checkrein.kernel.flow import Flow
+from checkrein.kernel.proposal_functions import ProposalFunction
 from checkrein.kernel.run import Run
 from checkrein.kernel.standalone_approval import StandaloneApproval
 from checkrein.policy import Target
+from checkrein.tools.toolbox import Toolbox
 from checkrein.tools.workspace.catalog import COMMAND, PATH, shows_commands
 
 GUARD = "guard"
@@ -45,7 +47,8 @@ class GuardFlow(Flow):
     def __init__(self, project: Config, sources: Sources, gates: Gates) -> None:
         self.name, self.config, self.project, self.sources, self.gates = GUARD, project.guard, project, sources, gates
         self.approvals = StandaloneApproval(GUARD, project.guard)
-        self._targets: dict[tuple[str, Rung], Target] = {}
+        self._targets: dict[tuple[str, Rung, bool], Target] = {}
+        self._toolbox = Toolbox(None, project, sources)
         named = {name for entry in (*project.rules, *project.allow) for name in entry.on}
         # A project that guards nothing keeps these names out of its policy, and out of its hints.
         in_use = "guard" in project.model_fields_set or not named.isdisjoint((GUARD, *CODING_TOOLS))
@@ -70,14 +73,19 @@ class GuardFlow(Flow):
         """`private` are the state folder and the journal, where those are not in the usual place."""
         return SelfProtection(self.project, self.sources, self.gates, private)
 
-    def target(self, name: str, start: Rung = "auto_approve") -> Target:
+    def preview(self, name: str) -> ProposalFunction | None:
+        """For a tool that is known only by its name, and so by its table in `[tools]`."""
+        return self._toolbox.preview(name, self._toolbox.options(name, ToolConfig()), {})
+
+    def target(self, name: str, start: Rung = "auto_approve", *, confirm: bool = False) -> Target:
         """Each host has its own arguments for a tool, so no schema is known for them."""
-        if (key := (name, start)) not in self._targets:
+        if (key := (name, start, confirm)) not in self._targets:
             if len(self._targets) > MOST_TARGETS:
                 self._targets.clear()
             own = COMMAND if name == "shell" else PATH if name in FILE_TOOLS else {}
             variables = call_variables(name, {}, _INPUT if own else _ANY_INPUT, trusted_args=_TRUSTED_ARGS)
-            self._targets[key] = Target((GUARD, name), variables | own, start, next(iter(own), None))
+            confirm = self._toolbox.options(name, ToolConfig(confirm=confirm)).confirm
+            self._targets[key] = Target((GUARD, name), variables | own, start, next(iter(own), None), confirm)
         return self._targets[key]
 
     def case_of(self, key: str, call: dict[str, Any], actor: Any, given: Any, calls: list[Any]) -> Case:
@@ -91,7 +99,7 @@ class GuardFlow(Flow):
         values = {"tool": name, "args": args, "input": given, "run": run, "actor": actor}
         values |= shows_commands(args, {}) if name == "shell" else {"path": call.get("paths") or [""]}
         concern = Concern(*call.get("concern") or ())
-        target = self.target(name, call.get("start", "auto_approve"))
+        target = self.target(name, call.get("start", "auto_approve"), confirm=call.get("confirm", False))
         return Case(key, name, target, values, "args", concern.rung, concern.why, details=GuardedCall(call=call))
 
     def case(self, state: State, key: str) -> Case:

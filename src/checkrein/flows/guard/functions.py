@@ -13,7 +13,7 @@ from checkrein.config.tools import Context
 from checkrein.core.actors import Actor
 from checkrein.core.errors import ConfigError
 from checkrein.core.values import to_value
-from checkrein.flows.guard.approvals import Verdict
+from checkrein.flows.guard.approvals import Host, Verdict
 from checkrein.flows.guard.caller import ToolCaller, format_no_result, target_of
 from checkrein.flows.guard.flow import CODING_TOOLS
 from checkrein.flows.guard.session import GuardSession
@@ -64,7 +64,7 @@ class GuardedFunctions:
 
                 return await (on_loop(home, job()) if home else job())
 
-            end = await caller.call(tool, written, effect, caller.deadline())
+            end = await caller.call(tool, written, effect, caller.deadline(), host=Host(deps, home))
             return (
                 format_no_result(tool.name, end)
                 if isinstance(end, Verdict) or end.problem or not end.has_value

@@ -17,7 +17,7 @@ from checkrein.core.events import Acted, Returned
 from checkrein.core.state import State
 from checkrein.core.status import Stop
 from checkrein.flows.authorisation import Concern, authorise_calls
-from checkrein.flows.guard.approvals import CallApproval, Verdict
+from checkrein.flows.guard.approvals import NO_HOST, CallApproval, Host, Verdict
 from checkrein.flows.guard.attempts import Attempts
 from checkrein.flows.guard.events import SessionStarted
 from checkrein.flows.guard.flow import GUARD, GuardFlow, history_of, recorded_call
@@ -118,13 +118,15 @@ class GuardSession:
                     self.flow.reopen(run)
                     await run.commit()
 
-    async def judge(self, call: dict[str, Any], *parts: dict[str, Any], can_ask: bool = False) -> Verdict:
+    async def judge(
+        self, call: dict[str, Any], *parts: dict[str, Any], can_ask: bool = False, host: Host = NO_HOST
+    ) -> Verdict:
         """For a call that the host will make itself. `call` is as `GuardFlow.case_of` takes it, and not scrubbed.
 
         `parts` are more calls that happen with it or not at all, as in a patch that makes one file and edits another.
         """
         clean = self.kernel.secrets.scrub(written := [call, *parts])
-        approval = CallApproval(self.flow, clean[0], host_can_ask=can_ask)
+        approval = CallApproval(self.flow, clean[0], host_can_ask=can_ask, host=host)
         while True:
             with suppress(WriteConflict):
                 async with self.locked() as run:
@@ -143,13 +145,14 @@ class GuardSession:
         timeout: timedelta | None = None,
         used_approval: str | None = None,
         defer: bool = False,
+        host: Host = NO_HOST,
     ) -> Acted | Verdict:
         """For a call that the harness makes on the agent's behalf. Returns the record of its result.
 
         `used_approval` is that of an earlier round of the same call, and holds for this one. With `defer`, the result
         is returned just before it is written, so call `save` when the session ends.
         """
-        approval = CallApproval(self.flow, call, used=used_approval)
+        approval = CallApproval(self.flow, call, used=used_approval, host=host)
         attempt = partial(
             self._try, call=call, effect=effect, approval=approval, repeatable=repeatable, timeout=timeout
         )
@@ -231,6 +234,7 @@ class GuardSession:
     ) -> tuple[list[Case], Verdict]:
         """`written` has the calls before the scrub. That is what the host would run, and so what the rules must see."""
         self.flow.reopen(run)
+        run.deps, run.host_loop = approval.host.deps, approval.host.loop
         cases, actor, given = [], self.actor.for_rules(), run.state.started.input
 
         def each_case() -> Iterator[Case]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from alembic import op
-from sqlalchemy import Column, Text
+from sqlalchemy import BigInteger, Column, Integer, Text
 
 revision = "0002"
 down_revision = "0001"
@@ -25,6 +25,7 @@ def _table(name: str, *columns: Column[Any]) -> None:
 
 def upgrade() -> None:
     _signed_tables()
+    _quotas()
 
 
 def _signed_tables() -> None:
@@ -32,3 +33,7 @@ def _signed_tables() -> None:
     _table("baseline", _key("part"), _given("body"))
     for table in ("tokens", "passes"):
         op.add_column(table, Column("signature", _TEXT))
+
+
+def _quotas() -> None:
+    _table("quota_totals", _key("account"), _key("digits", Integer()), _key("period"), _given("amount", BigInteger()))
