@@ -68,7 +68,8 @@ def answers(_project):
         plain = Reply(text=text, stop="finished")
         called = Reply(text="", calls=(ToolCall("1", "pay", text),), stop="finished")
         for reply in (plain, called, actions._read(plain, Prompt("", [], contract.schema))):
-            outcome, content = judge(reply, contract, True, secrets, {})
+            result = judge(reply, contract, True, secrets)
+            outcome, content = result.outcome, result.content
             assert SECRET.encode() not in dumps(secrets.scrub(content)).encode()
             assert (outcome == "ok") == ("value" in content or "calls" in content)
             for _, _, args in content.get("calls", ()):
