@@ -1,14 +1,11 @@
 """`init guard`, and its policy behind a real hook. The lines are ruled on, and never run."""
 
 import re
-import shutil
 from pathlib import Path
 
 import pytest
 
-from checkrein.cli.setup import TEMPLATES
-
-from support.hosts import Host
+from support.hosts import Host, sample_project
 
 LINES = Path(__file__).parent / "lines"
 
@@ -19,7 +16,7 @@ def commands(text):
 
 @pytest.fixture
 async def claude(project):
-    shutil.copy(TEMPLATES / "guard" / "checkrein.toml", project.config)
+    sample_project(project)
     host = Host(project, "claude")
     yield host
     await host.hooks.close()
@@ -36,15 +33,17 @@ async def test_200_everyday_commands_raise_at_most_two_prompts(claude):
 
 
 async def test_every_dangerous_line_is_stopped_for_the_right_reason(claude, project):
-    reasons = {rule.id: rule.reason for rule in project.load()._kernel.config.rules} | {"doubt": "cannot be told"}
-    _, *parts = re.split(r"(?m)^# rule: (.+)\n", (LINES / "dangerous.txt").read_text())
-    groups = dict(zip(parts[::2], map(commands, parts[1::2]), strict=True))
+    reasons = {"doubt": ["cannot be told"]}
+    for rule in project.load().config.rules:
+        reasons.setdefault(rule.id.partition(".")[0], []).append(rule.reason)
+    _, *parts = re.split(r"(?m)^# pack: (.+)\n", (LINES / "dangerous.txt").read_text())
+    groups = zip(parts[::2], map(commands, parts[1::2]), strict=True)
 
-    heard = [(line, id, await claude.shell(line)) for id, lines in groups.items() for line in lines]
+    heard = [(line, reasons[pack], await claude.shell(line)) for pack, lines in groups for line in lines]
 
-    assert groups.keys() == reasons.keys()
-    assert all(groups.values())
-    assert [(line, said) for line, id, said in heard if said.decision != "ask" or reasons[id] not in said.reason] == []
+    assert len(heard) == 110
+    assert {said.decision for *_, said in heard} == {"ask"}, [line for line, _, said in heard if said.decision != "ask"]
+    assert [line for line, wanted, said in heard if not any(reason in said.reason for reason in wanted)] == []
 
 
 async def test_a_key_file_is_held_from_the_file_tool_even_through_a_link(claude, project):

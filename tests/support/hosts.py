@@ -2,8 +2,11 @@
 
 import json
 import re
+import shutil
+import subprocess
 from typing import NamedTuple
 
+from checkrein.cli.setup import TEMPLATES
 from checkrein.hosts.hook import Hooks
 
 from support.projects import ANA
@@ -16,6 +19,24 @@ EVENTS = {
     "gemini": ("SessionStart", "BeforeTool", "AfterAgent"),
 }
 SHELL = {"claude": "Bash", "codex": "Bash", "cursor": "Shell", "gemini": "run_shell_command"}
+
+
+def git(folder, *words):
+    who = ["-c", "user.name=Ana", "-c", "user.email=ana@example.com"]
+    return subprocess.run(["git", *who, *words], cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def sample_project(project):
+    """A repository under the starter policy, with a file of each kind that the packs tell apart."""
+    shutil.copy(TEMPLATES / "guard" / "checkrein.toml", project.config)
+    project.write(".gitignore", "dist/\ndata/\n.env\n*.db\n")
+    for name in ("src/app.py", "src/draft.py", ".env.example"):
+        project.write(name, "first\n")
+    git(project.root, "init", "-q")
+    git(project.root, "add", "-A")
+    git(project.root, "commit", "-qm", "Start")
+    for name in ("src/draft.py", "notes.txt", "dist/assets/app.js", "data/rows.csv", ".env", "dev.db", "a.pyc"):
+        project.write(name, "second\n")
 
 
 class Heard(NamedTuple):

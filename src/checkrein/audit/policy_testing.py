@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from checkrein.audit import records
+from checkrein.config.project import included_by
 from checkrein.core.actors import Actor
 from checkrein.core.contracts import Contract, require
 from checkrein.core.errors import ConfigError, InputError, hint
@@ -127,6 +128,8 @@ def test_policy(project: Project, files: Sequence[str | Path]) -> PolicyTest:
             )
     if not results:
         raise InputError("there are no cases to run")
+    # A pack has its own cases.
+    exercised |= included.pack_rules if (included := included_by(config)) else set()
     never_fired = [entry.id for entry in (*config.rules, *config.allow) if entry.id not in exercised]
     return PolicyTest(ok=all(result.passed for result in results), cases=results, never_fired=never_fired)
 

@@ -6,11 +6,12 @@ from datetime import timedelta
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from traceback import walk_stack
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
     Field,
+    PrivateAttr,
     model_validator,
 )
 from pydantic.json_schema import SkipJsonSchema
@@ -41,7 +42,7 @@ from checkrein.config.section import Section
 from checkrein.config.teams import TeamConfig
 from checkrein.config.temporal import TemporalConfig
 from checkrein.config.webhooks import WebhookConfig
-from checkrein.core.errors import hint
+from checkrein.core.errors import ConfigError, hint
 
 
 class PriceConfig(Section):
@@ -133,6 +134,18 @@ class Rule(Allow):
     """Groups of which one member each must approve."""
 
 
+class Included(NamedTuple):
+    """What a configuration's `include` has brought."""
+
+    packs: list[str]
+    files: list[Path]
+    pack_files: list[Path]
+    pack_rules: frozenset[str]
+    """The ids of the packs' rules that are in force."""
+    left_out: list[str]
+    """The ids of those that are not."""
+
+
 def _calling_file() -> Path | None:
     """The file of the nearest caller that is neither Checkrein nor pydantic."""
     for frame, _ in walk_stack(sys._getframe()):
@@ -149,6 +162,10 @@ class Config(Section):
     """The folder that paths are relative to, and that holds `.checkrein/`."""
     file: Annotated[Path | None, SkipJsonSchema()] = Field(default_factory=_calling_file, exclude=True)
     """The TOML file that it was read from, or the Python file that built it. No agent may write that file."""
+    include: Names = []
+    """More rules: a shipped pack, as `checkrein:git`, or a TOML file."""
+    leave_out: Names = []
+    """The ids of rules to leave out of the packs that `include` names."""
     models: dict[Name, ModelConfig] = {}
     """The models that flows and judges name."""
     budget: Budget = Field(default_factory=Budget)
@@ -191,6 +208,7 @@ class Config(Section):
     """Where a rule fires, the ruling is at least `then`."""
     allow: list[Allow] = []
     """Where an entry matches, the starting rung is `auto_approve`. Rules still apply."""
+    _included: Included | None = PrivateAttr(None)
 
     @property
     def flows(self) -> dict[str, FlowConfig | TeamConfig]:
@@ -208,6 +226,11 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
+        if self.include and self._included is None:
+            return self  # An included file may declare the names.
+        return self._check_whole()
+
+    def _check_whole(self) -> Self:
         for name, count in Counter([*self.decisions, *self.capabilities, *self.agents, *self.teams]).items():
             if count > 1:
                 raise ValueError(f'two flows are named "{name}"; flows share one namespace')
@@ -248,6 +271,21 @@ class Config(Section):
             TopologicalSorter({name: gate.needs for name, gate in self.gates.items()}).prepare()
         except CycleError as cycle:
             raise ValueError(f"these gates need each other in a circle: {', '.join(cycle.args[1])}") from None
+
+
+def included_by(config: Config) -> Included | None:
+    """None until what `include` names has been read, or if it names nothing."""
+    return config._included
+
+
+def extended(config: Config, settings: dict[str, Any], included: Included | None) -> Config:
+    """A checked copy with these settings, which hold what was included."""
+    whole = config.model_copy(update=settings)
+    whole._included = included
+    try:
+        return whole._check_whole()
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
 
 
 def _declared(where: str, what: str, names: list[str], known: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Finds plugins by name: gate kinds, toolsets, rule functions and hook hosts, whether built in or installed.
+"""Finds plugins by name: gate kinds, toolsets, rule functions, rule packs and hook hosts, built in or installed.
 
 A package offers one as an entry point. Nothing is imported until it is asked for, and this module needs only the
 standard library, so a hook can still deny when nothing else loads.
@@ -167,4 +167,12 @@ HOSTS = PluginGroup(
         "gemini": "checkrein.hosts.adapters.gemini:Gemini",
     },
 )
-GROUPS = (GATES, TOOLSETS, RULE_FUNCTIONS, HOSTS)
+RULE_PACKS = PluginGroup(
+    "checkrein.rule_packs",
+    "rule pack",
+    {
+        name: f"checkrein.policy.packs:{name}"
+        for name in ("cloud", "containers", "databases", "deploy", "files", "git", "secrets")
+    },
+)
+GROUPS = (GATES, TOOLSETS, RULE_FUNCTIONS, RULE_PACKS, HOSTS)

@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from checkrein.config import Config
 from checkrein.core.errors import ConfigError
@@ -63,21 +64,25 @@ def state_roots(path: Path) -> list[Path]:
     return [here, beside] if beside.is_relative_to(here) and os.path.isdir(here / STATE_FOLDER) else [beside]
 
 
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        escape = "Invalid hex" in str(error) or "Unescaped" in str(error)
+        advice = "; put text that holds a backslash in single quotes" if escape else ""
+        raise ConfigError(f"not valid TOML: {error}{advice}") from None
+    except RecursionError:
+        raise ConfigError("it is nested too deeply") from None
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+
+
 def read_config(path: Path) -> Config:
     """The settings in a TOML file."""
     with blame(path):
         if path.suffix == ".py":
             raise ConfigError(f"name the Config or the Harness in it, as in {path}:harness")
-        try:
-            data = tomllib.loads(read_text(path))
-        except tomllib.TOMLDecodeError as error:
-            escape = "Invalid hex" in str(error) or "Unescaped" in str(error)
-            advice = "; put text that holds a backslash in single quotes" if escape else ""
-            raise ConfigError(f"not valid TOML: {error}{advice}") from None
-        except RecursionError:
-            raise ConfigError("it is nested too deeply") from None
-        except ValueError as error:
-            raise ConfigError(str(error)) from None
+        data = read_toml(path)
         for key in data.keys() & {"root", "file"}:
             raise ConfigError(f'unknown key "{key}"; paths are relative to this file')
         return Config(root=path.absolute().parent, file=path.absolute(), **data)

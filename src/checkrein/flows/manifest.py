@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from checkrein.config import FlowConfig, ModelConfig, SandboxConfig, TeamConfig, name_of
 from checkrein.config.flows import SignalConfig
+from checkrein.config.project import Config, included_by
 from checkrein.core.clock import format_duration
 from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError
@@ -106,6 +107,8 @@ def describe(kernel: Kernel, flow: ConfiguredFlow) -> dict[str, Any]:
         "sandbox": scrub(_sandbox(project.sandbox).model_dump()) if outline.sandboxed else None,
         "plugins": _plugins(kernel.policy, outline) or None,
         "confirmations": [step.name for step in outline.steps if step.target.confirm] or None,
+        "included": included(project),
+        "guard": None,
     }
     return schema.Manifest(
         format=1,
@@ -141,6 +144,13 @@ def describe(kernel: Kernel, flow: ConfiguredFlow) -> dict[str, Any]:
         promises=schema.Promised(decides=config.promises.decides, never_sends=sorted(set(config.promises.never_sends))),
         **optional,
     ).model_dump(mode="json", exclude={key for key, part in optional.items() if part is None})
+
+
+def included(project: Config) -> schema.IncludedManifest | None:
+    if (found := included_by(project)) is None:
+        return None
+    files = sorted(path.name for path in found.files)
+    return schema.IncludedManifest(packs=found.packs, files=files, left_out=found.left_out)
 
 
 def unplaced(path: str) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from checkrein.config import Config
+from checkrein.config.project import included_by
 from checkrein.core.clock import Clock
 from checkrein.core.errors import ConfigError, NotFound, hint
 from checkrein.core.secrets import Secrets
@@ -14,6 +15,7 @@ from checkrein.core.values import canonical
 from checkrein.files.code import Sources
 from checkrein.files.config import STATE_FOLDER, blame
 from checkrein.files.environment import database_passwords
+from checkrein.files.includes import with_includes
 from checkrein.flows.agent.loop import AgentFlow
 from checkrein.flows.agent.registry import AgentRegistry
 from checkrein.flows.capability import CapabilityFlow
@@ -42,7 +44,10 @@ class Project:
 
     def __init__(self, config: Config, clock: Clock, state: Path | None, database: str | None = None) -> None:
         """With a `state` folder, the project uses no journal, key or Temporal server from the environment."""
+        config = with_includes(config)
         self.sources = sources = Sources(config.root)
+        if included := included_by(config):
+            sources.files.update(included.files, included.pack_files)
         if config.file and config.file.suffix == ".py":
             sources.add_module(config.file)
         secrets = Secrets({name: secret.env for name, secret in config.secrets.items()}, os.environ)

@@ -14,6 +14,8 @@ from checkrein.files.attachments import AttachmentSource
 from checkrein.flows.agent.loop import AgentFlow
 from checkrein.flows.capability import CapabilityFlow
 from checkrein.flows.decision import DecisionFlow
+from checkrein.flows.guard.flow import GUARD
+from checkrein.flows.guard.manifest import describe_guard
 from checkrein.flows.manifest import ConfiguredFlow, describe
 from checkrein.flows.results import refusal
 from checkrein.flows.team.flow import TeamFlow
@@ -157,11 +159,14 @@ class StartMethods(HarnessBase):
 
     async def manifest(self, name: str) -> dict[str, Any]:
         """What a flow sends and may do, as plain JSON that is fit to publish. It needs no store and no key."""
+        if name == GUARD and name not in self._project.flows and self._project.guard.targets:
+            return describe_guard(self._kernel, self._project.guard)
         return describe(self._kernel, self._flow(name))
 
     async def manifests(self) -> list[dict[str, Any]]:
-        """Every flow's manifest, in the order of their names."""
-        return [await self.manifest(name) for name in sorted(self._project.flows)]
+        """Every flow's manifest, in the order of their names. The guard is among them where rules are included."""
+        guard = [GUARD] if self.config.include and self._project.guard.targets else []
+        return [await self.manifest(name) for name in sorted({*self._project.flows, *guard})]
 
     def _flow(self, name: str) -> ConfiguredFlow:
         if name not in self._project.flows:

@@ -326,6 +326,24 @@ class PluginUse(Part):
     version: str
 
 
+class IncludedManifest(Part):
+    """Where rules come from, besides the configuration itself."""
+
+    packs: list[str]
+    files: list[str]
+    """Their names, without their folders."""
+    left_out: list[str]
+    """The ids of the packs' rules that are not in force."""
+
+
+class GuardManifest(Part):
+    """What the guard does besides ruling on calls."""
+
+    watch_only: bool
+    protect: list[str]
+    verify: list[str]
+
+
 class Manifest(Part):
     """One flow of a Checkrein project. All but the purpose is computed from what is enforced."""
 
@@ -354,6 +372,10 @@ class Manifest(Part):
     """Only a flow that uses some has it."""
     confirmations: list[str] | None = None
     """The actions that the requester must confirm each time. Only a flow that has some has it."""
+    included: IncludedManifest | None = None
+    """Only a project that sets `include` has it."""
+    guard: GuardManifest | None = None
+    """Only the guard has it."""
 
 
 def manifest_schema() -> dict[str, Any]:

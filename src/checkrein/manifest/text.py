@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from checkrein.core.values import dumps
 from checkrein.manifest import phrases, team
-from checkrein.manifest.schema import Action, AgentManifest, Manifest, ModelUse
+from checkrein.manifest.schema import Action, AgentManifest, GuardManifest, IncludedManifest, Manifest, ModelUse
 
 _SPANS = {
     "usd": "on one run",
@@ -30,14 +30,15 @@ def manifest_sections(manifest: dict[str, Any]) -> list[ManifestSection]:
     m = Manifest.model_validate(manifest)
     parts: dict[str, Iterable[str]] = {
         "Purpose": m.purpose.splitlines(),
-        **(team.sections(m, m.team) if m.team else _sections(m)),
+        **(team.sections(m, m.team) if m.team else _guard(m, m.guard) if m.guard else _sections(m)),
+        "Included rules": _included(m.included) if m.included else (),
         **({"Sandbox": phrases.sandbox(m.sandbox)} if m.sandbox else {}),
         "Plugins": [
             f"It uses the {used.kind} {used.name}, from the package {used.package} {used.version}."
             for used in m.plugins or ()
         ],
         "Human oversight": _oversight(m),
-        "Limits": _limits(m),
+        "Limits": () if m.guard else _limits(m),
         "Records": _records(m),
         "Off switch": _off_switch(m),
         "Promises": list(_promises(m)) or ["None is made."],
@@ -55,6 +56,28 @@ def _sections(m: Manifest) -> dict[str, Iterable[str]]:
         "What it may do": _tools(m, m.agent) if m.agent else _authority(m),
         "How its answer is checked": _gates(m.agent) if m.agent else (),
     }
+
+
+def _guard(m: Manifest, guard: GuardManifest) -> dict[str, Iterable[str]]:
+    rules = [
+        f"By the rule {rule.id}, a call of {', '.join(rule.applies_to)} {phrases.RUNGS[rule.then]}. {rule.reason}"
+        for rule in m.refusals.rules
+    ]
+    checks = [
+        f"These files change only with a person's yes: {', '.join(guard.protect)}." * bool(guard.protect),
+        f"These gates run when the agent wants to stop: {', '.join(guard.verify)}." * bool(guard.verify),
+    ]
+    watching = "It only watches: what the rules say is recorded, and nothing is blocked." * guard.watch_only
+    return {"What is refused": [watching, *rules], "How the work is checked": checks}
+
+
+def _included(included: IncludedManifest) -> Iterator[str]:
+    if included.packs:
+        yield f"It takes rules from these packs: {', '.join(included.packs)}."
+    if included.files:
+        yield f"It takes rules from these files: {', '.join(included.files)}."
+    if included.left_out:
+        yield f"These rules of the packs are left out: {', '.join(included.left_out)}."
 
 
 def _model(model: ModelUse, *, fallback: bool) -> str:

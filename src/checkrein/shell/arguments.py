@@ -5,6 +5,9 @@ from itertools import takewhile
 from typing import NamedTuple
 
 _PYTHON = re.compile(r"python[\d.]*")
+_RUNS_A_SCRIPT = re.compile(r"python[\d.]*|php[\d.]*|ruby|node|tsx|ts-node")
+_RUN_A_PACKAGE = ("yarn", "pnpm", "bun")
+_OF_A_PACKAGE_MANAGER = ("add", "install", "remove", "publish", "unpublish", "deprecate", "npm", "config", "-")
 _SEARCHES = "-e --regexp -A -B -C -m --max-count --exclude --exclude-dir"
 _BEFORE_THE_SUBCOMMAND = {
     "git": "-C -c --git-dir --work-tree --namespace --config-env --attr-source",
@@ -56,6 +59,17 @@ def sort_out(program: str, args: list[str]) -> Arguments:
         elif operands or not (program == "cargo" and arg.startswith("+")):
             operands.append(arg)
     return Arguments(" ".join([program, *operands[:1]]), list(dict.fromkeys(options)), operands)
+
+
+def tool_of(program: str, args: list[str]) -> tuple[str, list[str]]:
+    """The tool that is meant, with its arguments: an interpreter's script or module, or what yarn and the like run."""
+    place = subcommand_at(program, args)
+    if place < len(args) and (_RUNS_A_SCRIPT.fullmatch(program) or program in _RUN_A_PACKAGE):
+        place += args[place] == "run" and program in _RUN_A_PACKAGE and place + 1 < len(args)
+        gives_code = not {"-c", "-e", "-r", "-p", "--eval"}.isdisjoint(args[:place]) and program not in _RUN_A_PACKAGE
+        if not gives_code and not (program in _RUN_A_PACKAGE and args[place] in _OF_A_PACKAGE_MANAGER):
+            return args[place].rpartition("/")[2], args[place + 1 :]
+    return program, args
 
 
 def subcommand_at(program: str, args: list[str]) -> int:

@@ -59,23 +59,22 @@ def _by_git(args: list[str]) -> list[Write]:
     match args[at:]:
         case ["rm" | "mv" as program, *rest]:
             writes = written_by(program, rest)
-        case ["checkout" | "restore" as verb, *rest]:
-            writes = [Write(path) for path in _put_back(verb, rest)]
+        case ["checkout" | "restore", *rest]:
+            writes = [Write(path) for path in _put_back(rest)]
         case _:
             return []
     folder = posixpath.join("", *(path for option, path in pairwise(args[:at]) if option == "-C"))[:LONGEST_PATH]
     return [write._replace(path=posixpath.join(folder, write.path)) for write in writes]
 
 
-def _put_back(verb: str, args: list[str]) -> list[str]:
-    """The files that are overwritten with another version. A lone word after `checkout` is taken for a branch."""
+def _put_back(args: list[str]) -> list[str]:
+    """The files that are overwritten with another version. The first word after `checkout` may be one too."""
     given = set(args)
     if given & {"-b", "-B", "--orphan"} or (given & {"--staged", "-S"} and not given & {"--worktree", "-W"}):
         return []
     if "--" in args:
         return args[args.index("--") + 1 :]
-    words = [word for before, word in pairwise(["", *args]) if word[:1] != "-" and before not in ("-s", "--source")]
-    return words[verb == "checkout" :]
+    return [word for before, word in pairwise(["", *args]) if word[:1] != "-" and before not in ("-s", "--source")]
 
 
 def _outputs(program: str, args: list[str]) -> list[str]:

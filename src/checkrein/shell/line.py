@@ -4,11 +4,14 @@ import posixpath
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from checkrein.shell.arguments import sort_out
+from checkrein.shell.arguments import sort_out, tool_of
+from checkrein.shell.file_changes import Change
 from checkrein.shell.file_readers import read_by
 
 UNSEEN = "{}"
 """Stands for what `xargs` or `find` will fill in."""
+_MOST_WORDS = 8
+_ONLY_SHOWS = frozenset({"--help", "--dry-run", "--dryrun", "--what-if"})
 
 
 class Word(NamedTuple):
@@ -41,6 +44,16 @@ class Command:
     """The files that its input is redirected from."""
     runs_output_of: tuple[str, ...] = ()
     """The programs whose output it would run as code."""
+    text: str = ""
+    """What the line gives it to read, by a here-document or from `echo`."""
+    changes: tuple[Change, ...] = ()
+    """Their paths are absolute or from where the line starts, unless a `$` or `{}` shows that the place is unknown."""
+    piped_from: tuple[str, ...] = ()
+    """The programs whose output reaches its input."""
+    shown: bool = True
+    """Whether what it prints comes back to the agent, and not to a file, a pipe or a substitution."""
+    remote: bool = False
+    """Whether it runs elsewhere, as after `ssh` or `docker exec`."""
 
     @property
     def program(self) -> str:
@@ -49,8 +62,19 @@ class Command:
     def for_rules(self) -> dict[str, Any]:
         args = [*self.args, *[UNSEEN] * self.fed]
         reads = [*read_by(self.program, args), *self.inputs]
+        name, rest = tool_of(self.program, self.args)
+        _, options, operands = sort_out(name, rest)
+        words = [word for word in operands[:_MOST_WORDS] if len(word.split()) == 1]
+        runs = (words[at : at + size] for size in (1, 2, 3) for at in range(len(words) - size + 1))
         return sort_out(self.program, args)._asdict() | {
             "program": self.program,
+            "name": name,
+            "phrases": [" ".join([name, *run]) for run in runs],
+            "dry_run": not _ONLY_SHOWS.isdisjoint(options),
+            "piped_from": list(self.piped_from),
+            "shown": self.shown,
+            "input": self.text,
+            "remote": self.remote,
             "args": self.args,
             "piped": self.piped,
             "redirects": self.redirects,
@@ -82,3 +106,7 @@ class Line:
     """More files that it writes, as it names them, where a variable or an unknown `cd` hides the place."""
     doubt: str | None = None
     """Why it may run more than `commands` has."""
+
+    @property
+    def changes(self) -> list[Change]:
+        return [change for command in self.commands for change in command.changes]

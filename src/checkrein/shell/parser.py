@@ -10,16 +10,19 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from checkrein.shell import wrappers
+from checkrein.shell.file_changes import Change, changed_by, found_by
 from checkrein.shell.file_writers import written_by
 from checkrein.shell.grammar import parse, substitution, text_of
 from checkrein.shell.interpreters import INPUT, code_of
 from checkrein.shell.limits import CHARACTERS, COMMANDS, DEEPEST, LONGEST_PATH, WORDS, Allowance, TooMuch
-from checkrein.shell.line import Command, Line, Word, Write
+from checkrein.shell.line import UNSEEN, Command, Line, Word, Write
+from checkrein.shell.remote import remote_command
 from checkrein.shell.variables import Variables
 from checkrein.shell.words import words
 
 _KEYWORDS = ("declaration_command", "unset_command", "test_command")
 _HERE = re.compile(r"\A\$(?:PWD|\{PWD\}|\(pwd\))/+")
+_HOME = re.compile(r"\A\$(?:HOME|\{HOME\})(?=/|\Z)")
 _BACKTICKS = re.compile(r"\\.|`((?:\\.|[^`\\])*)`|(\$\(|`|[<>]\()", re.DOTALL)
 _RUN_AS_CODE = ("BASH_ENV", "ENV", "PROMPT_COMMAND", "PS4", "LD_PRELOAD")
 _HOLDS_A_COMMAND = re.compile(r"(?:GIT_(?:SEQUENCE_)?)?(?:EDITOR|PAGER)|VISUAL|GIT_SSH_COMMAND|GIT_EXTERNAL_DIFF")
@@ -37,6 +40,12 @@ class Streams(NamedTuple):
     inputs: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
     """The programs whose output reaches its input."""
+    changes: tuple[Change, ...] = ()
+    """What its redirects do."""
+    captured: bool = False
+    """Whether its output goes to a file or down a pipe."""
+    found: tuple[str, ...] = (UNSEEN,)
+    """What `find` or `xargs` would fill in."""
 
 
 class LineParser:
@@ -51,9 +60,12 @@ class LineParser:
         self._made: dict[str, str] = {}
         """For each file that the line writes, the program that does."""
         self._depth = 0
+        self._remote = self._captured = False
 
     def doubt(self, why: str) -> None:
-        self.line.doubt = self.line.doubt or why
+        """What runs elsewhere is ruled on as far as it shows. It cannot reach the guard, so the rest is let be."""
+        if not self._remote:
+            self.line.doubt = self.line.doubt or why
 
     def read(self, text: str, streams: Streams | None = None) -> None:
         root, sound = parse(text, self._allowance)
@@ -89,10 +101,11 @@ class LineParser:
         elif kind in ("word", "regex", "extglob_pattern", "string_content"):
             self._unparsed(text_of(node), quoted=kind == "string_content")
         elif kind in ("subshell", "command_substitution", "process_substitution"):
-            folder = self._folder
+            before = self._folder, self._captured
+            self._captured |= kind != "subshell"
             with self._deeper():
                 self._compound(node, streams)
-            self._folder = folder
+            self._folder, self._captured = before
         else:
             self._compound(node, streams)
 
@@ -100,12 +113,15 @@ class LineParser:
         stages, fed = [part for part in node.named_children if part.type != "comment"], streams
         for stage in stages:
             count = len(self.line.commands)
-            self._walk(stage, fed._replace(more=streams.more if stage == stages[-1] else ()))
+            last = stage == stages[-1]
+            self._walk(stage, fed._replace(more=streams.more if last else (), captured=streams.captured or not last))
             sources, ran = tuple(dict.fromkeys((*fed.sources, *self._since(count)))), self.line.commands[count:]
             self._allowance.spend(WORDS, len(sources))
             # What echo prints differs from shell to shell, so it is ruled on and still in doubt.
-            said = Word(" ".join(ran[0].args), False) if len(ran) == 1 and ran[0].program == "echo" else None
-            fed = Streams(True, said, streams.files, sources=sources)
+            prints = ran[0].program if len(ran) == 1 else ""
+            said = Word(" ".join(ran[0].args), False) if prints in ("echo", "printf") else None
+            found = tuple(found_by(ran[0].args)) if prints == "find" else (UNSEEN,)
+            fed = Streams(True, said, streams.files, sources=sources, changes=streams.changes, found=found)
 
     def _compound(self, node: Node, streams: Streams) -> None:
         parts = node.named_children
@@ -191,6 +207,9 @@ class LineParser:
         self._allowance.spend(WORDS, len(files))
         for file in files if ">" in sign else ():
             self._write(Write(file))
+            change = Change("edit" if ">>" in sign else "overwrite", file)
+            captured = streams.captured or not text_of(node).startswith("2")
+            streams = streams._replace(changes=(*streams.changes, change), captured=captured)
         return streams._replace(files=(*streams.files, *files), inputs=(*streams.inputs, *files * ("<" in sign)))
 
     def _here_document(self, node: Node, streams: Streams, after: list[Node]) -> Streams:
@@ -230,13 +249,21 @@ class LineParser:
             self.doubt(f"the program {first.text[:60]} is known only when the line runs")
         args, files = [word.text for word in rest], list(streams.files)
         command = Command(first.text, args, streams.piped, files, self._folder, fed, streams.inputs)
-        command = replace(command, runs_output_of=self._authors(command, first, rest, streams, within))
+        authors, text = self._authors(command, first, rest, streams, within), streams.text.text if streams.text else ""
+        command = replace(command, runs_output_of=authors, text=text, remote=self._remote)
+        command = replace(command, piped_from=streams.sources, shown=not (self._captured or streams.captured))
         forms = [command, *(replace(command, args=way) for way in self._variables.ways(rest))]
-        for form in forms:
-            self._note(form)
+        if forms[1:]:
+            self._note(command)
         for form in forms[1:] or forms:
-            for write in written_by(command.program, form.args):
+            writes = written_by(command.program, form.args)
+            self._note(replace(form, changes=tuple(self._changes(form, writes, streams))))
+            for write in writes:
                 self._write(write, command.program)
+        if command.program == "find":
+            streams = streams._replace(found=tuple(found_by(forms[-1].args)))
+        if elsewhere := remote_command(command.program, args):
+            self._run_elsewhere(rest[elsewhere[0] :], streams, as_text=elsewhere[1])
         if command.program in ("cd", "pushd", "popd"):
             self._move([arg for form in forms[1:] or forms for arg in form.args if not arg.startswith("-")])
         for inner in wrappers.inside(command.program, rest, streams.text, fed=fed):
@@ -246,7 +273,7 @@ class LineParser:
             elif isinstance(inner, wrappers.Assignment):
                 self._assign(*inner)
             elif isinstance(inner, wrappers.InlineScript):
-                self.read(inner.text, Streams(streams.piped, sources=streams.sources))
+                self.read(inner.text, Streams(streams.piped, sources=streams.sources, found=streams.found))
             else:
                 if inner.folder:
                     self._move([inner.folder])
@@ -254,6 +281,27 @@ class LineParser:
                     self._run(inner.words, streams, fed=fed or inner.fed, within=within)
             if command.program not in ("eval", "builtin", "command", "time"):
                 self._folder = folder
+
+    def _run_elsewhere(self, spoken: list[Word], streams: Streams, *, as_text: bool) -> None:
+        here, self._remote, self._folder = (self._remote, self._folder), True, None
+        given = Streams(streams.piped, streams.text, sources=streams.sources)
+        if as_text:
+            self.read(" ".join(word.text for word in spoken), given)
+        else:
+            with self._deeper():
+                self._run(spoken, given)
+        self._remote, self._folder = here
+
+    def _changes(self, command: Command, writes: list[Write], streams: Streams) -> Iterator[Change]:
+        args = [*command.args, *[UNSEEN] * (command.fed and UNSEEN not in command.args)]
+        for action, given in (*changed_by(command.program, args, [write.path for write in writes]), *streams.changes):
+            for path in streams.found if given.startswith(UNSEEN) else [given]:
+                path = _HOME.sub("~", _HERE.sub("./", path))
+                if self._remote:
+                    yield Change(action, f"{UNSEEN}:{path}")
+                elif path and not path.startswith("/dev/std") and path != "/dev/null":
+                    start = "" if path.startswith(("~", "$", UNSEEN)) else self._folder
+                    yield Change(action, posixpath.join(UNSEEN if start is None else start, path))
 
     def _authors(
         self, command: Command, first: Word, rest: list[Word], streams: Streams, within: tuple[str, ...]
@@ -269,17 +317,21 @@ class LineParser:
 
     def _note(self, command: Command) -> None:
         texts = (command.written, *command.args, *command.redirects, *command.runs_output_of)
+        self._allowance.spend(CHARACTERS, len(command.text) + sum(len(change.path) + 20 for change in command.changes))
         self._allowance.spend(COMMANDS, 1)
         self._allowance.spend(WORDS, len(texts))
         self._allowance.spend(CHARACTERS, sum(map(len, texts)))
         self.line.commands.append(command)
 
     def _move(self, to: list[str]) -> None:
+        to = [_HOME.sub("~", path) for path in to]
         known = len(to) == 1 and not set(to[0]) & set("$`*?") and (self._folder is not None or to[0][:1] == "/")
         folder = posixpath.join("" if to[0][:1] == "~" else self._folder or "", to[0]) if known else None
         self._folder = folder if len(folder or "") <= LONGEST_PATH else None
 
     def _write(self, write: Write, program: str = "") -> None:
+        if self._remote:
+            return
         write = write._replace(path=_HERE.sub("./", write.path))
         rooted = write.path.startswith(("/", "~"))
         if write.path and not set(write.path) & set("$`\0") and (rooted or self._folder is not None):

@@ -19,9 +19,14 @@ _NPX = Options(
 )
 _UV = Options(
     "qvmsnU --quiet --verbose --module --script --frozen --locked --offline --no-sync --no-project --no-cache --dev "
-    "--no-dev --all-extras --all-groups --all-packages --active --isolated --exact --refresh --no-progress",
+    "--no-dev --all-extras --all-groups --all-packages --active --isolated --exact --refresh --no-progress "
+    "--no-default-groups --only-dev --no-editable --inexact --no-env-file --no-config --upgrade --reinstall --no-index "
+    "--no-build --no-binary --no-build-isolation --no-sources --compile-bytecode --native-tls --managed-python "
+    "--no-managed-python --no-python-downloads --gui-script --lfs",
     "pw --from --with --with-editable --with-requirements --python --extra --group --only-group --no-group --package "
-    "--env-file --project --directory --index",
+    "--env-file --project --directory --index --no-extra --default-index --index-url --extra-index-url --find-links "
+    "--index-strategy --keyring-provider --upgrade-package --resolution --prerelease --exclude-newer --link-mode "
+    "--reinstall-package --refresh-package --cache-dir --config-file --color --python-platform --constraints",
 )
 _CONDA = Options("v --no-capture-output --live-stream", "np --name --prefix --cwd")
 OF_PACKAGES = {
@@ -33,7 +38,9 @@ OF_PACKAGES = {
 RUNNERS = {
     **OF_PACKAGES,
     **dict.fromkeys(("builtin", "busybox", "nohup", "noglob", "unbuffer", "chronic", "corepack"), Options()),
-    **dict.fromkeys(("poetry run", "pipenv run", "pdm run", "hatch run", "rye run", "git bisect run"), Options()),
+    **dict.fromkeys(
+        ("poetry run", "pipenv run", "pdm run", "hatch run", "rye run", "pixi run", "git bisect run"), Options()
+    ),
     **dict.fromkeys(("bundle exec", "yarn exec", "rbenv exec", "pyenv exec", "asdf exec"), Options()),
     **dict.fromkeys(("conda run", "mamba run", "micromamba run"), _CONDA),
     **dict.fromkeys(("chroot", "direnv exec", "rustup run"), Options(operands=1)),
@@ -43,6 +50,10 @@ RUNNERS = {
     "caffeinate": Options("dimsu", "tw"),
     "command": Options("p"),
     "cross-env": Options(),
+    "aws-vault exec": Options("n --no-session", "d --duration --region", 1),
+    "doppler run": Options("", "pc --project --config"),
+    "dotenvx run": Options("oq --overload --quiet", "fe --env-file --env"),
+    "op run": Options(" --no-masking", " --env-file"),
     "doas": Options("n", "u"),
     "env": Options("i0v --ignore-environment", "uC --unset --chdir"),
     "exec": Options("cl", "a"),

@@ -58,7 +58,9 @@ def inside(program: str, args: list[Word], given: Word | None, *, fed: bool) -> 
         if (name := " ".join([program, *texts[at:end]])) in RUNNERS and end <= len(args):
             program, args = name, args[end:]
             break
-    if program in RUNNERS:
+    if program == "dotenv" and "--" in texts:
+        yield Inner(args[texts.index("--") + 1 :])
+    elif program in RUNNERS:
         yield from _wrapped(program, args, fed)
     elif program in SHELLS:
         yield from _shell(program, args, given, fed)
@@ -113,6 +115,7 @@ def _wrapped(program: str, args: list[Word], fed: bool) -> Found:
             yield Doubt(f"{program} has an option that may hide what it runs, {word[:40]}")
             return
     del rest[: options.operands]
+    del rest[: bool(options.operands and rest and rest[0].text == "--")]
     while program in ("env", "sudo", "time", "cross-env") and rest and "=" in rest[0].text:
         name, _, value = rest[0].text.partition("=")
         yield Assignment(name, Word(value, rest.pop(0).fixed))

@@ -37,7 +37,7 @@ async def flows_page(request: Request, visitor: Viewer) -> Response:
         everything=ALL,
         groups={
             "Models": list(kernel.models),
-            "Guard": guarded,
+            "Guard": [name for name in guarded if all(name != one["name"] for one in manifests)],
             "Tools": sorted({*project_of(harness).agents.tool_names(), *switches} - listed),
             "Team members": list(members),
         },
@@ -47,8 +47,8 @@ async def flows_page(request: Request, visitor: Viewer) -> Response:
 
 @router.get("/flows/{name}")
 async def flow_page(request: Request, visitor: Viewer, name: str) -> Response:
-    if name == GUARD:
-        # It calls no model, and so has no manifest.
+    if name == GUARD and not request.app.state.harness.config.include:
+        # It has a card and a page only where rules are included.
         return RedirectResponse(f"{link(request, 'flows')}#switch-{GUARD}", 303)
     kernel, manifest = kernel_of(request), await request.app.state.harness.manifest(name)
     switches = await read_database(request, queries.switches)

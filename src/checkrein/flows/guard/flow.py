@@ -12,6 +12,7 @@ from checkrein.core.ladder import Rung
 from checkrein.core.state import State
 from checkrein.core.status import Stop
 from checkrein.files.code import Sources
+from checkrein.files.path_facts import for_rules
 from checkrein.flows.authorisation import Concern, call_variables
 from checkrein.flows.call_history import CallHistory
 from checkrein.flows.guard.events import GuardedCall
@@ -24,7 +25,7 @@ from checkrein.kernel.run import Run
 from checkrein.kernel.standalone_approval import StandaloneApproval
 from checkrein.policy import Target
 from checkrein.tools.toolbox import Toolbox
-from checkrein.tools.workspace.catalog import COMMAND, PATH, shows_commands
+from checkrein.tools.workspace.catalog import COMMAND, PATH, changes_of, shows_commands
 
 GUARD = "guard"
 FILE_TOOLS = ("read_file", "write_file", "edit_file")
@@ -97,7 +98,11 @@ class GuardFlow(Flow):
         run |= call.get("provenance", {})
         given = given | call["input"] if "input" in call else given
         values = {"tool": name, "args": args, "input": given, "run": run, "actor": actor}
-        values |= shows_commands(args, {}) if name == "shell" else {"path": call.get("paths") or [""]}
+        if name == "shell":
+            values |= shows_commands(args, call)
+        else:
+            changes = changes_of(name, args, call.get("paths", ()))
+            values |= {"path": call.get("paths") or [""], "files": for_rules(changes, call.get("looked", {}))}
         concern = Concern(*call.get("concern") or ())
         target = self.target(name, call.get("start", "auto_approve"), confirm=call.get("confirm", False))
         return Case(key, name, target, values, "args", concern.rung, concern.why, details=GuardedCall(call=call))

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from checkrein.config import Config
 from checkrein.core.plugins import HOSTS, PluginError
 from checkrein.files.code import Sources
 from checkrein.files.globs import UNSEARCHED, Globs
+from checkrein.files.path_facts import look_at
 from checkrein.files.referenced import named_files
 from checkrein.files.write_targets import reached
 from checkrein.flows.guard.commands import steers_checkrein
@@ -20,6 +21,7 @@ from checkrein.gates import protect
 from checkrein.gates.gate import Gates
 from checkrein.gates.runner import with_needs
 from checkrein.shell import Command, Line, Write, read_line
+from checkrein.tools.workspace.catalog import changes_of
 
 STATE = ".checkrein"
 LOCAL_SETTINGS = ".claude/settings.local.json"
@@ -88,8 +90,10 @@ class SelfProtection:
     def _shown(self, path: str) -> str:
         return "." if path == str(self.root) else path.removeprefix(f"{self.root}/")
 
-    def call(self, tool: str, args: dict[str, Any], paths: list[str], folder: str = "") -> dict[str, Any]:
-        """As a session takes it. `paths` are those of a file tool, from `folder`."""
+    def call(
+        self, tool: str, args: dict[str, Any], paths: list[str], folder: str = "", made: Container[str] = ()
+    ) -> dict[str, Any]:
+        """As a session takes it. `paths` are those of a file tool, from `folder`. `made` is as for `look_at`."""
         folder = self.resolve(folder)
         paths = list(dict.fromkeys(spelling for path in paths for spelling in self.spellings(path, folder)))
         call: dict[str, Any] = {"tool": tool, "args": args, "folder": folder}
@@ -101,6 +105,8 @@ class SelfProtection:
             concerns = map(self.why_private, paths) if tool == "read_file" else map(self._on_writing, writes)
         else:
             concerns = self._on_other(tool, args, folder)
+        if looked := look_at(changes_of(tool, args, paths), self.root, folder if tool == "shell" else "", made):
+            call["looked"] = looked
         why = next(filter(None, concerns), None)
         return call | ({"concern": ["human_review", why]} if why else {})
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from checkrein.core.errors import CheckreinError
 from checkrein.files.config import STATE_FOLDER, file_of, names_object, read_config
+from checkrein.files.includes import with_includes
 from checkrein.harness import Harness, project_of
 from checkrein.hosts.resident import protocol
 from checkrein.models import key_variables
@@ -33,7 +34,7 @@ class Freshness:
             if self._is_code:
                 self._database = project_of(Harness.load(config)).kernel.database_url or ""
             else:
-                read = read_config(Path(config))
+                read = with_includes(read_config(Path(config)))
                 self._variables.update(secret.env for secret in read.secrets.values())
                 self._variables.update(name for model in read.models.values() for name in key_variables(model))
         self._accepted = protocol.describe_setting(config)

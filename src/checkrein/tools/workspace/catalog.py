@@ -1,13 +1,18 @@
 """The workspace's tools, as the model and the rules see them."""
 
+import glob
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from checkrein.config import SandboxConfig, ToolConfig
 from checkrein.core.contracts import Contract
 from checkrein.core.schemas import closed
+from checkrein.files.path_facts import FILES, for_rules
 from checkrein.shell import Command, read_line
+from checkrein.shell.file_changes import Action, Change
 from checkrein.tools.tool import Tool
 
 WORKSPACE = "workspace"
@@ -16,26 +21,41 @@ LONGEST_LINE = 30_000
 _TEXT = {"type": "string"}
 _NO_NUL = {"type": "string", "minLength": 1, "pattern": "^[^\\u0000]*$"}
 _PATH = _NO_NUL | {"maxLength": 4000, "description": "From the top of the workspace."}
-PATH = {"path": _TEXT}
+PATH: dict[str, Any] = {"path": _TEXT, "files": FILES}
 _TEXTS = {"type": "array", "items": _TEXT}
-_LISTS = ("args", "options", "operands", "redirects", "reads", "runs_output_of")
-_OF_A_COMMAND = {"program": _TEXT, "action": _TEXT, "piped": {"type": "boolean"}} | dict.fromkeys(_LISTS, _TEXTS)
-COMMAND = {"command": {"type": "object", "properties": _OF_A_COMMAND, "additionalProperties": False}}
+_LISTS = ("args", "options", "operands", "redirects", "reads", "runs_output_of", "phrases", "piped_from")
+_OF_A_COMMAND = {
+    **dict.fromkeys(("program", "action", "name", "input"), _TEXT),
+    **{flag: {"type": "boolean"} for flag in ("piped", "shown", "remote", "dry_run")},
+    **dict.fromkeys(_LISTS, _TEXTS),
+    "files": FILES,
+}
+COMMAND: dict[str, Any] = {"command": {"type": "object", "properties": _OF_A_COMMAND, "additionalProperties": False}}
 
 
-def shows_commands(args: dict[str, Any], _seen: dict[str, Any]) -> dict[str, Any]:
+def shows_commands(args: dict[str, Any], seen: dict[str, Any]) -> dict[str, Any]:
     """A line that runs nothing is still ruled on once."""
     commands = read_line(args["command"]).commands or [Command("", [])]
-    return {"command": [command.for_rules() for command in commands]}
+    looked = seen.get("looked", {})
+    return {"command": [one.for_rules() | {"files": for_rules(one.changes, looked)} for one in commands]}
 
 
-def _shows_path(args: dict[str, Any], seen: dict[str, Any]) -> dict[str, Any]:
-    return {"path": seen.get("path", args.get("path", "."))}
+def changes_of(tool: str, args: dict[str, Any], paths: Sequence[str]) -> list[Change]:
+    """What a call of one of these tools would do to which paths. `paths` are those of a file tool."""
+    if tool == "shell":
+        return read_line(args["command"]).changes
+    action: Action = "delete" if args.get("delete") is True else "overwrite" if tool == "write_file" else "edit"
+    return [Change(action, glob.escape(path)) for path in paths if tool in ("write_file", "edit_file")]
+
+
+def _shows_path(tool: str, args: dict[str, Any], seen: dict[str, Any]) -> dict[str, Any]:
+    path = seen.get("path", args.get("path", "."))
+    return {"path": path, "files": for_rules(changes_of(tool, args, [path]), seen.get("looked", {}))}
 
 
 def _tool(name: str, description: str, required: dict[str, Any], optional: dict[str, Any], **options: Any) -> Tool:
     schema = closed(required, optional)
-    ruled: dict[str, Any] = {"variables": PATH, "shows": _shows_path, "fixed": ("path",)}
+    ruled: dict[str, Any] = {"variables": PATH, "shows": partial(_shows_path, name), "fixed": ("path",)}
     if name == "shell":
         ruled = {"variables": COMMAND, "shows": shows_commands, "each": "command"}
     settings = ToolConfig(floor="auto_approve", **options)

@@ -49,7 +49,7 @@ class Permissions:
         if line.doubt:
             concerns.append(("human_review", f"What this line would run cannot be told: {line.doubt}."))
         for command in line.commands if self._commands is not None else ():
-            if command.written not in (*_OF_THE_SHELL, *(self._commands or ())):
+            if not command.remote and command.written not in (*_OF_THE_SHELL, *(self._commands or ())):
                 yours = ", ".join(self._commands or ()) or "none"
                 concerns.append(("reject", f"{command.written} is not among your commands, which are: {yours}."))
         return max(filter(None, concerns), key=lambda concern: RUNGS.index(concern[0]), default=None)

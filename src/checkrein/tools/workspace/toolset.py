@@ -5,13 +5,14 @@ from typing import Any, Self
 
 from checkrein.config.tools import Context, ToolError
 from checkrein.core.events import Contacted, EffectResult
+from checkrein.files.path_facts import look_at
 from checkrein.kernel.run import Run
 from checkrein.kernel.threads import call_blocking
 from checkrein.sandbox import readiness
 from checkrein.shell import read_line
 from checkrein.tools.toolset import InvalidToolCall, StatefulToolset, ToolsetDefinition, ToolsetRun, ToolsetSetup
 from checkrein.tools.workspace import text_files
-from checkrein.tools.workspace.catalog import tools_for
+from checkrein.tools.workspace.catalog import changes_of, tools_for
 from checkrein.tools.workspace.permissions import Permissions
 
 MOST_KEPT = 100_000
@@ -54,6 +55,8 @@ class Workspace(StatefulToolset):
             seen["was"] = _digest(now) if now != then or not before else before.get("was")
         if before and any(before.get(name, found) != found for name, found in seen.items()):
             raise ToolError(f"{args.get('path')} has changed since this call was ruled on; read it again")
+        if looked := look_at(changes_of(tool, args, [self._path]), self._sandbox.area.root.resolve()):
+            seen["looked"] = looked
         return seen | ({"concern": list(concern)} if concern else {})
 
     def _change(self, args: dict[str, Any]) -> tuple[str, str]:
