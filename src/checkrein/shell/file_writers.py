@@ -59,8 +59,9 @@ def _by_git(args: list[str]) -> list[Write]:
     match args[at:]:
         case ["rm" | "mv" as program, *rest]:
             writes = written_by(program, rest)
-        case ["checkout" | "restore", *rest]:
-            writes = [Write(path) for path in _put_back(rest)]
+        case ["checkout" | "restore" as verb, *rest]:
+            first_may_be_a_branch = verb == "checkout" and "--" not in rest
+            writes = [Write(path, if_there=first_may_be_a_branch and not n) for n, path in enumerate(_put_back(rest))]
         case _:
             return []
     folder = posixpath.join("", *(path for option, path in pairwise(args[:at]) if option == "-C"))[:LONGEST_PATH]
@@ -68,7 +69,7 @@ def _by_git(args: list[str]) -> list[Write]:
 
 
 def _put_back(args: list[str]) -> list[str]:
-    """The files that are overwritten with another version. The first word after `checkout` may be one too."""
+    """The files that are overwritten with another version."""
     given = set(args)
     if given & {"-b", "-B", "--orphan"} or (given & {"--staged", "-S"} and not given & {"--worktree", "-W"}):
         return []

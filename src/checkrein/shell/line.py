@@ -93,6 +93,8 @@ class Write(NamedTuple):
     """A path or a glob: absolute, or from where the line starts."""
     deep: bool = False
     """Whether, if it is a folder, all that is in it changes too."""
+    if_there: bool = False
+    """Whether the word is a path only if there is such a file, as after `git checkout`, where it may be a branch."""
 
 
 @dataclass(slots=True)
