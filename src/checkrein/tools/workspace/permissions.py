@@ -58,6 +58,6 @@ class Permissions:
         """Outside the workspace there is only scratch space."""
         root = self.sandbox.area.root
         inside = (write for write in writes if not os.path.isabs(self.sandbox.resolve(write.path)))
-        for path, deep in reached(inside, root, self.sandbox.resolve):
+        for path, deep, _ in reached(inside, root, self.sandbox.resolve):
             if not os.path.isabs(path):
                 yield from Globs([glob.escape(path)]).files(root) if deep else [path]
