@@ -41,7 +41,7 @@ class AgentConfig(SignalConfig, FlowConfig):
     verify: Names = []
     """The gates that must pass before the run is done."""
     result_chars: Annotated[int, Field(strict=True, ge=100)] = 4000
-    """How much of a tool's result the model is sent at once."""
+    """How much of a tool's result the model is sent at once. With the workspace, up to 40,000 if left out."""
     limits: AgentLimits = Field(default_factory=AgentLimits)
     """A run that meets one stops as `limit`."""
 

@@ -1,7 +1,7 @@
 """The settings of a team, and the agent settings that follow from them for each member."""
 
 from decimal import Decimal
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -18,6 +18,7 @@ CHAIRS = {
     "impact": "You answer for impact: who relies on what would change, what could break, and how it is taken back.",
     "cost": "You answer for cost: the work now, the upkeep later, and whether a smaller change would do.",
 }
+ResultChars = Annotated[int, Field(strict=True, ge=100)]
 _TEAM_WIDE_LIMITS = ("usd", "usd_per_day", "usd_per_month", "rate", "tasks", "at_once")
 
 
@@ -53,7 +54,9 @@ class RoleConfig(Section):
     writes: Names = []
     """Globs for the files that it may change. A role with none is given no task."""
     commands: Names = []
-    """The programs that its shell lines may name."""
+    """The programs that its shell lines may name, beside the team's `commands`."""
+    result_chars: ResultChars | None = None
+    """In place of the team's."""
 
 
 class MemberConfig(AgentConfig):
@@ -81,6 +84,10 @@ class TeamConfig(SignalConfig, BaseFlowConfig):
     """The role that plans. It can only read."""
     roles: dict[Name, RoleConfig]
     """Who plans and works."""
+    commands: Names = []
+    """Programs that every role with `writes` may name, such as `git` and `tail`."""
+    result_chars: ResultChars | None = None
+    """How much of a tool's result a member is sent at once. If left out, 40,000, or less for a small window."""
     verify: Annotated[Names, Field(min_length=1)]
     """The gates that close every task, and then the whole. One at least must block."""
     untrusted_goal: bool = False
@@ -104,7 +111,7 @@ class TeamConfig(SignalConfig, BaseFlowConfig):
         own = {name: value for name, value in self.limits if name not in _TEAM_WIDE_LIMITS and value is not None}
         return {
             f"{prefix}.{name}": MemberConfig(
-                **dict(role) | {"instructions": f"{self.instructions}\n\n{role.instructions}"},
+                **self._settings_of(role),
                 role=name,
                 model=self.models.heavy,
                 approvers=self.approvers,
@@ -114,6 +121,14 @@ class TeamConfig(SignalConfig, BaseFlowConfig):
             for prefix, roles in ((f"{team}.council", chairs), (team, self.roles))
             for name, role in roles.items()
         }
+
+    def _settings_of(self, role: RoleConfig) -> dict[str, Any]:
+        settings = dict(role) | {
+            "instructions": f"{self.instructions}\n\n{role.instructions}",
+            "commands": list(dict.fromkeys([*role.commands, *self.commands])) if role.writes else role.commands,
+            "result_chars": role.result_chars or self.result_chars,
+        }
+        return {name: value for name, value in settings.items() if value is not None}
 
     @model_validator(mode="after")
     def _check_roles(self) -> Self:

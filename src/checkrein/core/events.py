@@ -347,6 +347,8 @@ class EffectResult(ResultSource):
     scrubbed: bool = fact(default=False)
     page: bool = fact(default=False)
     """Whether it makes the earlier results that are so marked stale, as a new web page does."""
+    keep_end: bool = fact(default=False)
+    """Whether its end says as much as its start, as in a command's output, so that a cut takes the middle."""
     child: str | None = fact(default=None)
     used: ChildUsage | None = fact(default=None)
     value: Any = content(default=None, always=True)

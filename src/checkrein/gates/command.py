@@ -12,6 +12,7 @@ from checkrein.config.gates import CommandGateConfig
 from checkrein.core.errors import ConfigError
 from checkrein.core.findings import Finding, GateBroken, Outcome
 from checkrein.files.globs import Globs
+from checkrein.gates.failed_tests import counts, failed_tests, with_crashes
 from checkrein.gates.gate import Gate, GateContext, GateCost
 from checkrein.gates.output import OutputReader
 from checkrein.gates.processes import search_path
@@ -19,11 +20,15 @@ from checkrein.kernel.progress import progress
 from checkrein.kernel.threads import call_blocking
 from checkrein.sandbox import Finished
 
-_NOT_STARTED = {126: "a program could not be run; make it executable", 127: "a program was not found; install it"}
+NOT_STARTED = {126: "a program could not be run; make it executable", 127: "a program was not found; install it"}
 _SIGNALS = {128 + number: number.name for number in signal.Signals}
 _PYTEST_FOUND_NOTHING = 5
 _SCORE = re.compile(r"(?:.*[:=]\s*|.*\s)?([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)\s*(?:%|[A-Za-z]+)?")
 _NUMBER = re.compile(r"(?<![\w.])[\d.]*\d")
+_LINTED = re.compile(r"error\b|[A-Z]+\d+ ")
+"""Tells a checker's findings from the warnings in a test runner's output, where one line runs both."""
+_EXCEPTION = re.compile(r"^(?:E   |FAILED |[\w.]*(?:Error|Exception)\b)", re.MULTILINE)
+"""A sign that the lines with a place in them do not tell the whole story."""
 _PLAIN_LINE = re.compile(r"([\w.+-]+)(?: [^;&|\n]*)?")
 
 
@@ -51,8 +56,8 @@ class CommandGate(Gate[CommandGateConfig]):
     async def _run(self, context: GateContext, reader: OutputReader) -> Finished:
         raw = await context.shell(self.config.run)
         ran = await call_blocking(lambda: Finished(raw.code, reader.clean(raw.out), reader.clean(raw.err)))
-        if ran.code in _NOT_STARTED:
-            raise GateBroken(_with_tail(_NOT_STARTED[ran.code], ran, reader))
+        if ran.code in NOT_STARTED:
+            raise GateBroken(_with_tail(NOT_STARTED[ran.code], ran, reader))
         if ran.code in _SIGNALS:
             raise GateBroken(_with_tail(f"it was ended by {_SIGNALS[ran.code]} (exit {ran.code})", ran, reader))
         if ran.code == _PYTEST_FOUND_NOTHING and "pytest" in self.config.run:
@@ -76,7 +81,11 @@ class CommandGate(Gate[CommandGateConfig]):
         if ran.code and not tally.failures:
             problem = f"no test failed, but it exited with {ran.code}"
             return Outcome([Finding(_with_tail(problem, ran, reader), check="exit")], str(tally))
-        return Outcome(tally.failures, str(tally))
+        if not tally.failures:
+            return Outcome(note=str(tally))
+        return Outcome(
+            await call_blocking(lambda: with_crashes(tally.failures, f"{ran.out}\n{ran.err}", reader)), str(tally)
+        )
 
     async def _measure(self, context: GateContext, reader: OutputReader) -> Outcome:
         config, outcome, scores = self.config, Outcome(), []
@@ -97,11 +106,16 @@ def _shell_finds(word: str) -> bool:
 
 
 def _by_exit(ran: Finished, reader: OutputReader) -> Outcome:
+    output = f"{ran.out}\n{ran.err}"
+    tally = counts(ran.out, reader) or counts(ran.err, reader)
     if not ran.code:
-        return Outcome()
-    if found := reader.diagnostics(f"{ran.out}\n{ran.err}"):
-        return Outcome(found, f"exit {ran.code}")
-    return Outcome([Finding(_with_tail(f"it exited with {ran.code}", ran, reader), check="exit")])
+        return Outcome(note=tally)
+    found = reader.diagnostics(output)
+    if failed := failed_tests(output, reader):
+        return Outcome([*failed, *(one for one in found if _LINTED.match(one.message))], tally or f"exit {ran.code}")
+    if not found or _EXCEPTION.search(output):
+        found.insert(0, Finding(_with_tail(f"it exited with {ran.code}", ran, reader), check="exit"))
+    return Outcome(found, f"exit {ran.code}" * any(one.file for one in found))
 
 
 def _with_tail(problem: str, ran: Finished, reader: OutputReader) -> str:

@@ -1,15 +1,19 @@
 """Reads the JUnit XML that test runners write."""
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from checkrein.core.findings import Finding, GateBroken
+from checkrein.gates.failed_tests import finding_for
 from checkrein.gates.output import OutputReader
 
 MOST_BYTES = 256 * 2**20
 _FAULTS = ("failure", "error")
+_GENERIC = re.compile("collection failure|failed on (setup|teardown)")
+"""Messages of pytest's that leave the error to the trace."""
 _NOT_RUN = ("notrun", "disabled", "skipped")
 
 
@@ -64,11 +68,8 @@ def _counts_faults(report: Element) -> bool:
 def _finding(case: Element, faults: list[Element], reader: OutputReader) -> Finding:
     name = ".".join(filter(None, (case.get("classname"), case.get("name"))))
     trace = reader.clean("\n".join("".join(fault.itertext()) for fault in faults))
-    said = reader.clean(faults[0].get("message") or trace).strip() or faults[0].tag
+    said = reader.clean(faults[0].get("message") or "").strip()
     file, line = reader.project_file(case.get("file", "")), case.get("line", "")
-    # The trace has the line that failed, where the attribute has only the line on which the test starts.
-    traced = next((place for place in reader.places(trace) if file in (None, place[0])), None)
-    place = traced or (file, (int(line[:9]) or None) if file and line.isdecimal() else None)
-    headline = reader.tail(said.partition("\n")[0])
-    detail = reader.tail(trace or said)
-    return Finding(f"{name}: {headline}" + f"\n{detail}" * (detail not in headline), *place, check="test")
+    headline = "" if trace.strip() and _GENERIC.match(said) else reader.tail(said.partition("\n")[0])
+    found = finding_for(name, trace.strip("\n") or said or faults[0].tag, reader, headline, file)
+    return replace(found, line=int(line[:9]) or None) if file and not found.line and line.isdecimal() else found

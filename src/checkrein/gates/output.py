@@ -3,23 +3,26 @@
 import os
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from checkrein.core.findings import Finding
+from checkrein.core.terminal_text import plain
 from checkrein.files.globs import UNSEARCHED
 
 MOST_LINES, LONGEST_LINE = 40, 1000
-_STYLING = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 _DIAGNOSTIC = re.compile(r"([^:]+?)(?::(\d{1,9})(?::\d+)?[:\s]|\((\d{1,9}),\d+\):)\s*(\S.*)")
 """`file:3: message`, with a column or without, and TypeScript's `file(3,1): message`."""
+_FRAME = re.compile(r"in \S+|\w*(?:Error|Exception)")
+"""What follows the place in a line of pytest's traceback, which says nothing by itself."""
 _ARROW = re.compile(r"--> ([^:]+):(\d{1,9}):\d+")
 """Ruff and rustc give the place on the line after the message."""
 _FRAMES = (
     re.compile(r"^([^:]+):(\d{1,9})\b"),
     re.compile(r'File "([^"]+)", line (\d{1,9})'),
     re.compile(r"\((?:file://)?([^():]+):(\d{1,9})\b"),
-    re.compile(r"\s(?:file://)?([^\s():]+):(\d{1,9})\b"),
+    re.compile(r"[\s'](?:file://)?([^\s'():]+):(\d{1,9})\b"),
 )
 
 
@@ -32,20 +35,37 @@ class OutputReader:
 
     def clean(self, text: str) -> str:
         """Comes before any cut, since half a secret would get past the scrub."""
-        return self._scrub(_STYLING.sub("", self._scrub(text)).replace("\r\n", "\n"))
+        return self._scrub(plain(self._scrub(text)))
 
     def tail(self, text: str) -> str:
         lines = text.rstrip().lstrip("\n").splitlines()
         cut = [f"[{len(lines) - MOST_LINES:,} earlier lines left out]"] * (len(lines) > MOST_LINES)
         return "\n".join(cut + [_short(line) for line in lines[-MOST_LINES:]])
 
+    def lines(self, text: str) -> list[str]:
+        return [_short(line.rstrip()) for line in text.splitlines()]
+
+    def excerpt(self, text: str) -> str:
+        """Some runners put the error before the stack and some after it, so both ends are kept."""
+        lines, half = self.lines(text.strip("\n").rstrip()), MOST_LINES // 2
+        if len(lines) > MOST_LINES:
+            lines[half:-half] = [f"[{len(lines) - MOST_LINES:,} lines left out]"]
+        return "\n".join(lines)
+
     def diagnostics(self, text: str) -> list[Finding]:
-        found, previous = [], ""
-        for line in map(_short, map(str.strip, text.splitlines())):
+        """Each keeps the indented lines that explain it, as TypeScript's do."""
+        found: list[Finding] = []
+        previous, explaining = "", 0
+        for whole in self.lines(text):
+            line, room, explaining = whole.strip(), explaining, 0
             if (match := _ARROW.fullmatch(line)) and (file := self.project_file(match[1])):
                 found.append(Finding(previous or line, file, int(match[2]) or None, "diagnostic"))
             elif (match := _DIAGNOSTIC.fullmatch(line)) and (file := self.project_file(match[1])):
-                found.append(Finding(match[4], file, int(match[2] or match[3]) or None, "diagnostic"))
+                if not _FRAME.fullmatch(said := match[4].removeprefix("- ")):
+                    found.append(Finding(said, file, int(match[2] or match[3]) or None, "diagnostic"))
+                    explaining = MOST_LINES
+            elif room and whole.startswith("  "):
+                found[-1], explaining = replace(found[-1], message=f"{found[-1].message}\n{whole}"), room - 1
             previous = line
         return list(dict.fromkeys(found))
 

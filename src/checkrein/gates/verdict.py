@@ -5,6 +5,7 @@ from typing import Any
 
 from checkrein.core.findings import GateResult
 from checkrein.core.status import Stop
+from checkrein.core.terminal_text import start_and_end
 
 MOST_TOLD = 20
 
@@ -26,7 +27,7 @@ def format_failures(results: Sequence[GateResult]) -> str:
     for result in (result for result in results if result.blocks):
         counted = [finding for finding in result.findings if not finding.informs]
         lines.append(f"{result.gate} {result.status}:")
-        lines += [f"- {str(finding)[:2000]}" for finding in counted[:MOST_TOLD]] or [f"- {result.note}"]
+        lines += [f"- {start_and_end(str(finding), 2000)}" for finding in counted[:MOST_TOLD]] or [f"- {result.note}"]
         lines += [f"- and {len(counted) - MOST_TOLD} more"] if len(counted) > MOST_TOLD else []
     return "\n".join(lines)
 

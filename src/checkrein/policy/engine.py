@@ -69,9 +69,9 @@ class Policy:
         batch = self._plan(target).batch
         if batch.calls_a_plugin:
             return True
-        if target.each is None:
+        if (parts := target.parts(values)) is None:
             return batch.size(values, LARGE) >= LARGE
-        sizes = (batch.size({**values, target.each: one}, LARGE) + _PER_EVALUATION for one in values[target.each])
+        sizes = (batch.size(part, LARGE) + _PER_EVALUATION for part in parts)
         return any(total >= LARGE for total in accumulate(sizes))
 
     async def rule_async(self, target: Target, values: Mapping[str, Any], *, at_least: Rung = "auto_approve") -> Ruling:
@@ -83,7 +83,7 @@ class Policy:
     def rule(self, target: Target, values: Mapping[str, Any], *, at_least: Rung = "auto_approve") -> Ruling:
         """The highest of the start, `at_least` and every rule that fires. No value makes this raise."""
         plan = self._plan(target)
-        outcomes = plan.batch.evaluate(values) if target.each is None else plan.of_each(target.each, values)
+        outcomes = plan.batch.evaluate(values) if (parts := target.parts(values)) is None else plan.of_each(parts)
         # A reason is as true as True, so a rule that could not be evaluated fires.
         fired = tuple(
             rule if outcome is True else _unevaluated(rule, str(outcome))
@@ -111,9 +111,9 @@ class _Plan:
         self.allow = list(enumerate((entry.id for entry in allow), len(rules)))
         self.batch = Batch((conditions[entry.id] for entry in (*rules, *allow)), _shapes(target))
 
-    def of_each(self, name: str, values: Mapping[str, Any]) -> list[Any]:
+    def of_each(self, parts: Sequence[Mapping[str, Any]]) -> list[Any]:
         """A rule fires if it does for any one. An allow entry counts only where some entry allows every one."""
-        rows = [self.batch.evaluate({**values, name: one}) for one in values[name]]
+        rows = [self.batch.evaluate(part) for part in parts]
         count = len(self.rules)
         covered = all(any(outcome is True for outcome in row[count:]) for row in rows)
         columns = list(zip(*rows, strict=True))

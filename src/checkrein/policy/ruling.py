@@ -1,7 +1,8 @@
 """What is ruled on, and what comes of it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from checkrein.core.ladder import Rung
 from checkrein.core.schemas import Schema
@@ -20,6 +21,14 @@ class Target:
     """A variable that is given as a list, such as a line's commands. A condition sees one of them at a time."""
     confirm: bool = False
     """Whether the run's own actor must say yes, whatever the rules come to."""
+    split: Callable[[Mapping[str, Any]], Sequence[Mapping[str, Any]]] | None = None
+    """For a call that bundles several, such as edits: the values of each. A condition sees one at a time."""
+
+    def parts(self, values: Mapping[str, Any]) -> Sequence[Mapping[str, Any]] | None:
+        """None where the values are ruled on as a whole."""
+        if self.each is not None:
+            return [{**values, self.each: one} for one in values[self.each]]
+        return self.split(values) if self.split else None
 
     @property
     def is_call(self) -> bool:

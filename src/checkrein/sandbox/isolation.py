@@ -35,6 +35,10 @@ class Area:
     """Where commands find it. For a worktree, that is where the repository is."""
     mounts: Mapping[Path, Path] = field(default_factory=dict)
     """More to read: for each place inside, what is shown there."""
+    installed: Mapping[str, Path] = field(default_factory=dict)
+    """What a team's `setup` installed, by its name in the workspace. It is shown there, read-only."""
+    setting_up: bool = False
+    """Whether commands may make a Python environment, as `setup` may."""
 
 
 class Sandbox:
@@ -47,10 +51,12 @@ class Sandbox:
         named = (Path(os.path.abspath(self._project / os.path.expanduser(path))) for path in self.config.read)
         lent = [path for path in (*interpreter.folders(self._python), *named) if os.path.exists(path)]
         self._lent = list(dict.fromkeys([*lent, *(path.resolve() for path in lent)]))
+        self._borrowed = {name: area.seen_as / name for name in self._inside(self._lent)} | dict(area.installed)
         private = {path.resolve() for path in hidden}
         self._private = [path for path in private if private.isdisjoint(path.parents)]
         self._hidden, self._aside = self._inside(self._private), hidden[0] / "set-aside"
-        kept = [*(area.seen_as / name for name in (".git", *interpreter.ENVIRONMENTS)), *fixed, *self._lent]
+        names = (".git", *area.installed, *(() if area.setting_up else interpreter.ENVIRONMENTS))
+        kept = [*(area.seen_as / name for name in names), *fixed, *self._lent]
         if area.root == area.seen_as:
             # Checkrein itself, and the programs that it starts, may be installed in the workspace.
             kept += [Path(__file__).parents[1], *map(Path, (sys.prefix, sys.base_prefix, *os.get_exec_path()))]
@@ -66,8 +72,25 @@ class Sandbox:
 
     def resolve(self, path: str) -> str:
         """With its links followed: relative if it lies in the workspace, and otherwise absolute."""
-        root, given = self.area.root, Path(os.path.expanduser(path) if path.startswith("~/") else path)
-        if given.is_relative_to(self.area.seen_as):
+        given = Path(os.path.expanduser(path) if path.startswith("~/") else path)
+        resolved = self._follow(given, self.area.root)
+        if (place := self.locate(resolved)) == self.area.root / resolved:
+            return resolved
+        # A link in a borrowed folder may stay in that folder, or lead back into the workspace.
+        name = next(name for name in self._borrowed if Path(resolved).is_relative_to(name))
+        if not os.path.isabs(inside := self._follow(place, self._borrowed[name].resolve(), as_seen=False)):
+            return str(Path(name, inside))
+        return self._follow(Path(inside), self.area.root)
+
+    def locate(self, resolved: str) -> Path:
+        """Where a file really is. A worktree has only an empty folder in the place of one that it borrows."""
+        for name, source in self._borrowed.items():
+            if Path(resolved).is_relative_to(name):
+                return source / Path(resolved).relative_to(name)
+        return self.area.root / resolved
+
+    def _follow(self, given: Path, root: Path, *, as_seen: bool = True) -> str:
+        if as_seen and given.is_relative_to(self.area.seen_as):
             given = given.relative_to(self.area.seen_as)
         real = Path(os.path.realpath(root / given))
         # After a circle of links, `realpath` leaves the rest of the path as it is.
@@ -117,20 +140,19 @@ class Sandbox:
             return self._before.restore(self._aside)
 
     def _baseline(self) -> Baseline:
-        root, top = self.area.root, self.area.seen_as
+        root = self.area.root
         for name in (name for name in self._fixed if name.endswith(BYTECODE) and self.resolve(name) == name):
             with suppress(OSError):
                 (root / name).mkdir()
-        for place in () if self.config.run_without_a_sandbox else self._lent:
+        for name, source in () if self.config.run_without_a_sandbox else self._borrowed.items():
             # Bubblewrap would make the place to mount it on, which would look like the command's doing.
-            if (
-                top in place.parents
-                and root in (point := root / self.resolve(str(place))).parents
-                and not point.exists()
-            ):
+            if root in (point := root / self._follow(Path(name), root)).parents and not point.exists():
                 with suppress(OSError):
-                    (point if place.is_dir() else point.parent).mkdir(parents=True, exist_ok=True)
+                    (point if source.is_dir() else point.parent).mkdir(parents=True, exist_ok=True)
                     point.touch()
+            for cache in _caches(name, source):
+                with suppress(OSError):
+                    (source / cache).mkdir(exist_ok=True)
         return Baseline(root, self._survey, self._fixed, self._leads_out)
 
     async def _run(self, line: str, time: timedelta, gate: bool) -> Finished:
@@ -151,9 +173,13 @@ class Sandbox:
         return replace(ran, contacts=proxy.take())
 
     def _variables(self, home: str) -> dict[str, str]:
-        folders = [self._python.parent, *(top / "bin" for top in self._lent), "/usr/local/bin", "/usr/bin", "/bin"]
+        top = self.area.root if self.config.run_without_a_sandbox else self.area.seen_as
+        installed = [top / name / "bin" for name in interpreter.ENVIRONMENTS if name in self.area.installed]
+        lent = (path / (".bin" if path.name == UNSURVEYED else "bin") for path in self._lent)
+        own = [top / UNSURVEYED / ".bin"] * (UNSURVEYED in self._borrowed)
+        folders = [*installed, self._python.parent, *own, *lent, "/usr/local/bin", "/usr/bin", "/bin"]
         path = os.pathsep.join(dict.fromkeys(map(str, folders)))
-        usual = {"HOME": home, "TMPDIR": home, "LANG": "C.UTF-8", "NO_COLOR": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+        usual = {"HOME": home, "TMPDIR": home, "LANG": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1"}
         return {"PATH": path, **usual, **self.config.env}
 
     @cached_property
@@ -191,12 +217,15 @@ class Sandbox:
         held = (*present, *hidden, *before.links)
         for folder in sorted({str(above) for name in held for above in Path(name).parents[:-1]}):
             yield from ("--bind", str(root / folder), str(top / folder))
-        lent = {path: path for path in self._lent if top in path.parents}
-        lent = {path: path for path in lent if self.resolve(str(path)) == str(path.relative_to(top))}
+        borrowed = {name: source for name, source in self._borrowed.items() if self._follow(Path(name), root) == name}
+        lent = {top / name: source for name, source in borrowed.items()}
         for place, source in sorted(
             {**{top / name: root / name for name in present}, **lent, **self.area.mounts}.items()
         ):
             yield from ("--ro-bind", str(source), str(place))
+        for name, source in borrowed.items():
+            for cache in (cache for cache in _caches(name, source) if (source / cache).is_dir()):
+                yield from ("--size", str(self.config.memory_mb * 2**20 // 2), "--tmpfs", str(top / name / cache))
         # No digest covers bytecode, which Python would run in the place of a protected test.
         for name in (*before.found.bytecode, *hidden) if gate else hidden:
             yield from _cover(root / name, top / name)
@@ -213,6 +242,13 @@ async def _in_a_thread(walk: Callable[[], T]) -> T:
     if cancelled:
         raise cancelled from future.exception()
     return future.result()
+
+
+def _caches(name: str, source: Path) -> list[str]:
+    """The folders in a read-only `node_modules` that tools must be able to write to. Each command gets empty ones."""
+    if os.path.basename(name) != UNSURVEYED:
+        return []
+    return [".cache", *([".vite", ".vite-temp"] if os.path.lexists(source / "vite") else [])]
 
 
 def _cover(real: Path, place: Path) -> list[str]:

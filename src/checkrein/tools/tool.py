@@ -41,6 +41,8 @@ class Tool:
     """Those variables, from the arguments and what the toolset's `look` found. It needs no open toolset."""
     each: str | None = None
     """The one of them that is a list, and is ruled on item by item."""
+    split: Callable[[Mapping[str, Any]], Sequence[Mapping[str, Any]]] | None = None
+    """For a call that bundles several: the values of each, which are ruled on one by one."""
     fixed: Sequence[str] = ()
     """Arguments that an approver cannot edit."""
     preview: ProposalFunction | None = None

@@ -58,7 +58,7 @@ class AgentCases(ConfiguredFlow):
             variables = call_variables(tool.name, tool.contract.schema, given, tools=known, trusted_args=trusted)
             variables |= tool.variables
             names = (*above, self.name, *tool.names)
-            self._targets[key] = Target(names, variables, tool.start, tool.each, tool.options.confirm)
+            self._targets[key] = Target(names, variables, tool.start, tool.each, tool.options.confirm, tool.split)
         return self._targets[key]
 
     def case_for(

@@ -17,11 +17,13 @@ from checkrein.flows.agent.transcript import Transcript, Turn
 from checkrein.kernel.retries import follow_ups
 from checkrein.kernel.run import Run
 from checkrein.models import context_tokens
+from checkrein.tools.workspace import WORKSPACE
 
 BYTES_A_TOKEN = 3
 """On the low side for prose and code, so that a window is seldom fuller than it is taken to be."""
 AFTER_A_FOLD = 0.4
 """The share of the room that is still in use after a fold."""
+CODE_CHARS = 40_000
 TRAIL = 8
 """Turns that only browsed, and are this far behind the last page, are left out this many at a time."""
 
@@ -115,16 +117,15 @@ def _folded(turn: Turn, whole: list[Message]) -> list[Message]:
 
 def fit(run: Run, config: AgentConfig, resources: AgentResources, transcript: Transcript) -> ContextWindow | Stop:
     """The messages to send. A fold goes on record, so that a resumed run sends what a live one would."""
-    window = run.state.derived.get(ContextWindow)
-    if window is None or window.transcript is not transcript or window.page is not transcript.page:
-        folded, dropped = (transcript.folded.results, transcript.folded.turns) if transcript.folded else (0, 0)
-        browser = run.kernel.config.browser
-        sizes = tool_results.Sizes(config.result_chars, browser.page_chars if browser else config.result_chars)
-        window = run.state.derived[ContextWindow] = ContextWindow(transcript, sizes, folded, dropped)
-    assert isinstance(window, ContextWindow)
-    models = run.kernel.config.models
+    models, window = run.kernel.config.models, run.state.derived.get(ContextWindow)
     tokens = min(context_tokens(models[name]) - models[name].max_output_tokens for name in resources.models)
     room = tokens * BYTES_A_TOKEN - resources.size
+    if window is None or window.transcript is not transcript or window.page is not transcript.page:
+        folded, dropped = (transcript.folded.results, transcript.folded.turns) if transcript.folded else (0, 0)
+        browser, chars = run.kernel.config.browser, _result_chars(config, resources, room)
+        sizes = tool_results.Sizes(chars, browser.page_chars if browser else chars)
+        window = run.state.derived[ContextWindow] = ContextWindow(transcript, sizes, folded, dropped)
+    assert isinstance(window, ContextWindow)
     if window.follow().size <= room:
         return window
     smaller = _fold(window, room * AFTER_A_FOLD)
@@ -137,6 +138,13 @@ def fit(run: Run, config: AgentConfig, resources: AgentResources, transcript: Tr
     run.record(Folded(results=smaller.folded, turns=smaller.dropped))
     run.state.derived[ContextWindow] = smaller
     return smaller
+
+
+def _result_chars(config: AgentConfig, resources: AgentResources, room: int) -> int:
+    """Unless it is set, an agent with the workspace gets a source file at once, if its window has room for several."""
+    if "result_chars" in config.model_fields_set or all(t.toolset != WORKSPACE for t in resources.tools.values()):
+        return config.result_chars
+    return max(config.result_chars, min(CODE_CHARS, room // 5))
 
 
 def _fold(window: ContextWindow, target: float) -> ContextWindow:

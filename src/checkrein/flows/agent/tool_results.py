@@ -66,6 +66,10 @@ def _part(item: ProposedCall, offset: int, most: int) -> str:
     end = offset + most
     if end >= len(whole):
         return whole[offset:] or f"[There is nothing more: it has {len(whole)} characters.]"
+    if item.end and item.end.keep_end and not offset:
+        end, rest = most // 2, len(whole) - most // 2
+        mark = f'[{rest - end} characters are left out. {READ_MORE}(result="{item.key}", offset={end}) shows them.]'
+        return f"{whole[:end]}\n{mark}\n{whole[rest:]}"
     if item.end and item.end.page:
         # A control must not be parted from its reference.
         end = whole.rfind("\n", offset + most // 2, end) + 1 or whole.rfind(" ", end - 50, end) + 1 or end

@@ -14,6 +14,7 @@ from checkrein.files.path_facts import FILES, for_rules
 from checkrein.shell import Command, read_line
 from checkrein.shell.file_changes import Action, Change
 from checkrein.tools.tool import Tool
+from checkrein.tools.workspace.edits import one_at_a_time
 
 WORKSPACE = "workspace"
 LONGEST_LINE = 30_000
@@ -22,6 +23,8 @@ _TEXT = {"type": "string"}
 _NO_NUL = {"type": "string", "minLength": 1, "pattern": "^[^\\u0000]*$"}
 _PATH = _NO_NUL | {"maxLength": 4000, "description": "From the top of the workspace."}
 PATH: dict[str, Any] = {"path": _TEXT, "files": FILES}
+_LINE = {"type": "integer", "minimum": 1}
+_PIECES, _ALL = {"old": _TEXT | {"minLength": 1}, "new": _TEXT}, {"all": {"type": "boolean"}}
 _TEXTS = {"type": "array", "items": _TEXT}
 _LISTS = ("args", "options", "operands", "redirects", "reads", "runs_output_of", "phrases", "piped_from")
 _OF_A_COMMAND = {
@@ -58,6 +61,8 @@ def _tool(name: str, description: str, required: dict[str, Any], optional: dict[
     ruled: dict[str, Any] = {"variables": PATH, "shows": partial(_shows_path, name), "fixed": ("path",)}
     if name == "shell":
         ruled = {"variables": COMMAND, "shows": shows_commands, "each": "command"}
+    if name == "edit_file":
+        ruled |= {"variables": PATH | {"args": closed(required | _PIECES, _ALL)}, "split": one_at_a_time}
     settings = ToolConfig(floor="auto_approve", **options)
     return Tool(name, description, Contract(schema), settings, WORKSPACE, None, toolset=WORKSPACE, **ruled)
 
@@ -65,24 +70,31 @@ def _tool(name: str, description: str, required: dict[str, Any], optional: dict[
 TOOLS = [
     _tool(
         "read_file",
-        "Read a text file, or list a folder.",
+        "Read a text file, or list a folder. With from_line or to_line, each line comes after its number and a tab.",
         {"path": _PATH},
-        {"from_line": {"type": "integer", "minimum": 1}},
+        {"from_line": _LINE, "to_line": _LINE},
         read_only=True,
     ),
     _tool(
         "search_files",
-        "Find the lines that hold some text, whatever its letter case. Without text, list the files.",
+        "Find lines by text or by pattern. With neither, list the files. What git ignores is left out.",
         {},
-        {"text": _TEXT, "path": _PATH, "glob": _NO_NUL | {"maxLength": 200, "description": "Such as *.py."}},
+        {
+            "text": _TEXT | {"description": "Plain text, in any letter case."},
+            "pattern": _TEXT | {"maxLength": 1000, "description": "A regular expression. (?i) ignores case."},
+            "context": {"type": "integer", "minimum": 0, "maximum": 50, "description": "Lines around each hit."},
+            "path": _PATH,
+            "glob": _NO_NUL | {"maxLength": 200, "description": "Such as *.py."},
+        },
         read_only=True,
     ),
     _tool("write_file", "Make a file, or replace all of one.", {"path": _PATH, "content": _TEXT}, {}, idempotent=True),
     _tool(
         "edit_file",
-        "Replace a piece of a file. It must occur just once, unless all is set.",
-        {"path": _PATH, "old": _TEXT | {"minLength": 1}, "new": _TEXT},
-        {"all": {"type": "boolean"}},
+        "Replace old with new in a file. It must occur just once, unless all is set. "
+        "For several changes give edits instead: they are made in order, and all or none.",
+        {"path": _PATH},
+        _PIECES | _ALL | {"edits": {"type": "array", "items": closed(_PIECES, _ALL), "minItems": 1, "maxItems": 100}},
     ),
     _tool(
         "shell",

@@ -6,13 +6,14 @@ from typing import Any, Self
 from checkrein.config.tools import Context, ToolError
 from checkrein.core.events import Contacted, EffectResult
 from checkrein.files.path_facts import look_at
+from checkrein.core.terminal_text import plain, start_and_end
 from checkrein.kernel.run import Run
 from checkrein.kernel.threads import call_blocking
 from checkrein.sandbox import readiness
 from checkrein.shell import read_line
 from checkrein.tools.toolset import InvalidToolCall, StatefulToolset, ToolsetDefinition, ToolsetRun, ToolsetSetup
-from checkrein.tools.workspace import text_files
 from checkrein.tools.workspace.catalog import changes_of, tools_for
+from checkrein.tools.workspace import edits, text_files
 from checkrein.tools.workspace.permissions import Permissions
 
 MOST_KEPT = 100_000
@@ -60,7 +61,12 @@ class Workspace(StatefulToolset):
         return seen | ({"concern": list(concern)} if concern else {})
 
     def _change(self, args: dict[str, Any]) -> tuple[str, str]:
-        return text_files.changed(self._sandbox.area.root / self._path, self._path, args)
+        """The file's text now, and after this `write_file` or `edit_file`."""
+        path = self._sandbox.area.root / self._path
+        if "content" in args:
+            return text_files.overwritten(path, self._path, args["content"])
+        text = text_files.contents(path, self._path)
+        return text, edits.edited(text, self._path, args)
 
     async def preview(self, tool: str, args: dict[str, Any]) -> dict[str, Any]:
         if tool not in _WRITING:
@@ -80,24 +86,30 @@ class Workspace(StatefulToolset):
         if self._sandbox.resolve(self._path) != self._path:
             raise ToolError(f"{self._path} has become a link since this call was ruled on")
         if tool == "read_file":
-            return text_files.read(self._sandbox, self._path, int(args.get("from_line", 1)))
+            return text_files.read(self._sandbox, self._path, args)
         if tool == "search_files":
-            return text_files.search(self._sandbox, self._path, args.get("text", ""), args.get("glob"))
+            from checkrein.tools.workspace.search import search
+
+            return search(self._sandbox, self._path, args)
         text = self._change(args)[1]
         text_files.store(self._sandbox.area.root / self._path, text.encode())
         return EffectResult(outcome="ok", value=f"{self._path} is saved.", wrote={self._path: _digest(text)})
 
-    async def _shell(self, line: str) -> str:
+    async def _shell(self, line: str) -> EffectResult:
         ran = await self._sandbox.run(line, self._sandbox.config.time)
         if ran.contacts:
             self._run.record(Contacted.of(ran.contacts))
-        said = str(self._secrets.scrub("\n".join(filter(None, (ran.out.rstrip(), ran.err.rstrip())))))
-        if (left_out := len(said) - 2 * MOST_KEPT) > 0:
-            said = f"{said[:MOST_KEPT]}\n[{left_out:,} characters are left out.]\n{said[-MOST_KEPT:]}"
+        printed = "\n".join(filter(None, (ran.out.rstrip(), ran.err.rstrip())))
+        said = await call_blocking(lambda: self._readable(printed))
         said = "".join(f"[{note}]\n" for note in (ran.overstepped, ran.refused) if note) + said
         if ran.limit:
-            raise ToolError(f"the command was ended, as {ran.limit}\n{said}".rstrip())
-        return f"exit {ran.code}\n{said}".rstrip()
+            problem = f"the command was ended, as {ran.limit}\n{said}".rstrip()
+            return EffectResult(outcome="failed", problem=problem, keep_end=True)
+        return EffectResult(outcome="ok", value=f"exit {ran.code}\n{said}".rstrip(), keep_end=True)
+
+    def _readable(self, printed: str) -> str:
+        """A colour code could split a secret, so the scrub comes again once they are gone."""
+        return start_and_end(self._secrets.scrub(plain(self._secrets.scrub(printed))), 2 * MOST_KEPT)
 
     async def close(self) -> None:
         """No command outlives its call."""
