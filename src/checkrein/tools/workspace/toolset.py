@@ -5,15 +5,15 @@ from typing import Any, Self
 
 from checkrein.config.tools import Context, ToolError
 from checkrein.core.events import Contacted, EffectResult
-from checkrein.files.path_facts import look_at
 from checkrein.core.terminal_text import plain, start_and_end
+from checkrein.files.path_facts import look_at
 from checkrein.kernel.run import Run
 from checkrein.kernel.threads import call_blocking
 from checkrein.sandbox import readiness
 from checkrein.shell import read_line
 from checkrein.tools.toolset import InvalidToolCall, StatefulToolset, ToolsetDefinition, ToolsetRun, ToolsetSetup
-from checkrein.tools.workspace.catalog import changes_of, tools_for
 from checkrein.tools.workspace import edits, text_files
+from checkrein.tools.workspace.catalog import changes_of, tools_for
 from checkrein.tools.workspace.permissions import Permissions
 
 MOST_KEPT = 100_000
