@@ -20,12 +20,14 @@ from checkrein.core.events import (
     Expired,
     FiredRule,
     Folded,
+    Forfeited,
     Granted,
     Held,
     Intended,
     Issued,
     Parked,
     Pruned,
+    Rebuilt,
     Rejected,
     Returned,
     Revoked,
@@ -68,6 +70,8 @@ _FIXED_TITLES: dict[type[Event], tuple[str, str]] = {
     Revoked: ("Access", "A token was revoked"),
     Connected: ("Tools", "Servers listed their tools"),
     Rotated: ("Record", "The signing key was replaced"),
+    Rebuilt: ("Record", "The tables were rebuilt from the events"),
+    Forfeited: ("Record", "A damaged run's reservation was counted as spent"),
     Pruned: ("Record", "The content was pruned"),
 }
 

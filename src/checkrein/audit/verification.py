@@ -15,14 +15,17 @@ from checkrein.core.errors import InputError, NotAllowed, StoreError
 from checkrein.core.events import Resumed, Rotated, Stopped
 from checkrein.core.results import Printable
 from checkrein.core.status import Stop
-from checkrein.core.values import canonical
+from checkrein.core.values import canonical, quote
 from checkrein.files.documents import read_documents
-from checkrein.journal import chain
+from checkrein.journal import baseline, chain
+from checkrein.journal.baseline import BrokenBaseline
 from checkrein.journal.bootstrap import recorded_key
 from checkrein.journal.chain import BrokenChain, Receipt, Row
 from checkrein.journal.keys import Keys
 from checkrein.journal.queries import ADMIN_FLOW
+from checkrein.journal.replay import Difference, facts_only, replaying
 from checkrein.journal.store import Listing
+from checkrein.journal.tables import DERIVED
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 
@@ -54,8 +57,8 @@ class Verification(Printable):
 class _Verifier:
     """Checks runs one by one against the keys and a checkpoint, and collects the findings."""
 
-    def __init__(self, keys: Keys, checkpoint: str | Path | Mapping[str, Any] | None) -> None:
-        self.keys, self.report = keys, Verification()
+    def __init__(self, keys: Keys, checkpoint: str | Path | Mapping[str, Any] | None, report: Verification) -> None:
+        self.keys, self.report = keys, report
         self.pinned: Heads = {}
         if checkpoint is not None:
             given = checkpoint if isinstance(checkpoint, Mapping) else _read_checkpoint(Path(checkpoint))
@@ -94,20 +97,55 @@ def verify(
     checkpoint: str | Path | Mapping[str, Any] | None,
     heads: Heads | None = None,
 ) -> Verification:
-    """Check the whole store in one pass. The head of each run goes into `heads`, if given."""
+    """Check the records, and the tables against them. The head of each run goes into `heads`, if given."""
+    report = Verification()
+    for difference in examine(kernel, actor, checkpoint, heads, report):
+        report.add_finding(None, f"{describe(difference)}; checkrein audit rebuild mends that")
+    return report
+
+
+def examine(
+    kernel: Kernel,
+    actor: Actor | None,
+    checkpoint: str | Path | Mapping[str, Any] | None,
+    heads: Heads | None,
+    report: Verification,
+) -> Iterator[Difference]:
+    """Check the records in one pass, into `report`. If they hold, yield where the tables differ from them."""
     if actor is not None and actor.tenant is not None:
         raise NotAllowed("the journal is verified as a whole, so an actor with a tenant cannot do it")
     journal = kernel.journal
-    verifier = _Verifier(journal.keys, checkpoint)
-    for run, rows, listed in journal.all_runs():
-        if not rows:
-            verifier.pinned.pop(run, None)
-            verifier.report.add_finding(run, "the run is listed, and all its records are missing")
-            continue
-        head = verifier.check(run, chain.receipts(rows), partial(_check_rows, rows, listed))
-        if head and heads is not None:
-            heads[run] = head
-    return verifier.finish()
+    verifier = _Verifier(journal.keys, checkpoint, report)
+    with journal.database.snapshot() as snapshot:
+        # Only a read-only copy of the first format has no baseline yet.
+        tables = [table for table in DERIVED if not table.in_baseline] if baseline.is_due(snapshot) else DERIVED
+        with replaying(tables) as replay:
+            named = set[str | None]()
+            for run, rows, listed in journal.all_runs(snapshot):
+                if not rows:
+                    verifier.pinned.pop(run, None)
+                    report.add_finding(run, "the run is listed, and all its records are missing")
+                elif head := verifier.check(run, chain.receipts(rows), partial(_check_rows, rows, listed)):
+                    named.add(replay.add_run(run, facts_only(rows)).started.baseline)
+                    if heads is not None:
+                        heads[run] = head
+            verifier.finish()
+            try:
+                if named - {None, baseline.name_of(snapshot)}:
+                    raise BrokenBaseline("is not the one that later runs name")
+                replay.add(baseline.changes(snapshot, journal.keys))
+            except BrokenBaseline as broken:
+                report.add_finding(None, f"the baseline of the tables {broken}")
+            for table in tables if report.ok else ():
+                yield from replay.differences(table, snapshot)
+
+
+def describe(difference: Difference) -> str:
+    table, expected, stored = difference.table, difference.expected, difference.stored
+    row = f"the row {' '.join(quote(str(value), 80) for value in difference.key.values())} of {table.name}"
+    if expected is None or stored is None:
+        return f"{row} is missing" if stored is None else f"{row} follows from no signed event"
+    return f"{row} was changed: {', '.join(name for name in table.values if expected[name] != stored[name])}"
 
 
 def _check_rows(rows: list[Row], listed: Listing | None) -> None:
@@ -130,7 +168,8 @@ def make_checkpoint(kernel: Kernel, actor: Actor | None) -> Checkpoint:
     heads: Heads = {}
     if not (report := verify(kernel, actor, None, heads)).ok:
         first = report.findings[0]
-        raise StoreError(f"no checkpoint was made, as run {first['run']} does not verify: {first['message']}")
+        what = f"run {first['run']}" if first["run"] else "the journal"
+        raise StoreError(f"no checkpoint was made, as {what} does not verify: {first['message']}")
     key, private = kernel.journal.keys.signer()
     body = {"checkpoint": 1, "at": kernel.clock.stamp(), "runs": len(heads), "heads": heads, "key": key}
     return cast(Checkpoint, body | {"signature": private.sign(CHECKPOINT + canonical(body).encode()).hex()})
@@ -187,7 +226,7 @@ def _is_signed(checkpoint: Mapping[str, Any], keys: Keys) -> bool:
 def verify_receipts(receipts: str | Path, key: Path, checkpoint: Path | None) -> Verification:
     """What an outsider can check, with no store and no configuration."""
     try:
-        verifier = _Verifier(Keys(key), checkpoint)
+        verifier = _Verifier(Keys(key), checkpoint, Verification())
     except StoreError as error:
         raise InputError(str(error)) from None
     previous = ""

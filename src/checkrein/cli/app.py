@@ -65,7 +65,7 @@ app.add_typer(_token := _typer("Who may use the console and the API."), name="to
 register(_token, serve.add, serve.list_, serve.revoke, serve.link)
 
 app.add_typer(_audit := _typer("Evidence and retention."), name="audit")
-register(_audit, audit.verify, audit.checkpoint, audit.key, audit.export, audit.prune, audit.copy)
+register(_audit, audit.verify, audit.rebuild, audit.checkpoint, audit.key, audit.export, audit.prune, audit.copy)
 
 app.add_typer(_policy := _typer("Try the rules, with no model."), name="policy")
 register(_policy, policy.test, policy.replay)

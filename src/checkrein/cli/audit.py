@@ -19,7 +19,7 @@ async def verify(
     ] = None,
     key: Annotated[Path | None, typer.Option(metavar="FILE", help="The public key for --receipts.")] = None,
 ) -> int:
-    """Check that no record was changed, removed or reordered."""
+    """Check that no record was changed, removed or reordered, and that the tables follow from them."""
     from checkrein.audit.verification import verify_receipts
 
     if receipts is not None and key is not None:
@@ -42,6 +42,17 @@ async def verify(
             screen.line(f"run {finding['run']}: {finding['message']}" if finding["run"] else finding["message"])
         screen.line("The record does not verify.", "problem")
     return GO if report.ok else NO
+
+
+async def rebuild(session: CommandContext) -> None:
+    """Restore tokens, switches, balances, request keys and approvals from the signed events."""
+    mended = await session.harness.audit_rebuild(actor=session.actor)
+    if session.screen.as_json:
+        session.screen.json({"rebuilt": mended})
+    elif mended:
+        session.screen.line(f"Rows rebuilt: {', '.join(f'{rows:,} of {table}' for table, rows in mended.items())}.")
+    else:
+        session.screen.line("The tables agree with the events, so nothing was changed.", "ok")
 
 
 async def checkpoint(session: CommandContext) -> None:

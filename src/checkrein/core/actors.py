@@ -71,3 +71,7 @@ def format_needs(needs: Sequence[str]) -> str:
     """Who has yet to say yes."""
     members = f"a member of {' and of '.join(groups)}" if (groups := groups_among(needs)) else ""
     return " and ".join(filter(None, ("the requester's confirmation" * (REQUESTER in needs), members)))
+
+
+CHECKREIN = Actor("checkrein")
+"""Who acts where no person did."""

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 from json import JSONDecodeError
 from typing import Any
@@ -12,6 +11,7 @@ import jsonschema_rs
 from pydantic import BaseModel, PydanticUserError, ValidationError
 
 from checkrein.core.errors import ConfigError, InputError, nearest
+from checkrein.core.forks import cached_property
 from checkrein.core.schemas import Schema, branches, fields
 from checkrein.core.values import dumps, format_path, loads, quote
 

@@ -68,6 +68,8 @@ class Event(Record, _Position):
     """Whether a secret was removed from it. What the scrub changed is never executed."""
     attachments: Sequence[StoredAttachment] = content(default=())
     """The files that go to the model with it. `State.attachments` reads them."""
+    changes: Sequence[Sequence[Any]] = fact(default=(), init=False)
+    """The rows that its commit wrote, where no event's own fields describe them. See `journal/derived.py`."""
 
     def __init_subclass__(cls, kind: str = "") -> None:
         super().__init_subclass__()
@@ -110,6 +112,10 @@ class Started(Event, kind="started"):
     role: str = fact(default="")
     """With `task`, the part of the top run's work that this child does. Spend is booked by them."""
     task: str = fact(default="")
+    turn: int = fact(default=0)
+    """Its place among the administrative runs of its name, where their order matters."""
+    baseline: str | None = fact(default=None, init=False)
+    """Names the journal's baseline. Runs of the first format have none."""
     goal: str = content(default="", always=True)
     input: Any = content(default=None, always=True)
 
@@ -511,6 +517,22 @@ class Revoked(Event, kind="revoked"):
 
     token: str = fact()
     by: Actor = person()
+
+
+class Forfeited(Event, kind="forfeited"):
+    """A damaged or removed run could take no receipt for a call, so its worst case counts as spent."""
+
+    of_run: str = fact()
+    call: int = fact()
+    cost_usd: str = fact()
+
+
+class Rebuilt(Event, kind="rebuilt"):
+    """The tables were brought back in line with the events."""
+
+    by: Actor = person()
+    rows: Mapping[str, int] = fact()
+    """How many differed, by table."""
 
 
 class Rotated(Event, kind="rotated"):

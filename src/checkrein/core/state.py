@@ -4,7 +4,6 @@ from base64 import b64decode
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal
 
 from checkrein.core.actors import Actor
@@ -35,6 +34,7 @@ from checkrein.core.events import (
     TokenCounts,
     Undoing,
 )
+from checkrein.core.forks import cached_property
 from checkrein.core.money import Tokens, to_nanos
 from checkrein.core.status import RESUMABLE, Status, WaitInfo
 from checkrein.core.waits import WaitState, same_event

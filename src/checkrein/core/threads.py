@@ -3,7 +3,6 @@
 import asyncio
 import os
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
@@ -57,32 +56,6 @@ class ThreadPool:
             else:
                 with self._counting:
                     self._free += 1
-
-
-class ForkBarrier:
-    """A context manager that makes a fork wait until no other thread is inside it. It is not re-entrant."""
-
-    def __init__(self) -> None:
-        self._reset()
-        os.register_at_fork(before=self._empty, after_in_parent=self._reopen, after_in_child=self._reset)
-
-    def __enter__(self) -> None:
-        with self._entry:
-            self._inside.add(threading.get_ident())
-
-    def __exit__(self, *_: object) -> None:
-        self._inside.discard(threading.get_ident())
-
-    def _reset(self) -> None:
-        self._entry, self._inside = threading.Lock(), set[int]()
-
-    def _empty(self) -> None:
-        self._entry.acquire()
-        while self._inside - {threading.get_ident()}:
-            time.sleep(0.001)
-
-    def _reopen(self) -> None:
-        self._entry.release()
 
 
 async def run_through(submit: Callable[[Job], None], function: Callable[[], T]) -> T:

@@ -6,7 +6,6 @@ Nothing is remembered here. Each module that was imported from a project's folde
 import importlib
 import os
 import sys
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, PathFinder, all_suffixes
@@ -16,7 +15,9 @@ from traceback import walk_stack
 from types import ModuleType
 from typing import Any, NamedTuple
 
-_LOCK = threading.RLock()
+from checkrein.core.forks import ProcessLock
+
+_LOCK = ProcessLock()
 """`sys.modules` and `sys.meta_path` belong to the whole process, so one project at a time may change them."""
 _MARK = "__checkrein_origin__"
 

@@ -5,7 +5,16 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from checkrein.audit import audit_records, doctor, journal_copy, policy_testing, records, retention, verification
+from checkrein.audit import (
+    audit_records,
+    doctor,
+    journal_copy,
+    policy_testing,
+    rebuild,
+    records,
+    retention,
+    verification,
+)
 from checkrein.audit.doctor import Checkup
 from checkrein.audit.record_types import Checkpoint
 from checkrein.core.actors import Actor
@@ -23,8 +32,12 @@ class AdminMethods(HarnessBase):
     async def audit_verify(
         self, *, checkpoint: str | Path | dict[str, Any] | Checkpoint | None = None, actor: Actor | None = None
     ) -> verification.Verification:
-        """Check every record against its signature, and the whole against a checkpoint."""
+        """Check each record's signature, the tables against the records, and the whole against a checkpoint."""
         return await asyncio.to_thread(verification.verify, self._kernel, actor, checkpoint)
+
+    async def audit_rebuild(self, *, actor: Actor) -> dict[str, int]:
+        """Restore the tables that follow from the signed events. Returns how many rows were mended in each."""
+        return await rebuild.rebuild(self._kernel, self._kernel.identify(actor))
 
     async def audit_checkpoint(self, *, actor: Actor | None = None) -> Checkpoint:
         """A signed statement of what the journal holds now, to be kept somewhere else."""
@@ -92,6 +105,7 @@ class AdminMethods(HarnessBase):
         return await doctor.examine(self._project) + await self._dispatch.examine()
 
     audit_verify_sync = blocking(audit_verify)
+    audit_rebuild_sync = blocking(audit_rebuild)
     audit_checkpoint_sync = blocking(audit_checkpoint)
     audit_key_sync = blocking(audit_key)
     audit_key_rotate_sync = blocking(audit_key_rotate)

@@ -1,14 +1,16 @@
 """The budget's ledger: a call's worst case is reserved before it is sent, and settled after."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
-from checkrein.core.events import Answered
+from checkrein.core.events import Answered, Asked
 from checkrein.core.money import Tokens, to_nanos
 from checkrein.core.state import State
 from checkrein.journal import db_locks
-from checkrein.journal.database import Database
+from checkrein.journal.database import Database, WriteConflict
+from checkrein.journal.derived import Change, Table
 from checkrein.journal.transaction import Total, Transaction, Writes
 
 _BALANCE = Total(
@@ -53,7 +55,7 @@ class RateExceeded(Exception):
     """A person has started as many runs as the rate allows."""
 
 
-class _Reservation(NamedTuple):
+class Reservation(NamedTuple):
     """A row of the table of open reservations."""
 
     run: str
@@ -63,11 +65,64 @@ class _Reservation(NamedTuple):
     accounts: str
 
 
+def run_account(run: str) -> str:
+    return f"run {run}"
+
+
+def shared_accounts(day: str, flow: str, tenant: str | None) -> list[str]:
+    """The day's and the month's, of the flow, of the tenant and of the project."""
+    # Actors with no tenant share one account, or leaving the tenant out would lift the cap.
+    return [f"{span} {whose}" for whose in (f"flow {flow}", f"tenant {tenant or ''}", "all") for span in (day, day[:7])]
+
+
+def _accounts_of(state: State, asked: Asked) -> list[str]:
+    ids = set[str]()
+    for run, flow in (*state.lineage, (state.run, state.name)):
+        ids.update((run_account(run), *shared_accounts(asked.at[:10], flow, state.actor.tenant)))
+    return sorted(ids)
+
+
+def _is_reserved(asked: Asked) -> bool:
+    return asked.reserved_usd not in (None, "0")
+
+
+def _open_calls(state: State) -> Iterator[Change]:
+    for asked in filter(_is_reserved, map(state.asked.__getitem__, state.unanswered)):
+        amount, ids = to_nanos(asked.reserved_usd or "0"), json.dumps(_accounts_of(state, asked))
+        yield RESERVATIONS.put(**Reservation(state.run, asked.call, amount, asked.deadline, ids)._asdict())
+
+
+def _reserved_by(reservation: Mapping[str, Any]) -> Iterator[Change]:
+    for id in json.loads(reservation["accounts"]):
+        yield BALANCES.add(account=id, spent=0, reserved=reservation["amount"])
+
+
+def _spent_by(state: State) -> Iterator[Change]:
+    by_day: dict[str, tuple[Asked, int]] = {}
+    for answered in chain.from_iterable(state.answers.values()):
+        if _is_reserved(asked := state.asked[answered.call]):
+            _, before = by_day.get(day := asked.at[:10], (asked, 0))
+            by_day[day] = asked, before + to_nanos(answered.cost_usd or "0")
+    for asked, cost in by_day.values():
+        yield from (BALANCES.add(account=id, spent=cost, reserved=0) for id in _accounts_of(state, asked))
+
+
+RESERVATIONS = Table(
+    "reservations",
+    ("run", "call"),
+    ("amount", "deadline", "accounts"),
+    derive=_open_calls,
+    implies=_reserved_by,
+    in_baseline=True,
+)
+BALANCES = Table("balances", _BALANCE.keys, _BALANCE.amounts, derive=_spent_by, total=_BALANCE, in_baseline=True)
+
+
 def reserve(tx: Transaction, run: str, call: int, amount: int, deadline: str, accounts: Sequence[Account]) -> None:
     """The commit raises Shortfall if the amount does not fit under every cap."""
     ids = sorted(account.id for account in accounts)
     _move(tx, ids, 0, amount)
-    tx.insert("reservations", _Reservation(run, call, amount, deadline, json.dumps(ids)))
+    tx.insert("reservations", Reservation(run, call, amount, deadline, json.dumps(ids)))
 
     def require_room(rows: list[Any], writes: Writes) -> None:
         stored, shortfalls = {id: (int(spent), int(reserved)) for id, spent, reserved in rows}, []
@@ -95,9 +150,10 @@ def settle(tx: Transaction, state: State, answered: Answered, *, has_roles: bool
     def release(rows: list[Any], writes: Writes) -> None:
         for amount, ids in rows:
             writes.write("DELETE FROM reservations WHERE run = :run AND call = :call", **which)
-            _move(writes, json.loads(ids), cost, -amount)
+            _move(writes, json.loads(ids), 0, -amount)
 
-    if asked.reserved_usd not in (None, "0"):
+    if _is_reserved(asked):
+        _move(tx, _accounts_of(state, asked), cost, 0)
         tx.read("SELECT amount, accounts FROM reservations WHERE run = :run AND call = :call", release, **which)
     if answered.outcome != "not_started":
         flow, cycle, task, role = _spender(state, asked.speaker, has_roles)
@@ -114,19 +170,26 @@ def _spender(state: State, speaker: str, has_roles: bool) -> tuple[str, str, str
     return flow, cycle, state.started.task, speaker
 
 
-def forfeit(tx: Transaction, run: str, now: str) -> None:
-    """Count a run's overdue reservations as spent in full."""
+def overdue(database: Database, run: str, now: str) -> list[Reservation]:
+    sql = f"SELECT {', '.join(Reservation._fields)} FROM reservations WHERE run = :run AND deadline <= :now"
+    return list(map(Reservation._make, database.rows(sql, run=run, now=now)))
 
-    def spend(rows: list[Any], writes: Writes) -> None:
-        for call, amount, ids in rows:
-            writes.write("DELETE FROM reservations WHERE run = :run AND call = :call", run=run, call=call)
-            _move(writes, json.loads(ids), amount, -amount)
+
+def forfeit(tx: Transaction, reservation: Reservation) -> None:
+    """Count it as spent in full. The commit raises WriteConflict if it has been settled meanwhile."""
+    which, ids = {"run": reservation.run, "call": reservation.call}, json.loads(reservation.accounts)
+
+    def require_open(rows: list[Any], _: Writes) -> None:
+        if not rows:
+            raise WriteConflict
 
     # A run that was removed has no row to lock.
-    tx.locks += db_locks.run(run), db_locks.named("forfeits")
-    tx.read(
-        "SELECT call, amount, accounts FROM reservations WHERE run = :run AND deadline <= :now", spend, run=run, now=now
-    )
+    tx.locks += db_locks.run(reservation.run), db_locks.named("forfeits")
+    tx.read("SELECT 1 FROM reservations WHERE run = :run AND call = :call", require_open, **which)
+    RESERVATIONS.record(tx, RESERVATIONS.remove(**which))
+    _move(tx, ids, 0, -reservation.amount)
+    for id in ids:
+        BALANCES.record(tx, BALANCES.add(account=id, spent=reservation.amount, reserved=0))
 
 
 def spent(database: Database, account: str) -> int:

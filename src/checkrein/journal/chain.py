@@ -9,11 +9,14 @@ import os
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from io import BytesIO
+from itertools import groupby
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
 from checkrein.core.events import Event
+from checkrein.journal.database import Snapshot
 from checkrein.journal.keys import Keys
 
 Receipt = dict[str, Any]
@@ -41,6 +44,15 @@ class Row(NamedTuple):
         if not isinstance(content, dict):
             raise ValueError("content must be an object")
         return Event.stored(self.kind, self.at, json.loads(self.facts), content, self.seq)
+
+
+COLUMNS = ", ".join(Row._fields)
+
+
+def rows_by_run(snapshot: Snapshot) -> Iterator[list[Row]]:
+    """Each run's rows, oldest run first."""
+    rows = map(Row._make, snapshot(f"SELECT {COLUMNS} FROM events ORDER BY run, seq"))
+    return (list(group) for _, group in groupby(rows, attrgetter("run")))
 
 
 class Head(NamedTuple):

@@ -5,8 +5,9 @@ Every method here blocks. An event loop reaches them through the journal's write
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from checkrein.core.errors import StoreError
 from checkrein.journal import migrations
@@ -16,6 +17,12 @@ TIMEOUT_SECONDS = 30.0
 """How long a database may keep a read or a commit waiting."""
 Plan = Callable[[list[list[Any]]], Writes]
 """Is given the rows of each query, and says what to write."""
+
+
+class Snapshot(Protocol):
+    """Reads the database as it was at one moment, without holding all the rows of a query."""
+
+    def __call__(self, sql: str, /, **values: Any) -> Iterator[Any]: ...
 
 
 class WriteConflict(Exception):
@@ -37,6 +44,7 @@ class Database(ABC):
     """Where it is, fit to be shown."""
     shared: bool
     """Whether it is a server, which other machines may be writing to."""
+    read_only = False
 
     @property
     def shard(self) -> int:
@@ -59,8 +67,13 @@ class Database(ABC):
     def rows(self, sql: str, /, **values: Any) -> list[Any]: ...
 
     @abstractmethod
+    def snapshot(self) -> AbstractContextManager[Snapshot]:
+        """For several long reads that must agree with each other, while others commit."""
+
     def stream(self, sql: str, /, **values: Any) -> Iterator[Any]:
         """The rows of one snapshot, without holding them all."""
+        with self.snapshot() as snapshot:
+            yield from snapshot(sql, **values)
 
     @abstractmethod
     def forget(self, *, wait: bool = True) -> None:

@@ -3,58 +3,79 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
 from checkrein.core.errors import StoreError
+from checkrein.core.forks import ForkBarrier
 
 FOR_TEMPORAL = ContextVar("for_temporal", default=False)
 """Whether this task works on a run that Temporal gave it."""
+_NO_FORK, _OPEN = ForkBarrier(), set["_LockFile"]()
+
+
+class _LockFile:
+    """An open file that no forked child keeps, since its lock would then outlive this process."""
+
+    def __init__(self, path: Path | str, flags: int = os.O_RDWR | os.O_CREAT) -> None:
+        with _NO_FORK:
+            self._descriptor = os.open(path, flags, 0o600)
+            _OPEN.add(self)
+
+    def fileno(self) -> int:
+        return self._descriptor
+
+    def close(self) -> None:
+        with _NO_FORK:
+            if self in _OPEN:
+                _OPEN.remove(self)
+                os.close(self._descriptor)
+
+
+def _close_inherited() -> None:
+    for file in list(_OPEN):
+        file.close()
+
+
+os.register_at_fork(after_in_child=_close_inherited)
 
 
 @contextmanager
 def exclusive(path: Path) -> Iterator[None]:
     """Wait for the lock on a file."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+    with closing(_LockFile(path)) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
         yield
-    finally:
-        os.close(descriptor)
 
 
 class RunLocks:
     """One file for each run that is being advanced."""
 
     def __init__(self, folder: Path) -> None:
-        folder.mkdir(mode=0o700, exist_ok=True)
         self._folder = str(folder)
 
     @contextmanager
     def take(self, run: str) -> Iterator[bool]:
         """Gives False at once if the run is being advanced elsewhere."""
         path = f"{self._folder}/{run}"
-        descriptor = _try_lock(path)
+        file = _try_lock(path)
         try:
-            yield descriptor is not None
+            yield file is not None
         finally:
-            if descriptor is not None:
+            if file is not None and file in _OPEN:
                 with suppress(OSError):
                     os.unlink(path)
-                os.close(descriptor)
+                file.close()
 
     def held(self, run: str) -> bool:
         try:
-            descriptor = os.open(f"{self._folder}/{run}", os.O_RDONLY)
+            with closing(_LockFile(f"{self._folder}/{run}", os.O_RDONLY)) as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except FileNotFoundError:
             return False
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
             return True
-        finally:
-            os.close(descriptor)
         return False
 
 
@@ -63,7 +84,8 @@ class OwnLocks(RunLocks):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        self._holders: dict[str, object] = {}
+        self._holders: dict[tuple[int, str], object] = {}
+        """By process and run."""
 
     @contextmanager
     def take(self, run: str) -> Iterator[bool]:
@@ -72,30 +94,30 @@ class OwnLocks(RunLocks):
             with super().take(run) as ours:
                 yield ours
             return
-        ours = self._holders.setdefault(run, mark := object()) is mark
+        ours = self._holders.setdefault(key := (os.getpid(), run), mark := object()) is mark
         try:
             yield ours
         finally:
             if ours:
-                del self._holders[run]
+                del self._holders[key]
 
     def held(self, run: str) -> bool:
         """A run whose worker died is given to another, so none counts as interrupted."""
         return True
 
 
-def _try_lock(path: str) -> int | None:
+def _try_lock(path: str) -> _LockFile | None:
     while True:
         try:
-            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+            file = _LockFile(path)
         except OSError as error:
             raise StoreError(f"{path} cannot be written: {error.strerror}; nothing goes ahead without it") from None
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            os.close(descriptor)
+            file.close()
             return None
         # The last holder may have removed the file between our open and our lock.
-        if os.fstat(descriptor).st_nlink:
-            return descriptor
-        os.close(descriptor)
+        if os.fstat(file.fileno()).st_nlink:
+            return file
+        file.close()

@@ -6,12 +6,14 @@ import re
 from base64 import b64decode
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from checkrein.core.errors import ConfigError, StoreError
+from checkrein.core.values import canonical
 from checkrein.files.private import write_private
 from checkrein.journal.file_locks import exclusive
 
@@ -98,6 +100,18 @@ class Keys:
         except InvalidSignature:
             return False
         return True
+
+    def sign(self, purpose: bytes, value: Any) -> str:
+        """The key's id and its signature on a JSON value. `purpose` keeps it from passing for one on something else."""
+        key, private = self.signer()
+        return f"{key}.{private.sign(purpose + canonical(value).encode()).hex()}"
+
+    def has_signed(self, purpose: bytes, value: Any, signature: object) -> bool:
+        key, _, signed = str(signature).partition(".")
+        try:
+            return self.verifies(key, bytes.fromhex(signed), purpose + canonical(value).encode())
+        except (TypeError, ValueError):
+            return False
 
     def export(self) -> str:
         """Every public key, for someone who checks receipts."""

@@ -6,6 +6,7 @@ import time
 import weakref
 from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import count
 from typing import Any, TypeVar
 
 import psycopg
@@ -14,7 +15,7 @@ from psycopg.errors import DeadlockDetected, ProgramLimitExceeded, UniqueViolati
 
 from checkrein.core.errors import ConfigError, StoreError
 from checkrein.journal import migrations
-from checkrein.journal.database import Database, Deadlock, Plan, UnstorableValue, WriteConflict
+from checkrein.journal.database import Database, Deadlock, Plan, Snapshot, UnstorableValue, WriteConflict
 from checkrein.journal.postgres_pool import CONNECT_SECONDS, SETTINGS, Connection, Pool, require_utf8, wait_for
 from checkrein.journal.transaction import Lock, Statement
 
@@ -84,15 +85,25 @@ class Postgres(Database):
 
         return self._wait(fetch())
 
-    def stream(self, sql: str, /, **values: Any) -> Iterator[Any]:
+    @contextmanager
+    def snapshot(self) -> Iterator[Snapshot]:
         # It locks no row, and whoever reads it may be slow. So it has a connection of its own, and more time.
-        unhurried = f"BEGIN; SET LOCAL idle_in_transaction_session_timeout = '{STREAM_SECONDS}s'".encode()
-        connection, fetch = self._wait(Connection.open(self._options)), b"FETCH %d FROM stream" % FETCHED_AT_ONCE
-        try:
-            declare = connection.bind((f"DECLARE stream NO SCROLL CURSOR FOR {sql}", values))
-            self._wait(connection.exchange([unhurried, declare]))
+        begin = f"""BEGIN ISOLATION LEVEL REPEATABLE READ;
+            SET LOCAL idle_in_transaction_session_timeout = '{STREAM_SECONDS}s'"""
+        connection, numbers = self._wait(Connection.open(self._options)), count()
+
+        def read(sql: str, /, **values: Any) -> Iterator[Any]:
+            cursor = f"stream_{next(numbers)}"
+            declare = connection.bind((f"DECLARE {cursor} NO SCROLL CURSOR FOR {sql}", values))
+            fetch = f"FETCH {FETCHED_AT_ONCE} FROM {cursor}".encode()
+            self._wait(connection.exchange([declare]))
             while rows := self._wait(connection.exchange([fetch], STREAM_SECONDS, last=1))[0]:
                 yield from rows
+            self._wait(connection.exchange([f"CLOSE {cursor}".encode()]))
+
+        try:
+            self._wait(connection.exchange([begin.encode()]))
+            yield read
         finally:
             connection.pgconn.finish()
 

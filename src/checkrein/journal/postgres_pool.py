@@ -21,6 +21,7 @@ import psycopg
 from psycopg.pq import Escaping
 from psycopg_pool import AsyncConnectionPool
 
+from checkrein.core.forks import ProcessLock
 from checkrein.journal import database
 from checkrein.journal.transaction import Statement
 
@@ -34,7 +35,7 @@ SETTINGS = """SET idle_in_transaction_session_timeout = '5s'; SET lock_timeout =
     SET default_transaction_isolation = 'read committed';
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"""
 _PLACEHOLDER = re.compile(r"(?<![:\w]):([a-z_]\w*)")
-_STARTING = threading.Lock()
+_STARTING = ProcessLock()
 # Each failure is raised to whoever asked, so the pool's own account of it is only for hosts that want logs.
 logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
 

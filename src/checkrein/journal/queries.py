@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from checkrein.journal import db_locks
 from checkrein.journal.database import Database, WriteConflict
+from checkrein.journal.derived import Table
 from checkrein.journal.transaction import Transaction
 
 PAGE = 500
@@ -13,6 +14,8 @@ SPEND_GROUPS = ("day", "flow", "tenant", "model", "cycle", "task", "role")
 _SPEND_SUMS = ("calls", "unpriced", "cost", "input", "output", "cache_read", "cache_write")
 ADMIN_FLOW = "upkeep"
 """The flow of the runs that record a switch or the like, rather than a model's work."""
+_ADMIN_RUNS = f"SELECT COUNT(*) FROM runs WHERE name = :name AND flow = '{ADMIN_FLOW}'"
+REQUESTS = Table("requests", ("id", "version"), ("given", "checked", "run"), in_baseline=True)
 
 
 class Switch(NamedTuple):
@@ -54,14 +57,29 @@ def requests(database: Database, key: str) -> list[RequestVersion]:
 
 
 def claim_requests(tx: Transaction, claims: dict[str, RequestVersion]) -> None:
+    """`tx` is the commit of some events, which carry the rows."""
     for key, request in sorted(claims.items()):
-        tx.write("INSERT INTO requests VALUES (:key, :version, :given, :checked, :run)", key=key, **request._asdict())
+        REQUESTS.record(tx, REQUESTS.put(id=key, **request._asdict()))
 
 
 def release_requests(tx: Transaction, key: str, versions: Iterable[RequestVersion]) -> None:
-    sql = "DELETE FROM requests WHERE id = :key AND version = :version AND given = :given AND run = :run"
     for one in versions:
-        tx.write(sql, key=key, version=one.version, given=one.given, run=one.run)
+        REQUESTS.record(tx, REQUESTS.remove(id=key, version=one.version, given=one.given, run=one.run))
+
+
+def count_admin_runs(database: Database, name: str) -> int:
+    return int(database.rows(_ADMIN_RUNS, name=name)[0][0])
+
+
+def require_turn(tx: Transaction, name: str, turn: int) -> None:
+    """The commit raises WriteConflict unless it starts administrative run number `turn` of this name."""
+
+    def refuse(rows: list[Any], _: object) -> None:
+        if rows[0][0] + 1 != turn:
+            raise WriteConflict
+
+    tx.locks.append(db_locks.named(f"turn of {name}"))
+    tx.read(_ADMIN_RUNS, refuse, name=name)
 
 
 def _where(conditions: dict[str, Any]) -> tuple[str, dict[str, Any]]:

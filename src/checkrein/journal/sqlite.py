@@ -1,25 +1,25 @@
 """The journal in one file. Statements run on the driver's own cursor, and there is one writer at a time."""
 
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from checkrein.core.errors import ConfigError, StoreError
-from checkrein.core.threads import ForkBarrier
 from checkrein.journal import database, migrations
-from checkrein.journal.database import Database, Plan, UnstorableValue, WriteConflict
+from checkrein.journal.database import Database, Plan, Snapshot, UnstorableValue, WriteConflict
 from checkrein.journal.file_locks import exclusive
+from checkrein.journal.sqlite_connections import NO_FORK, Connections
 from checkrein.journal.transaction import Lock, Statement
 
-_INHERITED: list[list[sqlite3.Connection]] = []
-_NO_FORK = ForkBarrier()
-"""SQLite tracks its locks in memory, so a child forked during a commit would wait for that commit for ever."""
 ROWS_AT_ONCE = 32
+FETCHED_AT_ONCE = 64
 
 
 class Sqlite(Database):
@@ -27,22 +27,27 @@ class Sqlite(Database):
 
     shared = False
 
-    def __init__(self, url: str | None, folder: Path) -> None:
-        self._process = os.getpid()
-        self._idle: list[sqlite3.Connection] = []
-        self.name = _parse(url) if url else str((folder / "journal.db").absolute())
-        try:
-            self._migrate()
-        except Exception as error:
-            self._translate(error)
-            raise
+    def __init__(self, path: Path) -> None:
+        self.name, self._path, self._connections = str(path), path, Connections(self._connect)
+        self.read_only = path.exists() and not (
+            os.access(path, os.W_OK) and (os.access(path.parent, os.W_OK) or self.files[1].exists())
+        )
+        with self._translated():
+            if self.read_only:
+                self._open_read_only()
+            else:
+                self._migrate()
+            self._inode = os.stat(path).st_ino
 
     @property
     def files(self) -> list[Path]:
         return [Path(f"{self.name}{ending}") for ending in ("", "-wal", "-shm")]
 
     def transact(self, locks: Sequence[Lock], queries: Sequence[Statement], plan: Plan) -> None:
-        with _NO_FORK, self.writing() as cursor:
+        with NO_FORK, self.writing() as cursor:
+            # A file that was deleted or replaced would go on taking commits, which nobody could read again.
+            if os.stat(self.name).st_ino != self._inode:
+                raise StoreError(f"the journal at {self.name} was replaced while it was in use; restart this process")
             writes = plan([cursor.execute(*query).fetchall() for query in queries])
             for table, rows in writes.rows.items():
                 # Each statement hands the interpreter to the event loop, and then has to wait for it.
@@ -61,17 +66,38 @@ class Sqlite(Database):
             cursor.execute("COMMIT")
 
     def rows(self, sql: str, /, **values: Any) -> list[Any]:
-        with _NO_FORK, self._cursor() as cursor:
+        with NO_FORK, self._cursor() as cursor:
             return cursor.execute(sql, values).fetchall()
 
-    def stream(self, sql: str, /, **values: Any) -> Iterator[Any]:
-        with self._cursor() as cursor:
-            yield from cursor.execute(sql, values)
+    @contextmanager
+    def snapshot(self) -> Iterator[Snapshot]:
+        def read(sql: str, /, **values: Any) -> Iterator[Any]:
+            with self._translated():
+                with NO_FORK:
+                    cursors.append(cursor := first.connection.execute(sql, values))
+                while True:
+                    with NO_FORK:
+                        rows = cursor.fetchmany(FETCHED_AT_ONCE)
+                    if not rows:
+                        return
+                    yield from rows
+
+        with self._cursor() as first:
+            cursors = list[sqlite3.Cursor]()
+            try:
+                with NO_FORK:
+                    first.execute("BEGIN")
+                yield read
+            finally:
+                # One that was not read to its end would keep the connection in the past.
+                with NO_FORK, suppress(sqlite3.Error):
+                    for cursor in cursors:
+                        cursor.close()
 
     def forget(self, *, wait: bool = True) -> None:
         """Drop the write-ahead log's copies of what was deleted."""
         patient = round(database.TIMEOUT_SECONDS * 1000)
-        with _NO_FORK, self._cursor() as cursor:
+        with NO_FORK, self._cursor() as cursor:
             cursor.execute(f"PRAGMA busy_timeout={patient if wait else 0}")
             try:
                 [(blocked, _, _)] = cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
@@ -88,39 +114,34 @@ class Sqlite(Database):
         return True
 
     def close(self) -> None:
-        while (connection := self._spare()) is not None:
-            connection.close()
+        with NO_FORK:
+            self._connections.close_idle()
 
     @contextmanager
     def _cursor(self) -> Iterator[sqlite3.Cursor]:
-        try:
-            connection = self._spare() or self._connect()
-            cursor = connection.cursor()
+        with self._translated():
+            with NO_FORK:
+                cursor = (connection := self._connections.borrow()).cursor()
             try:
                 yield cursor
             finally:
-                # A connection that cannot even roll back is not lent again.
-                with suppress(sqlite3.Error):
-                    cursor.close()
-                    connection.rollback()
-                    self._idle.append(connection)
-        except Exception as error:
-            self._translate(error)
-            raise
-
-    def _spare(self) -> sqlite3.Connection | None:
-        if self._process != os.getpid():
-            # A forked child must neither use nor close its parent's connections.
-            _INHERITED.append(self._idle)
-            self._idle, self._process = [], os.getpid()
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return None
+                with NO_FORK:
+                    with suppress(sqlite3.Error):
+                        cursor.close()
+                    self._connections.give_back(connection)
+                    if self.read_only:
+                        # Someone who may write could change the file, which an immutable connection would not notice.
+                        self._connections.close_idle()
 
     def _connect(self) -> sqlite3.Connection:
+        # Reading a file with no log would otherwise create one.
+        mode = "rw" if not self.read_only else "ro" if Path(f"{self._path}-wal").exists() else "ro&immutable=1"
         connection = sqlite3.connect(
-            self.name, timeout=database.TIMEOUT_SECONDS, isolation_level=None, check_same_thread=False
+            f"{self._path.as_uri()}?mode={mode}",
+            timeout=database.TIMEOUT_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            uri=True,
         )
         try:
             connection.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
@@ -131,23 +152,37 @@ class Sqlite(Database):
         connection.text_factory = lambda raw: raw.decode(errors="replace")
         return connection
 
-    def _translate(self, error: BaseException) -> None:
-        """Raise a driver's error as one of ours."""
-        if isinstance(error, sqlite3.IntegrityError):
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        """Raises the driver's errors as ours."""
+        try:
+            yield
+        except sqlite3.IntegrityError as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_CONSTRAINT_TRIGGER:
                 raise StoreError(f"the journal at {self.name} cannot be used: {error}; set CHECKREIN_DB") from None
             raise WriteConflict from error
-        if isinstance(error, sqlite3.Error | OSError):
+        except (sqlite3.Error, OSError) as error:
             raise (UnstorableValue if isinstance(error, sqlite3.DataError) else StoreError)(
                 f"the journal at {self.name} cannot be used: {error}. "
                 "Nothing goes ahead without a record; check its disk and its permissions"
             ) from error
 
+    def _open_read_only(self) -> None:
+        """One that needs migrating, or whose log needs recovering, is read from a temporary copy."""
+        with suppress(StoreError):
+            if self._version() == migrations.LATEST:
+                return
+        self._copy = TemporaryDirectory(prefix="checkrein-")
+        self._path = Path(self._copy.name, "journal.db")
+        for file, ending in zip(self.files, ("", "-wal"), strict=False):
+            with suppress(FileNotFoundError):
+                shutil.copyfile(file, f"{self._path}{ending}")
+        Sqlite(self._path).close()
+
     def _migrate(self) -> None:
-        path = Path(self.name)
-        if path.exists() and self._version() == migrations.LATEST:
+        if (path := self._path).exists() and self._version() == migrations.LATEST:
             return
-        with exclusive(path.with_name(f"{path.name}.lock")):
+        with exclusive(path.with_name(f"{path.name}.lock")), NO_FORK:
             if not path.exists():
                 path.touch(mode=0o600)
             self.rows("PRAGMA journal_mode=WAL")
@@ -177,14 +212,14 @@ def _insert(table: str, columns: tuple[str, ...], rows: int) -> str:
     return f"INSERT INTO {table} ({', '.join(columns)}) VALUES {', '.join([row] * rows)}"
 
 
-def _parse(url: str) -> str:
+def path_in(url: str) -> Path:
     from sqlalchemy import make_url
     from sqlalchemy.exc import ArgumentError
 
     with suppress(ArgumentError, ValueError):
         parsed = make_url(url)
         if parsed.drivername == "sqlite" and parsed.database not in (None, "", ":memory:"):
-            return str(Path(str(parsed.database)).absolute())
+            return Path(str(parsed.database)).absolute()
     raise ConfigError(
         "CHECKREIN_DB must be the URL of a database, such as postgresql://user@host/name "
         "or sqlite:////var/lib/checkrein/journal.db"

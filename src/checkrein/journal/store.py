@@ -10,23 +10,23 @@ from base64 import b32hexencode
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import groupby
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
 from checkrein.core.errors import StoreError
 from checkrein.core.events import Event, Pruned
 from checkrein.core.state import State
-from checkrein.journal import chain
+from checkrein.journal import baseline, chain
 from checkrein.journal.bootstrap import open_database, open_keys
-from checkrein.journal.chain import BrokenChain, Head, Row
+from checkrein.journal.chain import COLUMNS, BrokenChain, Head, Row
+from checkrein.journal.database import Snapshot
 from checkrein.journal.file_locks import OwnLocks, RunLocks
 from checkrein.journal.keys import Source
 from checkrein.journal.transaction import Transaction
 from checkrein.journal.writer import Writer
 
 RUN_ID = re.compile("[0-9a-v]{20}")
-_COLUMNS = ", ".join(Row._fields)
 _LOG = logging.getLogger("checkrein.receipts")
 
 
@@ -56,21 +56,30 @@ def new_run_id() -> str:
     return b32hexencode(number.to_bytes(13)).decode()[:20].lower()
 
 
+def _prepare(folder: Path) -> None:
+    for made in (folder, folder / "locks"):
+        made.mkdir(mode=0o700, exist_ok=True)
+    # A full disk leaves it empty, which would let git take the key.
+    if not (ignore := folder / ".gitignore").exists() or not ignore.stat().st_size:
+        ignore.touch(mode=0o600)
+        ignore.write_text("*\n")
+
+
 class Journal:
     """A database, the keys that sign what goes into it, and the locks on its runs. Only `commit` does not block."""
 
     def __init__(self, folder: Path, url: str | None, *, dispatched: bool = False, keys: Source | None = None) -> None:
         self._lingering, self._forgot_at = False, ""
         try:
-            folder.mkdir(mode=0o700, exist_ok=True)
-            # A full disk leaves it empty, which would let git take the key.
-            if not (ignore := folder / ".gitignore").exists() or not ignore.stat().st_size:
-                ignore.touch(mode=0o600)
-                ignore.write_text("*\n")
+            if not folder.exists() or os.access(folder, os.W_OK):
+                _prepare(folder)
             self.locks = (OwnLocks if dispatched else RunLocks)(folder / "locks")
-            self.database = open_database(url, folder)
-            self.keys, self._salt = open_keys(self.database, folder / "keys.pem", keys)
-            self.writer = Writer(self.database)
+            self.database = database = open_database(url, folder.absolute())
+            self.keys, self._salt = open_keys(database, folder.absolute(), keys)
+            if not database.read_only and baseline.is_due(database.rows):
+                baseline.sign(database, self.keys)
+            self._baseline = baseline.name_of(database.rows)
+            self.writer = Writer(database)
         except OSError as error:
             raise StoreError(f"{folder} cannot be written: {error.strerror}; nothing goes ahead without it") from None
 
@@ -85,6 +94,12 @@ class Journal:
 
     def seal(self, tx: Transaction, run: str, events: Sequence[Event], head: Head) -> tuple[list[Row], Head]:
         """The commit raises WriteConflict if another writer got to these sequence numbers first."""
+        # An earlier attempt at this commit may have left other changes there.
+        (first := events[0]).facts.pop("changes", None)
+        if tx.changes:
+            first.facts["changes"] = tx.changes
+        if not head.seq:
+            first.facts["baseline"] = self._baseline
         rows, head = chain.seal(run, events, head, self.keys)
         tx.insert("events", *rows)
         return rows, head
@@ -111,31 +126,31 @@ class Journal:
     def rows(self, run: str, after: int = 0) -> list[Row]:
         if not RUN_ID.fullmatch(run):
             return []
-        sql = f"SELECT {_COLUMNS} FROM events WHERE run = :run AND seq > :after ORDER BY seq"
+        sql = f"SELECT {COLUMNS} FROM events WHERE run = :run AND seq > :after ORDER BY seq"
         return list(map(Row._make, self.database.rows(sql, run=run, after=after)))
 
     def event(self, run: str, seq: int) -> Event:
         """One that is only to be read."""
-        rows = self.database.rows(f"SELECT {_COLUMNS} FROM events WHERE run = :run AND seq = :seq", run=run, seq=seq)
+        rows = self.database.rows(f"SELECT {COLUMNS} FROM events WHERE run = :run AND seq = :seq", run=run, seq=seq)
         with reading(run):
             return Row._make(rows[0]).event()
 
     def all_rows(self) -> Iterator[list[Row]]:
         """Each run's rows, oldest run first, from one snapshot."""
-        rows = map(Row._make, self.database.stream(f"SELECT {_COLUMNS} FROM events ORDER BY run, seq"))
-        return (list(group) for _, group in groupby(rows, attrgetter("run")))
+        with self.database.snapshot() as snapshot:
+            yield from chain.rows_by_run(snapshot)
 
-    def all_runs(self) -> Iterator[tuple[str, list[Row], Listing | None]]:
+    def all_runs(self, snapshot: Snapshot) -> Iterator[tuple[str, list[Row], Listing | None]]:
         """For an audit: each run's rows, beside its listing."""
         columns = ", ".join(f"events.{column}" for column in Row._fields)
         listed, split = ", ".join(f"runs.{column}" for column in Listing._fields), len(Row._fields)
         sql = f"SELECT {columns}, {listed} FROM events LEFT JOIN runs ON runs.run = events.run"
-        for run, group in groupby(self.database.stream(f"{sql} ORDER BY events.run, events.seq"), itemgetter(0)):
+        for run, group in groupby(snapshot(f"{sql} ORDER BY events.run, events.seq"), itemgetter(0)):
             found = list(group)
             listing = None if found[0][split] is None else Listing._make(found[0][split:])
             yield run, [Row._make(row[:split]) for row in found], listing
         sql = f"SELECT run, {listed} FROM runs WHERE NOT EXISTS (SELECT 1 FROM events WHERE events.run = runs.run)"
-        for row in self.database.stream(sql):
+        for row in snapshot(sql):
             yield row[0], [], Listing._make(row[1:])
 
     def load(self, run: str) -> tuple[State, Head] | None:

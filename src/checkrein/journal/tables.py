@@ -1,6 +1,6 @@
 """The tables that follow from events, changed in the same transaction as those events."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from checkrein.core.events import (
@@ -28,6 +28,9 @@ from checkrein.core.state import State
 from checkrein.core.status import RESUMABLE
 from checkrein.journal import balances, db_locks, tallies
 from checkrein.journal.database import WriteConflict
+from checkrein.journal.derived import Change, Table
+from checkrein.journal.queries import REQUESTS
+from checkrein.journal.token_rows import TOKENS
 from checkrein.journal.transaction import Transaction, Writes
 
 ALL = "*"
@@ -47,8 +50,10 @@ def follow(tx: Transaction, state: State, events: Sequence[Event], *, has_roles:
             balances.settle(tx, state, event, has_roles=has_roles)
         elif isinstance(event, _WITH_TABLES):
             _follow_event(tx, state, event)
-    if state.parked and any(isinstance(event, (Parked, Signalled, Elapsed, Stopped, Pruned)) for event in events):
-        _follow_parked(tx, state)
+        if isinstance(event, _FOLLOWED):
+            for table in DERIVED:
+                for change in table.follows(state, event) if isinstance(event, table.on) else ():
+                    table.write(tx, change)
     # A step of a running run leaves the row alone, which saves a page of writing in each commit.
     if moved is None and state.status == "running":
         return
@@ -77,40 +82,55 @@ def follow(tx: Transaction, state: State, events: Sequence[Event], *, has_roles:
         )
 
 
-_WITH_TABLES = (
-    Held,
-    Approved,
-    Rejected,
-    Expired,
-    Stopped,
-    Returned,
-    Granted,
-    Accepted,
-    Checked,
-    Rotated,
-    Switched,
-    Pruned,
+def _approvals(state: State, event: Event) -> Iterator[Change]:
+    match event:
+        case Held():
+            yield APPROVALS.put(
+                id=event.approval, run=state.run, tenant=state.actor.tenant, opened_at=event.at, expires=event.expires
+            )
+        case Approved(needs=[]) | Rejected() | Expired():
+            yield APPROVALS.remove(id=event.approval)
+        case Returned() if approval := state.proposal(event.proposal).approval:
+            yield APPROVALS.remove(id=approval.id)
+        case Stopped() if state.approvals and event.status not in RESUMABLE:
+            yield APPROVALS.remove(run=state.run)
+        case Pruned() if state.approvals:
+            yield APPROVALS.remove(run=state.run)
+
+
+def _parked(state: State, _: Event) -> Iterator[Change]:
+    if state.parked:
+        yield PARKED.remove(run=state.run)
+        yield from (PARKED.put(id=wait.id, run=state.run, expires=wait.opened.until) for wait in state.open_waits)
+
+
+def _switches(state: State, event: Event) -> Iterator[Change]:
+    """The moves of the first format have no turns, so the baseline stands for them."""
+    if isinstance(event, Switched) and state.started.turn:
+        if event.to == "off":
+            yield SWITCHES.put(name=event.target, actor=event.by.id, at=event.at)
+        else:
+            yield SWITCHES.remove() if event.target == ALL else SWITCHES.remove(name=event.target)
+
+
+APPROVALS = Table(
+    "approvals",
+    ("id",),
+    ("run", "tenant", "opened_at", "expires"),
+    (Held, Approved, Rejected, Expired, Returned, Stopped, Pruned),
+    _approvals,
 )
+PARKED = Table("parked", ("id",), ("run", "expires"), (Parked, Signalled, Elapsed, Stopped, Pruned), _parked)
+SWITCHES = Table("switches", ("name",), ("actor", "at"), (Switched,), _switches, keeps_first=True, in_baseline=True)
+DERIVED = (TOKENS, SWITCHES, REQUESTS, APPROVALS, PARKED, balances.RESERVATIONS, balances.BALANCES)
+"""The tables that `audit verify` compares with the events, and that `audit rebuild` restores."""
+_FOLLOWED = tuple({kind for table in DERIVED for kind in table.on})
+_WITH_TABLES = (Granted, Accepted, Checked, Rotated, Pruned)
 
 
 def _follow_event(tx: Transaction, state: State, event: Event) -> None:
     run = state.run
     match event:
-        case Held():
-            tx.write(
-                "INSERT INTO approvals VALUES (:id, :run, :tenant, :at, :expires)",
-                id=event.approval,
-                run=run,
-                tenant=state.actor.tenant,
-                at=event.at,
-                expires=event.expires,
-            )
-        case Approved(needs=[]) | Rejected() | Expired():
-            tx.write("DELETE FROM approvals WHERE id = :id", id=event.approval)
-        case Stopped() if state.approvals and event.status not in RESUMABLE:
-            tx.write("DELETE FROM approvals WHERE run = :run", run=run)
-        case Returned() if approval := state.proposal(event.proposal).approval:
-            tx.write("DELETE FROM approvals WHERE id = :id", id=approval.id)
         case Granted():
             tx.write("INSERT INTO grants VALUES (:run, :subject)", run=run, subject=event.subject_key)
         case Accepted():
@@ -120,17 +140,11 @@ def _follow_event(tx: Transaction, state: State, event: Event) -> None:
             tx.write(sql, inputs=event.inputs, run=run)
         case Rotated():
             tx.write("UPDATE meta SET value = :key WHERE name = 'key'", key=event.new_key)
-        case Switched(to="off"):
-            sql = "INSERT INTO switches VALUES (:name, :actor, :at) ON CONFLICT (name) DO NOTHING"
-            tx.write(sql, name=event.target, actor=event.by.id, at=event.at)
-        case Switched():
-            tx.write("DELETE FROM switches WHERE :name IN (name, '*')", name=event.target)
         case Pruned():
             tx.write("UPDATE events SET salt = NULL, content = NULL WHERE run = :run", run=run)
             # In the order in which the use of a grant takes these rows.
             tx.write("DELETE FROM grants WHERE run = :run", run=run)
             tx.write("UPDATE runs SET pruned_at = :at WHERE run = :run", run=run, at=event.at)
-            tx.write("DELETE FROM approvals WHERE run = :run", run=run)
 
 
 def _follow_waits(tx: Transaction, state: State, event: Started | Stopped | Resumed) -> None:
@@ -145,12 +159,6 @@ def _follow_waits(tx: Transaction, state: State, event: Started | Stopped | Resu
         tx.write("DELETE FROM waits WHERE run = :run", run=state.run)
     for what in waits:
         tx.write("INSERT INTO waits VALUES (:run, :what) ON CONFLICT (run, what) DO NOTHING", run=state.run, what=what)
-
-
-def _follow_parked(tx: Transaction, state: State) -> None:
-    tx.write("DELETE FROM parked WHERE run = :run", run=state.run)
-    for wait in state.open_waits:
-        tx.write("INSERT INTO parked VALUES (:id, :run, :until)", id=wait.id, run=state.run, until=wait.opened.until)
 
 
 def _use_grant(tx: Transaction, state: State, at: str) -> None:

@@ -70,6 +70,8 @@ class Transaction(Writes):
         """Which of a running total's rows to add to, so that processes seldom meet on one."""
         self.locks: list[Lock] = []
         self.reads: list[tuple[Statement, Decide]] = []
+        self.changes: list[list[Any]] = []
+        """Those of its writes that its first event is to carry."""
 
     def read(self, sql: str, decide: Decide, /, **values: Any) -> None:
         """`decide` is given the rows. It may add writes, or raise to refuse the transaction.

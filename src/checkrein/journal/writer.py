@@ -102,6 +102,12 @@ def commit_together(database: Database, batch: Sequence[Transaction], deadlocks:
     return commit_together(database, batch[:half]) + commit_together(database, batch[half:])
 
 
+def commit_now(database: Database, transaction: Transaction) -> None:
+    """It blocks, and raises what refused the transaction."""
+    if error := commit_together(database, [transaction])[0]:
+        raise error
+
+
 def _attempt(database: Database, batch: Sequence[Transaction]) -> list[Outcome]:
     queries = {_key(query): query for transaction in batch for query, _ in transaction.reads}
     outcomes: list[Outcome] = []

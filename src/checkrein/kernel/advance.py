@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any
 
-from checkrein.core.errors import ConfigError, InputError, StoreError
+from checkrein.core.errors import ConfigError, InputError
 from checkrein.core.state import State
 from checkrein.core.status import RESUMABLE, Stop
 from checkrein.journal import queries
@@ -17,7 +17,7 @@ from checkrein.kernel.cases import Case
 from checkrein.kernel.flow import Flow
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.leases import HANDED_OVER, LEASE, with_a_caller, with_a_worker
-from checkrein.kernel.run import OUTCOMES, Run
+from checkrein.kernel.run import Run
 
 
 async def advance(run: Run, flow: Flow, deps: Any) -> None:
@@ -43,10 +43,7 @@ async def _advance(run: Run, flow: Flow) -> None:
             await run.commit()
             return
         except (asyncio.CancelledError, ConfigError):
-            # What has happened must not be lost with the process, or it would be of unknown outcome.
-            if run.claimed and any(isinstance(event, OUTCOMES) for event in run.pending):
-                with suppress(WriteConflict, StoreError):
-                    await run.commit()
+            await run.save_outcomes()
             raise
         except WriteConflict:
             if not run.head.seq:

@@ -172,7 +172,7 @@ async def _reserve(run: Run, question: Question, models: list[str], prompt: Prom
                 if rate:
                     budget.count_start(tx, run, rate)
                 if worst:
-                    accounts = budget.accounts(run, question.limits)
+                    accounts = budget.accounts(run, question.limits, tx.at)
                     balances.reserve(tx, run.id, asked.call, worst, asked.deadline, accounts)
             return asked
         except SwitchedOff as off:

@@ -4,10 +4,10 @@ from contextlib import suppress
 from decimal import Decimal
 
 from checkrein.config import Caps, Config, Rate
-from checkrein.core.actors import Actor
+from checkrein.core.actors import CHECKREIN, Actor
 from checkrein.core.clock import format_duration
 from checkrein.core.errors import InputError, StoreError
-from checkrein.core.events import Asked, ModelResult
+from checkrein.core.events import Asked, Forfeited, ModelResult, Stopped
 from checkrein.core.money import to_nanos, to_usd
 from checkrein.core.status import Stop
 from checkrein.core.values import canonical
@@ -19,13 +19,13 @@ from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 
 
-def accounts(run: Run, limits: Caps) -> list[Account]:
+def accounts(run: Run, limits: Caps, at: str) -> list[Account]:
     """A child's call counts against every run above it too."""
     kernel, tenant, found = run.kernel, run.state.actor.tenant, dict[str, Account]()
     runs = [*run.state.lineage, [run.id, run.state.name]]
     for (id, name), caps in zip(runs, [*limits_above(run), limits], strict=True):
-        own = _account(f"run {id}", caps.usd, f"limits.usd of {name}")
-        found |= {account.id: account for account in (own, *shared_accounts(kernel, name, caps, tenant))}
+        own = _account(balances.run_account(id), caps.usd, f"limits.usd of {name}")
+        found |= {account.id: account for account in (own, *shared_accounts(kernel, name, caps, tenant, at))}
     return list(found.values())
 
 
@@ -34,18 +34,20 @@ def limits_above(run: Run) -> list[Caps]:
     return [flows[name].limits if name in flows else Caps() for _, name in run.state.lineage]
 
 
-def shared_accounts(kernel: Kernel, name: str, limits: Caps, tenant: str | None) -> list[Account]:
-    day, tenant = kernel.clock.stamp()[:10], tenant or ""
-    budget, month = kernel.config.budget, day[:7]
-    return [
-        _account(f"{day} flow {name}", limits.usd_per_day, f"limits.usd_per_day of {name}"),
-        _account(f"{month} flow {name}", limits.usd_per_month, f"limits.usd_per_month of {name}"),
-        # Actors with no tenant share one account, or leaving the tenant out would lift the cap.
-        _account(f"{day} tenant {tenant}", budget.usd_per_tenant_day, "budget.usd_per_tenant_day"),
-        _account(f"{month} tenant {tenant}", budget.usd_per_tenant_month, "budget.usd_per_tenant_month"),
-        _account(f"{day} all", budget.usd_per_day, "budget.usd_per_day"),
-        _account(f"{month} all", budget.usd_per_month, "budget.usd_per_month"),
-    ]
+def shared_accounts(
+    kernel: Kernel, name: str, limits: Caps, tenant: str | None, at: str | None = None
+) -> list[Account]:
+    budget = kernel.config.budget
+    caps = (
+        (limits.usd_per_day, f"limits.usd_per_day of {name}"),
+        (limits.usd_per_month, f"limits.usd_per_month of {name}"),
+        (budget.usd_per_tenant_day, "budget.usd_per_tenant_day"),
+        (budget.usd_per_tenant_month, "budget.usd_per_tenant_month"),
+        (budget.usd_per_day, "budget.usd_per_day"),
+        (budget.usd_per_month, "budget.usd_per_month"),
+    )
+    ids = balances.shared_accounts((at or kernel.clock.stamp())[:10], name, tenant)
+    return [_account(id, *cap) for id, cap in zip(ids, caps, strict=True)]
 
 
 def _account(name: str, cap: Decimal | None, setting: str) -> Account:
@@ -53,8 +55,8 @@ def _account(name: str, cap: Decimal | None, setting: str) -> Account:
 
 
 def is_capped(config: Config, limits: Caps) -> bool:
-    settings = vars(config.budget) | vars(limits)
-    return any(value is not None for name, value in settings.items() if name.startswith("usd"))
+    settings = (*vars(config.budget).items(), *vars(limits).items())
+    return any(value is not None for name, value in settings if name.startswith("usd"))
 
 
 def over_limit(shortfall: Shortfall, worst: int) -> Stop:
@@ -107,11 +109,21 @@ async def settle_overdue(kernel: Kernel) -> None:
             run = await Run.load(kernel, overdue)
         except (InputError, StoreError):
             # A damaged or removed run can take no receipt, and others would wait for it for ever.
-            with suppress(StoreError):
-                async with kernel.transaction() as tx:
-                    balances.forfeit(tx, overdue, now)
+            with suppress(WriteConflict, StoreError):
+                await _forfeit(kernel, overdue, now)
             continue
         # Someone else settled it first, or the store cannot be written and nothing is sent anyway.
         with suppress(WriteConflict, StoreError):
             settle_lost(run, now)
             await run.commit()
+
+
+async def _forfeit(kernel: Kernel, damaged: str, now: str) -> None:
+    if not (reservations := await kernel.query(balances.overdue, damaged, now)):
+        return
+    run = Run.start(kernel, "forfeit", queries.ADMIN_FLOW, CHECKREIN)
+    async with run.transaction() as tx:
+        for reservation in reservations:
+            balances.forfeit(tx, reservation)
+            run.record(Forfeited(of_run=damaged, call=reservation.call, cost_usd=to_usd(reservation.amount)))
+        run.record(Stopped(status="done", reason=f"What run {damaged} had reserved counts as spent."))

@@ -1,6 +1,5 @@
 """The parts that every run of one project shares."""
 
-import threading
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -12,6 +11,7 @@ from checkrein.config import Config
 from checkrein.core.actors import Actor
 from checkrein.core.clock import Clock
 from checkrein.core.errors import InputError
+from checkrein.core.forks import ProcessLock
 from checkrein.core.prompts import Model
 from checkrein.core.secrets import Secrets
 from checkrein.core.state import State
@@ -61,7 +61,7 @@ class Kernel:
     """Each flow with a model that has been ready for it before."""
     _readers: ThreadPool = field(default_factory=lambda: ThreadPool(READERS))
     _journal: Journal | None = None
-    _opening: threading.Lock = field(default_factory=threading.Lock)
+    _opening: ProcessLock = field(default_factory=ProcessLock)
 
     @property
     def journal(self) -> Journal:

@@ -60,8 +60,10 @@ def child_id(kernel: Kernel, parent: str, key: str) -> str:
 class RunTransaction(Transaction):
     """The commit of a run's pending events."""
 
-    def __init__(self, shard: int) -> None:
+    def __init__(self, shard: int, at: str) -> None:
         super().__init__(shard)
+        self.at = at
+        """The time that the events in `then` are given."""
         self.then: list[Event] = []
         """Events that follow the pending ones, and count as recorded only if nothing refuses the commit."""
 
@@ -136,10 +138,10 @@ class Run:
         """Add an event to the state now, and to the journal at the next commit."""
         if self._in_flight:
             self._apply_in_flight()
-        self.state.apply(self._stamp(event, len(self.state.events) + 1))
+        self.state.apply(self._stamp(event, len(self.state.events) + 1, self.kernel.clock.stamp()))
         return event
 
-    def _stamp(self, event: E, seq: int) -> E:
+    def _stamp(self, event: E, seq: int, at: str) -> E:
         """All content enters here, so this is where secrets are scrubbed."""
         if event.content and (secrets := self.kernel.secrets).active:
             clean = {key: value if key in _NOT_TEXT else secrets.scrub(value) for key, value in event.content.items()}
@@ -148,7 +150,7 @@ class Run:
             event.content = clean
         if event.attachments:
             event.content["attachments"] = self._stored_once(event.attachments)
-        event.at, event.seq = self.kernel.clock.stamp(), seq
+        event.at, event.seq = at, seq
         return event
 
     def _stored_once(self, attachments: Sequence[StoredAttachment]) -> list[StoredAttachment]:
@@ -203,7 +205,7 @@ class Run:
         """
         journal = await self.kernel.open()
         async with self._committing:
-            yield (tx := RunTransaction(journal.database.shard))
+            yield (tx := RunTransaction(journal.database.shard, self.kernel.clock.stamp()))
             await self._commit(journal, tx)
 
     async def commit(self) -> None:
@@ -215,7 +217,8 @@ class Run:
         state, before = self.state, self.head
         calling = bool(tx.then) and isinstance(tx.then[-1], (Asked, Intended))
         then = [self._resumed(), *tx.then] if calling and before.seq and not self.claimed else tx.then
-        if not (events := self.pending + [self._stamp(one, n) for n, one in enumerate(then, len(state.events) + 1)]):
+        then = [self._stamp(one, n, tx.at) for n, one in enumerate(then, len(state.events) + 1)]
+        if not (events := self.pending + then):
             if tx.statements:
                 await journal.commit(tx)
             return
@@ -237,7 +240,7 @@ class Run:
             cancelled = error
         if (refusal := commit.result()) is not None:
             if calling and not self._in_flight:
-                self._retract(then[-1])
+                self.retract(then[-1])
             self._in_flight = []
             raise cancelled or refusal
         self._apply_in_flight()
@@ -248,9 +251,9 @@ class Run:
             watcher(state, events)
         if cancelled:
             if calling:
-                self._retract(then[-1])
+                self.retract(then[-1])
                 with suppress(WriteConflict, StoreError):
-                    await self._commit(journal, RunTransaction(tx.shard))
+                    await self._commit(journal, RunTransaction(tx.shard, tx.at))
             raise cancelled
 
     def _apply_in_flight(self) -> None:
@@ -259,7 +262,7 @@ class Run:
             self.state.apply(event)
         self._in_flight = []
 
-    def _retract(self, call: Event) -> None:
+    def retract(self, call: Event) -> None:
         """Record that a call which is in the state was never made."""
         if isinstance(call, Intended):
             self.record(NotStarted(proposal=call.proposal, tool=call.tool))
@@ -289,10 +292,27 @@ class Run:
         """Take in what another writer added. False if they took the run over.
 
         What was pending is dropped, to be decided afresh, but for outcomes: those have happened.
+        A task that is cancelled meanwhile commits them first.
         """
-        outcomes = list(filter(_has_happened, self.pending))
+        try:
+            return self._take_in(await Run.load(self.kernel, self.id))
+        except asyncio.CancelledError:
+            await self.save_outcomes()
+            raise
+
+    async def save_outcomes(self) -> None:
+        """Before an interruption: what has happened must not be lost with the process, or its outcome is unknown."""
+        with suppress(StoreError):
+            while self.claimed and any(isinstance(event, OUTCOMES) for event in self.pending):
+                try:
+                    await self.commit()
+                except WriteConflict:
+                    if not self.head.seq or not await self.catch_up():
+                        return
+
+    def _take_in(self, fresh: "Run") -> bool:
+        outcomes, known = list(filter(_has_happened, self.pending)), self.head.seq
         claimed = self.claimed and not any(isinstance(event, Resumed) for event in self.pending)
-        known, fresh = self.head.seq, await Run.load(self.kernel, self.id)
         self.state, self.head, self.claimed = fresh.state, fresh.head, claimed
         if not claimed:
             return True

@@ -8,13 +8,14 @@ from typing import Literal
 
 from checkrein.core.actors import Actor
 from checkrein.core.errors import NotAllowed, StoreError
-from checkrein.core.events import Stopped, Switched
+from checkrein.core.events import Switched
 from checkrein.core.status import Stop
 from checkrein.journal import db_locks, queries
-from checkrein.journal.queries import ADMIN_FLOW, Switch
+from checkrein.journal.queries import Switch
 from checkrein.journal.store import reading
 from checkrein.journal.tables import ALL
 from checkrein.journal.transaction import Transaction
+from checkrein.kernel.admin_runs import record_in_turn
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 
@@ -92,9 +93,10 @@ async def flip(kernel: Kernel, name: str, to: Literal["off", "on"], actor: Actor
     said = f"{'Everything' if name == ALL else name} is {to}."
     if to == "on" and name != ALL and ALL in await kernel.query(queries.switches):
         said = f"{name} stays off while everything is; checkrein on --all lifts that."
-    run = Run.start(kernel, "switch", ADMIN_FLOW, actor)
-    async with run.transaction() as tx:
+
+    def move(run: Run, tx: Transaction) -> str:
         tx.locks.append(db_locks.MOVING_SWITCHES)
         run.record(Switched(target=name, to=to, by=actor, reason=reason))
-        run.record(Stopped(status="done", reason=said))
-    return run
+        return said
+
+    return await record_in_turn(kernel, "switch", actor, move)

@@ -15,6 +15,7 @@ from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
 
 from checkrein.core.errors import InputError
+from checkrein.core.forks import ProcessLock
 from checkrein.core.threads import Job, ThreadPool, run_through
 
 P = ParamSpec("P")
@@ -22,7 +23,7 @@ T = TypeVar("T")
 
 _CALLER: ContextVar[SimpleQueue[Job | None] | None] = ContextVar("caller", default=None)
 _LOOP_THREAD = "checkrein-loop"
-_STARTING = threading.Lock()
+_STARTING = ProcessLock()
 _THREADS = ThreadPool()
 """It has no limit, so that functions that hang starve no others."""
 

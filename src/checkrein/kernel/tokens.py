@@ -8,7 +8,7 @@ import secrets
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Literal, get_args
+from typing import Any, Literal, cast, get_args
 
 from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError, NotAllowed, NotFound, hint
@@ -16,7 +16,9 @@ from checkrein.core.events import Issued, Revoked, Stopped
 from checkrein.core.results import Printable
 from checkrein.journal import db_locks, queries
 from checkrein.journal.queries import ADMIN_FLOW
+from checkrein.journal.token_rows import SELECT_PASSES, SELECT_TOKENS, TOKENS, PassRow, TokenRow, split
 from checkrein.journal.transaction import Transaction, Writes
+from checkrein.kernel.admin_runs import record_in_turn
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 
@@ -28,7 +30,8 @@ LIFETIMES: dict[Pass, timedelta] = {"session": timedelta(days=7), "link": timede
 PREFIX = "ckr_"
 _LOCK = db_locks.named("tokens")
 """Without it, a session opened during a revocation would pass to the next token of that name."""
-_SELECT = "SELECT name, role, tenant, added_at, added_by FROM tokens"
+_BY_DIGEST = f"{SELECT_TOKENS} WHERE digest = :digest"
+_BY_PASS = f"{SELECT_PASSES} WHERE p.digest = :digest AND kind = :kind AND expires > :now"
 
 
 @dataclass(frozen=True)
@@ -51,38 +54,38 @@ async def add(kernel: Kernel, name: str, role: str, tenant: str | None, actor: A
     if role not in ROLES:
         raise NotFound(f'there is no role "{role}"; {hint(role, ROLES)}')
     secret = PREFIX + secrets.token_hex(32)
-    run = Run.start(kernel, "token", ADMIN_FLOW, actor)
 
     def require_new(rows: list[Any], _: Writes) -> None:
         if rows:
             raise InputError(f'a token named "{name}" exists already; revoke it first, or choose another name')
 
-    async with run.transaction() as tx:
+    def issue(run: Run, tx: Transaction) -> str:
         tx.locks.append(_LOCK)
         tx.read("SELECT 1 FROM tokens WHERE name = :name", require_new, name=name)
-        row = {"name": name, "role": role, "tenant": tenant, "at": run.state.started.at, "by": actor.id}
-        tx.write(
-            "INSERT INTO tokens VALUES (:name, :digest, :role, :tenant, :at, :by, NULL)", **row, digest=_digest(secret)
-        )
+        row = TokenRow(name, _digest(secret), role, tenant, run.state.started.at, actor.id)
+        TOKENS.record(tx, TOKENS.put(**row.signed(kernel.journal.keys)._asdict()))
         run.record(Issued(token=name, role=role, for_tenant=tenant, by=actor))
-        run.record(Stopped(status="done", reason=f"{name} has a token, as {role}."))
+        return f"{name} has a token, as {role}."
+
+    run = await record_in_turn(kernel, "token", actor, issue)
     return Token(name, role, tenant, run.state.started.at, actor.id, secret)
 
 
 async def revoke(kernel: Kernel, name: str, actor: Actor) -> Run:
     _require_no_tenant(actor)
-    run = Run.start(kernel, "token", ADMIN_FLOW, actor)
-    async with run.transaction() as tx:
+
+    def end(run: Run, tx: Transaction) -> str:
         _require_token(tx, name)
-        tx.write("DELETE FROM tokens WHERE name = :name", name=name)
+        TOKENS.record(tx, TOKENS.remove(name=name))
         tx.write("DELETE FROM passes WHERE token = :name", name=name)
         run.record(Revoked(token=name, by=actor))
-        run.record(Stopped(status="done", reason=f"The token of {name} is revoked, with its sessions."))
-    return run
+        return f"The token of {name} is revoked, with its sessions."
+
+    return await record_in_turn(kernel, "token", actor, end)
 
 
 def listed(kernel: Kernel, actor: Actor | None) -> list[Token]:
-    found = (Token(*row) for row in kernel.journal.database.rows(f"{_SELECT} ORDER BY name"))
+    found = map(_token, _signed(kernel, kernel.journal.database.rows(f"{SELECT_TOKENS} ORDER BY name")))
     return [token for token in found if actor is None or actor.sees(token.tenant)]
 
 
@@ -100,46 +103,53 @@ def lacks_first_admin(kernel: Kernel, name: str) -> bool:
 
 def holder(kernel: Kernel, secret: str) -> Token | None:
     """Read afresh each time, so that a revocation holds at once in every process."""
-    return _one(kernel.journal.database.rows(f"{_SELECT} WHERE digest = :digest", digest=_digest(secret)))
+    rows = kernel.journal.database.rows(_BY_DIGEST, digest=_digest(secret))
+    return next(map(_token, _signed(kernel, rows)), None)
 
 
 async def link(kernel: Kernel, name: str, actor: Actor) -> str:
     """The code of a sign-in link. Whoever has it can act as `name`, so its making is on record."""
     _require_no_tenant(actor)
     run, code = Run.start(kernel, "token", ADMIN_FLOW, actor), secrets.token_hex(32)
+
+    def open_link(rows: list[Any], writes: Writes) -> None:
+        if not (found := _signed(kernel, rows)):
+            raise NotAllowed(f"the token of {name} was changed by hand; run checkrein audit rebuild")
+        _open(kernel, writes, found[0], "link", code)
+
     async with run.transaction() as tx:
         _require_token(tx, name)
+        tx.read(f"{SELECT_TOKENS} WHERE name = :name", open_link, name=name)
         run.record(Issued(token=name, link=True, by=actor))
         run.record(Stopped(status="done", reason=f"{name} has a sign-in link."))
-        _open(kernel, tx, name, "link", code)
     return code
 
 
 async def sign_in(kernel: Kernel, secret: str) -> str | None:
     """A new session for a token, or for a link's code, which that uses up."""
-    digest, session = _digest(secret), secrets.token_hex(32)
+    digest, session, found = _digest(secret), secrets.token_hex(32), list[TokenRow]()
+
+    def by_token(rows: list[Any], _: Writes) -> None:
+        found[:] = _signed(kernel, rows)
 
     def admit(rows: list[Any], writes: Writes) -> None:
-        [(name,)] = rows
-        if name is None:
+        if (token := found[0] if found else _behind(kernel, rows)) is None:
             raise NotFound("there is no such token or link")
         writes.write("DELETE FROM passes WHERE digest = :digest AND kind = 'link'", digest=digest)
-        _open(kernel, writes, name, "session", session)
+        _open(kernel, writes, token, "session", session)
 
-    sql = """SELECT COALESCE((SELECT name FROM tokens WHERE digest = :digest),
-        (SELECT token FROM passes WHERE digest = :digest AND kind = 'link' AND expires > :now))"""
     with suppress(NotFound):
         async with kernel.transaction() as tx:
             tx.locks.append(_LOCK)
-            tx.read(sql, admit, digest=digest, now=kernel.clock.stamp())
+            tx.read(_BY_DIGEST, by_token, digest=digest)
+            tx.read(_BY_PASS, admit, digest=digest, kind="link", now=kernel.clock.stamp())
         return session
     return None
 
 
 def signed_in(kernel: Kernel, session: str) -> Token | None:
-    sql = f"""{_SELECT} WHERE name =
-        (SELECT token FROM passes WHERE digest = :digest AND kind = 'session' AND expires > :now)"""
-    return _one(kernel.journal.database.rows(sql, digest=_digest(session), now=kernel.clock.stamp()))
+    rows = kernel.journal.database.rows(_BY_PASS, digest=_digest(session), kind="session", now=kernel.clock.stamp())
+    return None if (row := _behind(kernel, rows)) is None else _token(row)
 
 
 async def sign_out(kernel: Kernel, session: str) -> None:
@@ -147,15 +157,10 @@ async def sign_out(kernel: Kernel, session: str) -> None:
         tx.write("DELETE FROM passes WHERE digest = :digest", digest=_digest(session))
 
 
-def _open(kernel: Kernel, writes: Writes, name: str, kind: Pass, secret: str) -> None:
+def _open(kernel: Kernel, writes: Writes, token: TokenRow, kind: Pass, secret: str) -> None:
+    row = PassRow(_digest(secret), kind, token.name, kernel.clock.stamp(LIFETIMES[kind]))
     writes.write("DELETE FROM passes WHERE expires <= :now", now=kernel.clock.stamp())
-    writes.write(
-        "INSERT INTO passes VALUES (:digest, :kind, :name, :expires, NULL)",
-        digest=_digest(secret),
-        kind=kind,
-        name=name,
-        expires=kernel.clock.stamp(LIFETIMES[kind]),
-    )
+    writes.insert("passes", row.signed(kernel.journal.keys, token))
 
 
 def _require_no_tenant(actor: Actor) -> None:
@@ -176,5 +181,15 @@ def _digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def _one(rows: list[Any]) -> Token | None:
-    return Token(*rows[0]) if rows else None
+def _signed(kernel: Kernel, rows: list[Any]) -> list[TokenRow]:
+    return [row for row in map(TokenRow._make, rows) if row.is_signed(kernel.journal.keys)]
+
+
+def _behind(kernel: Kernel, passes: list[Any]) -> TokenRow | None:
+    """The token that a session or a link stands for."""
+    keys = kernel.journal.keys
+    return next((row for row, one in map(split, passes) if row.is_signed(keys) and one.is_signed(keys, row)), None)
+
+
+def _token(row: TokenRow) -> Token:
+    return Token(row.name, cast(Role, row.role), row.tenant, row.added_at, row.added_by)

@@ -5,7 +5,7 @@ from contextvars import Context
 from datetime import timedelta
 from typing import Any, NamedTuple
 
-from checkrein.core.actors import Actor
+from checkrein.core.actors import CHECKREIN, Actor
 from checkrein.core.clock import format_duration
 from checkrein.core.state import State
 from checkrein.core.status import RESUMABLE
@@ -65,7 +65,7 @@ class InProcessDispatcher(Dispatcher):
     async def _advance(self, run: str, deps: Any, waits: list[str]) -> None:
         kernel = self._kernel
         try:
-            resumed = await starts.resume(kernel, self._project.flow_of, run, maintenance.WORKER, deps)
+            resumed = await starts.resume(kernel, self._project.flow_of, run, CHECKREIN, deps)
             if resumed.live or resumed.state.status not in RESUMABLE:
                 self._owed.discard(run)
                 if waits:

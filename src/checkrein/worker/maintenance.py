@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import partial
 
 from checkrein.audit import retention
-from checkrein.core.actors import Actor
+from checkrein.core.actors import CHECKREIN
 from checkrein.core.errors import format_error
 from checkrein.flows.project import Project
 from checkrein.journal import outbox
@@ -24,7 +24,6 @@ RESTS = 10
 """A job rests this many times as long as it kept the processor, so a large store cannot make it spin."""
 ORPHANS_KEPT = timedelta(days=7)
 """A webhook that is not configured here may be in the newer configuration of another process."""
-WORKER = Actor("checkrein")
 LOG = logging.getLogger("checkrein")
 Job = Callable[[], Awaitable[None]]
 
@@ -55,7 +54,7 @@ async def _prune(kernel: Kernel) -> None:
                 outbox.abandon(tx, name, before)
             LOG.warning("webhooks.%s is no longer configured; unsent messages dropped: %d", name, dropped)
     if kernel.config.audit.retention is not None:
-        await retention.prune(kernel, WORKER, None)
+        await retention.prune(kernel, CHECKREIN, None)
 
 
 async def every(kernel: Kernel, seconds: float, what: str, job: Job, stop: asyncio.Event) -> None:

@@ -1,12 +1,11 @@
 """Models behind a provider's API. Nothing heavy is imported until one is prepared or priced."""
 
 import asyncio
-import threading
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from checkrein.config import ModelConfig
 from checkrein.core.errors import needs_extra
+from checkrein.core.forks import ProcessLock, cached_property
 from checkrein.core.money import Price
 from checkrein.core.prompts import Prompt, Reply
 from checkrein.models.hosted.endpoints import Endpoint, key_variables
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
 __all__ = ["HostedModel", "key_variables"]
 
 # One for all models: threads that import the same SDK at once can each see it half loaded.
-_CONNECTING = threading.Lock()
+_CONNECTING = ProcessLock()
 
 
 class HostedModel:

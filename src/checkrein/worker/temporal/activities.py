@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from checkrein.core.actors import CHECKREIN
 from checkrein.core.errors import InputError, NotAllowed, StoreError, format_error
 from checkrein.core.state import State
 from checkrein.core.status import Stop
@@ -57,7 +58,7 @@ class Activities:
     async def cancel(self, run: str) -> None:
         async def record(run: str) -> None:
             with suppress(NotAllowed, InputError):
-                await approvals.cancel(self._kernel, run, maintenance.WORKER, "its workflow was cancelled in Temporal.")
+                await approvals.cancel(self._kernel, run, CHECKREIN, "its workflow was cancelled in Temporal.")
 
         await self._discreetly(run, record)
 

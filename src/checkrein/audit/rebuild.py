@@ -1,0 +1,56 @@
+"""Brings the tables back in line with the signed events."""
+
+import asyncio
+from collections import Counter
+from contextlib import suppress
+from functools import partial
+
+from checkrein.audit.verification import Verification, examine
+from checkrein.core.actors import Actor
+from checkrein.core.errors import StoreError
+from checkrein.core.events import Rebuilt
+from checkrein.journal.database import WriteConflict
+from checkrein.journal.replay import Difference
+from checkrein.journal.transaction import Transaction
+from checkrein.kernel.admin_runs import next_turn, record_at
+from checkrein.kernel.kernel import Kernel
+from checkrein.kernel.run import Run
+
+MOST_ROUNDS = 5
+_NAME = "rebuild"
+
+
+async def rebuild(kernel: Kernel, actor: Actor) -> dict[str, int]:
+    """Returns how many rows were mended in each table.
+
+    Runs go on meanwhile, and may outdate a repair. So it compares again after each, until nothing differs.
+    """
+    mended = Counter[str]()
+    for _ in range(MOST_ROUNDS):
+        # Taken first, so that two rebuilds cannot both add what one total lacks.
+        turn = await next_turn(kernel, _NAME)
+        if not (differences := await asyncio.to_thread(_differences, kernel, actor)):
+            return dict(mended)
+        with suppress(WriteConflict):
+            await record_at(kernel, _NAME, turn, actor, partial(_mend, differences))
+            mended.update(difference.table.name for difference in differences)
+    raise StoreError("the tables keep changing in ways that no event explains; stop what writes to them, then rebuild")
+
+
+def _differences(kernel: Kernel, actor: Actor) -> list[Difference]:
+    report = Verification()
+    differences = list(examine(kernel, actor, None, None, report))
+    if not report.ok:
+        raise StoreError(
+            "nothing was rebuilt, since the records themselves do not verify; "
+            "checkrein audit verify says where, and a backup has what was signed"
+        )
+    return differences
+
+
+def _mend(differences: list[Difference], run: Run, tx: Transaction) -> str:
+    for difference in differences:
+        for change in difference.changes(difference.stored, difference.expected):
+            difference.table.write(tx, change)
+    run.record(Rebuilt(by=run.state.actor, rows=dict(Counter(difference.table.name for difference in differences))))
+    return f"Rows that were rebuilt from the events: {len(differences):,}."
