@@ -144,6 +144,10 @@ class Stopped(Event, kind="stopped"):
     output: Any = content(default=None, always=True)
 
 
+class Changed(Event, kind="changed"):
+    """Carries the `changes` of a commit that has no other event."""
+
+
 class Pruned(Event, kind="pruned"):
     """The content of all earlier events was erased."""
 

@@ -15,6 +15,7 @@ from checkrein.core.events import (
     Answered,
     Approved,
     Asked,
+    Changed,
     Declined,
     Elapsed,
     Event,
@@ -217,6 +218,8 @@ class Run:
         state, before = self.state, self.head
         calling = bool(tx.then) and isinstance(tx.then[-1], (Asked, Intended))
         then = [self._resumed(), *tx.then] if calling and before.seq and not self.claimed else tx.then
+        if tx.changes and not then and not self.pending:
+            then = [Changed()]
         then = [self._stamp(one, n, tx.at) for n, one in enumerate(then, len(state.events) + 1)]
         if not (events := self.pending + then):
             if tx.statements:
