@@ -5,6 +5,7 @@ from typing import Any
 
 from checkrein.core.events import Acted, Approved, Event, Held, Intended, NotStarted, Parked, Returned
 from checkrein.core.state import State
+from checkrein.policy.call_list import CallList
 
 CallEntry = dict[str, Any]
 """A call's `tool`, `args` and `status`. It is a plain dict so that rules read it without a copy."""
@@ -27,7 +28,7 @@ class CallHistory:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self.entries: list[CallEntry] = []
+        self.entries: list[CallEntry] = CallList()
         self.by_key: dict[str, CallEntry] = {}
         self.unknown: dict[str, CallEntry] = {}
         """The calls that may have taken effect: they timed out, or began and have no result."""

@@ -2,17 +2,21 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache, cached_property
+from contextlib import suppress
+from functools import cache, lru_cache
+from hashlib import sha256
 from itertools import product
 from operator import add
 from typing import Any
 
 from cel_expr_python import cel  # type: ignore[import-untyped]
 
+from checkrein.core.forks import cached_property
+from checkrein.policy import loops
 from checkrein.policy.functions import ARITHMETIC
-from checkrein.policy.projection import Read
+from checkrein.policy.projection import Read, for_cel
 from checkrein.policy.rule_functions import RuleFunction, functions_in
-from checkrein.policy.static_types import Shape
+from checkrein.policy.static_types import ANYTHING, Shape
 from checkrein.policy.syntax import (
     ACCUMULATOR,
     TYPE_NAMES,
@@ -39,6 +43,7 @@ _SAMPLES = {
     "type": _T.TYPE,
     "anything": _T.DYN,
 }
+_CALLS, _TOOL = Read(("run", "calls")), Read(("tool",))
 _STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
 _UNBOUND = re.compile(r'No value with name "(\w+)"')
 
@@ -111,14 +116,33 @@ class Condition:
             return Node("name", variable)
         if node.form == "loop":
             inner = local | {node.name, ACCUMULATOR}
-            body = (self._rewrite(part, inner) for part in node.args[1:])
-            return node._replace(args=(self._rewrite(node.args[0], local), *body))
+            body = tuple(self._rewrite(part, inner) for part in node.args[1:])
+            items = self._calls_for(node._replace(args=(node.args[0], *body)), local)
+            return loops.in_linear_time(node._replace(args=(items or self._rewrite(node.args[0], local), *body)))
         args = tuple(self._rewrite(arg, local) for arg in node.args)
         if node.form == "call" and node.name in self.functions:
             return Node("call", f"@{node.name}", (Node("list", args=args),))
         # The library takes no time back from a function of ours, and the macros' own sums need no help.
         ours = node.name in ARITHMETIC and not node.is_time and args[0] != Node("name", ACCUMULATOR)
         return Node(node.form, f"@{node.name}" if ours else node.name, args, node.raw)
+
+    def _calls_for(self, loop: Node, local: frozenset[str]) -> Node | None:
+        """Where a loop over `run.calls` passes over some tools, a variable that has only the calls of the others."""
+        if _as_read(loop.args[0], local) != _CALLS or (skips := loops.skips(loop, "tool")) is None:
+            return None
+        program = _environment().deserialize(write_tree(write_node(skips)))
+
+        @lru_cache(maxsize=4096)
+        def wants(ruled_on: object, tool: str) -> bool:
+            known = {loop.name: tool} | ({} if ruled_on is None else {_TOOL.variable: ruled_on})
+            with suppress(Exception):
+                given = {name: for_cel(value, ANYTHING) for name, value in known.items()}
+                return program.eval(_environment().Activation(given)).value() is not True
+            return True
+
+        read = _CALLS._replace(key=sha256(repr(skips).encode()).hexdigest(), wants=wants)
+        self.reads[read.variable] = read
+        return Node("name", read.variable)
 
 
 def _as_read(node: Node, local: frozenset[str]) -> Read | None:

@@ -1,14 +1,17 @@
 """Taking from the values only what the conditions read, in a form that CEL sees truly."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
+from checkrein.policy.call_list import CallList, of_tools
 from checkrein.policy.functions import number
 from checkrein.policy.static_types import ANYTHING, JSON_KINDS, Shape, format_kind
 from checkrein.policy.syntax import format_field
 
 MAX_DEPTH = 100
+_KINDS = {**JSON_KINDS, CallList: "array"}
 _CHARACTERS_PER_VALUE = 200
 """Text of this length costs a condition about as much as one more value does."""
 
@@ -19,6 +22,8 @@ class Read(NamedTuple):
     path: tuple[str, ...]
     asks: Literal["value", "size", "has", "in"] = "value"
     key: str = ""
+    wants: Callable[[object, str], bool] | None = None
+    """For `run.calls`: given the tool that is being ruled on, whether the calls of another matter."""
 
     @property
     def variable(self) -> str:
@@ -37,7 +42,7 @@ class Read(NamedTuple):
         for name in self.path:
             value = value[name]
         if self.asks == "value":
-            return for_cel(value, shape)
+            return for_cel(self._wanted(value, values), shape)
         kind = _kind(value, shape)
         if self.asks == "size" and kind in ("string", "array", "object"):
             return len(value)
@@ -54,13 +59,17 @@ class Read(NamedTuple):
             value = value.get(name) if isinstance(value, Mapping) else None
         if self.asks in ("size", "has"):
             return 1
-        count, ahead = 1, [value]
+        count, ahead = 1, [self._wanted(value, values)]
         while ahead and count < limit:
             if isinstance(value := ahead.pop(), str):
                 count += len(value) // _CHARACTERS_PER_VALUE
             elif isinstance(value, list | tuple | dict) and (count := count + len(value)) < limit:
                 ahead += value.values() if isinstance(value, dict) else value
         return count
+
+    def _wanted(self, value: Any, values: Mapping[str, Any]) -> Any:
+        tool = values.get("tool")
+        return of_tools(value, partial(self.wants, tool if type(tool) is str else None)) if self.wants else value
 
     def explain(self, values: Mapping[str, Any], error: Exception) -> str:
         """Why `take` raised."""
@@ -77,7 +86,7 @@ class Read(NamedTuple):
 
 
 def _kind(value: object, shape: Shape) -> str:
-    kind = JSON_KINDS.get(type(value))
+    kind = _KINDS.get(type(value))
     if kind is None:
         raise ValueError(f"a value of type {type(value).__name__} is not JSON")
     # CEL would call a value of the wrong type unequal to everything, and the rule would not fire.

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
+from checkrein.core.forks import cached_property
 from checkrein.core.schemas import Schema, fields, resolve
 
 JSON_KINDS: dict[type, str] = {

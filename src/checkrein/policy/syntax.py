@@ -58,6 +58,10 @@ class Node(NamedTuple):
         return self.form == "call" and self.name in ("timestamp", "duration")
 
 
+def whole(value: int) -> Node:
+    return Node("constant", "number", raw=_number(3, value))
+
+
 def format_field(owner: str, field: str) -> str:
     return f"{owner}.{field}" if field.isidentifier() else f"{owner}[{json.dumps(field)}]"
 

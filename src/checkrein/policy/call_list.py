@@ -1,0 +1,37 @@
+"""The value of `run.calls`, from which a rule takes only the calls of the tools that it is about."""
+
+from collections.abc import Callable, Iterable
+from itertools import chain
+from typing import Any
+
+
+class CallList(list[Any]):
+    """A list of calls that only grows, and finds those of a tool without going through the others."""
+
+    def __init__(self, calls: Iterable[Any] = ()) -> None:
+        super().__init__(calls)
+        self._index: tuple[int, dict[str, list[int]]] = 0, {}
+
+    def of_tools(self, wanted: Callable[[str], bool]) -> list[Any]:
+        known, places = self._index
+        if known < (size := len(self)):
+            added: dict[str, list[int]] = {}
+            for place in range(known, size):
+                added.setdefault(self[place]["tool"], []).append(place)
+            for tool, new in added.items():
+                places.setdefault(tool, []).extend(new)
+            self._index = size, places
+        # A set, since two threads may have indexed the same calls.
+        found = set(chain.from_iterable(own for tool, own in list(places.items()) if wanted(tool)))
+        return [self[place] for place in sorted(found)]
+
+
+def of_tools(calls: Any, wanted: Callable[[str], bool]) -> Any:
+    """What is not a list of calls is left as it is, for the rule to find fault with."""
+    if isinstance(calls, CallList):
+        return calls.of_tools(wanted)
+    try:
+        tools = {tool: type(tool) is not str or wanted(tool) for tool in {call["tool"] for call in calls}}
+    except (TypeError, KeyError):
+        return calls
+    return [call for call in calls if tools[call["tool"]]] if type(calls) is list else calls
