@@ -55,7 +55,9 @@ def steps(folder: Path) -> tuple[float, float]:
     (folder / "script.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     agent = {"model": "main", "instructions": "Go.", "tools": [lookup, refund], "limits": {"steps": len(lines)}}
     rule = {"id": "total", "on": "bench", "when": OVER_CALLS, "then": "reject"}
-    config = Config(root=folder, models={"main": {"use": "scripted:script.jsonl"}}, agents={"bench": agent}, rules=[rule])
+    config = Config(
+        root=folder, models={"main": {"use": "scripted:script.jsonl"}}, agents={"bench": agent}, rules=[rule]
+    )
     asyncio.run(Harness(config).run("bench", "Go.", actor=Actor("ana")))
     early, late = (
         statistics.median(times[n + 1] - times[n] for n in range(at - AROUND, at + AROUND)) for at in (EARLY, LATE)
@@ -71,7 +73,9 @@ def main() -> None:
         detail = f"{cost['many'] * 1e3:.0f} ms against {cost['few'] * 1e3:.1f} ms"
         report(f"CPU of {macro} over {MANY:,} items, to {FEW}", cost["many"] / cost["few"], 15, detail)
         few, many = added_megabytes(macro, FEW), added_megabytes(macro, MANY)
-        report(f"Memory of {macro} over {MANY:,} items, to {FEW}", many / few, 15, f"{many:.0f} MB against {few:.1f} MB")
+        report(
+            f"Memory of {macro} over {MANY:,} items, to {FEW}", many / few, 15, f"{many:.0f} MB against {few:.1f} MB"
+        )
     with tempfile.TemporaryDirectory() as name:
         rounds = [steps(Path(tempfile.mkdtemp(dir=name))) for _ in range(5)]
     early, late = map(statistics.median, zip(*rounds, strict=True))
