@@ -8,6 +8,7 @@ import typing
 from collections.abc import Iterator
 from functools import cache
 from itertools import pairwise
+from types import UnionType
 
 from typing_extensions import is_typeddict
 
@@ -81,6 +82,8 @@ def _entry(name: str, thing) -> Iterator[str]:
         yield "The [settings](settings.md) as keyword arguments, with `root` for the folder that paths start from."
     elif typing.get_origin(thing) is typing.Literal:
         yield f"One of: {', '.join(f'`{value}`' for value in typing.get_args(thing))}."
+    elif isinstance(thing, UnionType):
+        yield f"One of: {', '.join(f'[`{one.__name__}`](#{one.__name__.lower()})' for one in typing.get_args(thing))}."
     elif not inspect.isclass(thing):
         yield f"`{name}{_signature([thing, *typing.get_overloads(thing)][-1])}`"
         yield inspect.getdoc(thing)
@@ -94,7 +97,8 @@ def _entry(name: str, thing) -> Iterator[str]:
 
 
 def _methods(cls: type) -> Iterator[tuple[str, str]]:
-    yield f"`{cls.__name__}{_signature(cls)}`", ""
+    if cls is not checkrein.Chat:
+        yield f"`{cls.__name__}{_signature(cls)}`", ""
     for name, method in inspect.getmembers(cls, inspect.isroutine):
         if name.startswith("_") or name.endswith("_sync"):
             continue

@@ -66,9 +66,20 @@ if TYPE_CHECKING:
         WebhookConfig,
     )
     from checkrein.config.tools import Context, tool
-    from checkrein.console import console_app
+    from checkrein.console import chat_app, console_app
     from checkrein.core.actors import Actor
     from checkrein.core.attachments import Attachment
+    from checkrein.core.chat import (
+        ApprovalEvent,
+        CallEvent,
+        CallOutcome,
+        ChatEvent,
+        ChatMessage,
+        ChatResult,
+        EndEvent,
+        ResultEvent,
+        TextEvent,
+    )
     from checkrein.core.clock import Clock
     from checkrein.core.errors import (
         CheckreinError,
@@ -107,6 +118,7 @@ if TYPE_CHECKING:
     from checkrein.core.status import Status, WaitInfo
     from checkrein.core.waits import Wait
     from checkrein.harness import Harness
+    from checkrein.harness.chat import Chat
     from checkrein.kernel.tokens import Role, Token
 
 __all__ = [
@@ -117,6 +129,7 @@ __all__ = [
     "Allow",
     "Approval",
     "ApprovalDetail",
+    "ApprovalEvent",
     "Attachment",
     "AuditConfig",
     "AuditRecord",
@@ -124,12 +137,18 @@ __all__ = [
     "BrowserConfig",
     "Budget",
     "Call",
+    "CallEvent",
+    "CallOutcome",
     "CallSummary",
     "Cap",
     "CapabilityConfig",
     "Caps",
     "CaseResult",
     "Change",
+    "Chat",
+    "ChatEvent",
+    "ChatMessage",
+    "ChatResult",
     "CheckConfig",
     "CheckReport",
     "Checkpoint",
@@ -147,6 +166,7 @@ __all__ = [
     "DecisionConfig",
     "Defect",
     "DisplayedCount",
+    "EndEvent",
     "Environment",
     "Evidence",
     "Fault",
@@ -186,6 +206,7 @@ __all__ = [
     "Replay",
     "Report",
     "Result",
+    "ResultEvent",
     "Role",
     "RoleConfig",
     "Rule",
@@ -205,6 +226,7 @@ __all__ = [
     "TeamModels",
     "TeamResult",
     "TemporalConfig",
+    "TextEvent",
     "TlsConfig",
     "Token",
     "TokenCounts",
@@ -217,6 +239,7 @@ __all__ = [
     "Wait",
     "WaitInfo",
     "WebhookConfig",
+    "chat_app",
     "console_app",
     "tool",
 ]
@@ -233,10 +256,12 @@ _HOMES = (
     "core.waits",
     "core.results",
     "core.findings",
+    "core.chat",
     "config",
     "core.attachments",
     "console",
     "harness",
+    "harness.chat",
     "audit.record_types",
     "audit.caps",
     "audit.doctor",

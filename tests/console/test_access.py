@@ -14,7 +14,10 @@ OPEN = r"GET /(openapi\.json|health|v1/manifests.*)|\w+ /sign-(in|out)"
 LEAST = {
     "admin": r"POST .*/(on|off|switch|prove)|\w+ /v1/(audit/(?!key$|verify$).*|policy/.*|doctor|tokens.*)",
     "approver": r"POST .*/(approve|reject|verify)|POST /approvals/.*|GET .*/edit",
-    "requester": r"POST /v1/(decide|suggest|accept|run|check)\b.*|POST .*/(resume|cancel|undo|signal/.*)",
+    "requester": (
+        r"POST /v1/(decide|suggest|accept|run|check)\b.*|POST .*/(resume|cancel|undo|signal/.*)"
+        r"|\w+ /v1/chat/.*"
+    ),
     "viewer": r"GET .*",
 }
 """The first that matches. A route that changes anything has to be named here."""

@@ -34,11 +34,12 @@ def test_no_request_gets_a_server_error_or_an_undescribed_answer(console, mode):
 
     for found in schema.get_all_operations():
         operation = found.ok()
-        if (verb := operation.definition.raw["operationId"]) == "events":
+        if (verb := operation.definition.raw["operationId"]) in ("events", "chat_follow"):  # These wait for news.
             continue
         # Made-up ids only ever find nothing, so each request is sent with real ones as well.
         known = {
-            "name": FLOWS.get(verb, "infra"),
+            "name": "support" if "/chat/" in operation.path else FLOWS.get(verb, "infra"),
+            "id": "c-1",
             "run": decide(admin)["run"],
             "approval": hold(admin),
             "event": "paid",

@@ -22,7 +22,7 @@ from checkrein.core.status import STATUSES
 
 SAVED = Path(__file__).with_name("surface.txt")
 HEADER = "# What users may rely on. To accept an addition: .venv/bin/python tests/release/surface.py\n"
-INTERNAL = {"Actor.facts", "Actor.for_rules", "Actor.from_facts", "Actor.sees"}
+INTERNAL = {"Chat.__init__", "Actor.facts", "Actor.for_rules", "Actor.from_facts", "Actor.sees"}
 INTERNAL_TO_PLUGINS = {
     "Finished": "limit undone overstepped contacts refused",
     "Gate": "__init__",

@@ -15,10 +15,12 @@ import checkrein
 import checkrein.plugins
 import checkrein.testing
 from checkrein.console.access import Identify
+from checkrein.console.chat.app import IdentifyActor, StartFrom
 
 MODULES = [checkrein, checkrein.plugins, checkrein.testing]
 LAZY = {"Harness": checkrein.Harness, "Identify": Identify, "FastAPI": FastAPI}
-"""Names that `console_app` imports only for the type checker."""
+LAZY |= {"IdentifyActor": IdentifyActor, "StartFrom": StartFrom}
+"""Names that `console_app` and `chat_app` import only for the type checker."""
 FROM_EVENTS = {"GateResult.of", "Proof.of"}
 """These build a result from a stored event, which no public function hands out."""
 

@@ -22,6 +22,7 @@ from checkrein.core.events import (
     Folded,
     Forfeited,
     Granted,
+    Halted,
     Held,
     Intended,
     Issued,
@@ -46,6 +47,7 @@ from checkrein.core.state import State
 from checkrein.core.status import RESUMABLE
 from checkrein.core.values import loads
 from checkrein.core.waits import format_wait
+from checkrein.flows.agent.events import Deferred, Replied
 from checkrein.flows.agent.transcript import STEP
 from checkrein.flows.guard.events import ApprovalStarted, GuardedCall
 from checkrein.flows.team.team_progress import PLAN
@@ -56,6 +58,7 @@ _TOLD = {
     "findings": "The gates' findings went back to the model",
     "protected": "A person had approved the changes to protected files",
     "loop": "The model was warned that it repeats itself",
+    "outcome": "The model was told how a waiting call had ended",
 }
 _GUARDED = {
     "passed": "The call was let through",
@@ -151,6 +154,7 @@ def describe(state: State, event: Event) -> Entry | None:
             return Entry("Undo", f"{event.by.id} asked for an undo")
         case Stopped() if event.status != "waiting" and event.cause != "open":
             title = "The run paused" if event.status in (*RESUMABLE, "suggested") else "The run ended"
+            title = "The reply ended" if state.is_chat and not event.by else title
             return Entry("Outcome", title, event.status, event.reason)
         case Switched():
             target = "everything" if event.target == "*" else event.target
@@ -160,6 +164,12 @@ def describe(state: State, event: Event) -> Entry | None:
             return Entry("Browser", f"Sign-in at {event.origin}: {event.outcome}", summary=summary)
         case Contacted():
             return _contacted(event)
+        case Deferred():
+            return Entry("Wait", "The conversation went on while the call waited", call=_call_number(event.proposal))
+        case Halted():
+            return Entry("Message", f"{event.by.id} asked for the reply to stop")
+        case Replied():
+            return Entry("Outcome", "The reply ended", event.status, event.reason)
         case Folded():
             return Entry("Context", "Old results were folded away", summary=Line("old results were folded away", "dim"))
     return Entry(*_FIXED_TITLES[type(event)]) if type(event) in _FIXED_TITLES else None

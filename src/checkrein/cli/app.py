@@ -6,6 +6,7 @@ import typer
 
 from checkrein.cli import (
     audit,
+    chat,
     check,
     control,
     decide,
@@ -56,7 +57,7 @@ def _options(
 
 
 register(app, setup.init, setup.doctor, decide.decide, suggest.suggest, suggest.accept, suggest.undo)
-register(app, check.check, run.run, control.resume, control.signal, control.cancel)
+register(app, check.check, run.run, chat.chat, control.resume, control.signal, control.cancel)
 register(app, control.approvals, control.approve, control.reject, control.login, control.off, control.on)
 register(app, records.runs, records.show, records.costs, records.receipts, report.report, manifest.manifest)
 register(app, serve.serve, worker.worker, mcp_proxy.mcp, hook.hook)

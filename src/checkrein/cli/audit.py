@@ -93,9 +93,12 @@ async def prune(
     older_than: Annotated[
         str | None, typer.Option(metavar="DURATION", help="Such as 90d; by default audit.retention.")
     ] = None,
+    person: Annotated[
+        str | None, typer.Option("--actor", metavar="WHO", help="Instead, erase every run of this person's.")
+    ] = None,
 ) -> None:
-    """Drop the content of old, finished runs. Their facts stay."""
-    pruned = await session.harness.audit_prune(actor=session.actor, older_than=older_than)
+    """Drop the content of old, finished runs, or of one person's. Their facts stay."""
+    pruned = await session.harness.audit_prune(actor=session.actor, older_than=older_than, person=person)
     if session.screen.as_json:
         session.screen.json({"pruned": len(pruned)})
     else:

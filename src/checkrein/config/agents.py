@@ -42,6 +42,10 @@ class AgentConfig(SignalConfig, FlowConfig):
     """The gates that must pass before the run is done."""
     result_chars: Annotated[int, Field(strict=True, ge=100)] = 4000
     """How much of a tool's result the model is sent at once. With the workspace, up to 40,000 if left out."""
+    stream: bool = False
+    """In a conversation, its text may be shown while it is written, before any check of the whole."""
+    idle_for: Duration = timedelta(days=30)
+    """A conversation ends when its actor has been silent for this long, unless a call waits for someone else."""
     limits: AgentLimits = Field(default_factory=AgentLimits)
     """A run that meets one stops as `limit`."""
 

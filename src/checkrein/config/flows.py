@@ -36,7 +36,7 @@ class Limits(Caps):
     """A flow's limits on spending, and on how often it is started."""
 
     rate: RateSetting | None = None
-    """How many runs one person may start in a sliding window, such as `10/1m` or `200/1d`."""
+    """How many runs one person may start, or messages send, in a sliding window, such as `10/1m` or `200/1d`."""
 
 
 class Promises(Section):

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fastapi import FastAPI
 
     from checkrein.console.access import Identify
+    from checkrein.console.chat.app import IdentifyActor, StartFrom
     from checkrein.harness import Harness
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -26,3 +27,24 @@ def console_app(
         from checkrein.console.app import build
 
     return build(harness, identify, deps, hosts)
+
+
+def chat_app(
+    harness: "Harness",
+    name: str,
+    *,
+    identify: "IdentifyActor",
+    input: "StartFrom | None" = None,
+    history: "StartFrom | None" = None,
+    deps: Any = None,
+    details: bool = False,
+) -> "FastAPI":
+    """One agent's chat routes and nothing else, to mount for your customers.
+
+    `identify(request)` returns the Actor that the host has signed in, or None. `input` and `history` are functions of
+    the request, that actor and the conversation's id. They and the rest are as for `Harness.chat`.
+    """
+    with needs_extra("console"):
+        from checkrein.console.chat.app import build
+
+    return build(harness, name, identify, input, history, deps, details)

@@ -8,16 +8,18 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from fastapi import Depends, FastAPI
+from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from checkrein.console import api, pages, sign_in
+from checkrein.console import api, chat, pages, sign_in
 from checkrein.console.access import Identify
 from checkrein.console.errors import LOG, error_response
 from checkrein.console.middleware import SecurityMiddleware, host_names
+from checkrein.core.actors import Actor
 from checkrein.harness import Harness, project_of
+from checkrein.harness.chat import Chat
 
 
 class _Console(FastAPI):
@@ -56,6 +58,16 @@ class Worker:
             await asyncio.wait([self._task])
 
 
+async def _agent(name: str) -> None:
+    """Declares the part of a chat route's path that names the agent."""
+
+
+async def _open_chat(request: Request, actor: Actor, id: str, input: Any) -> Chat:
+    """A caller with a role is trusted with `input`, as when they start a run."""
+    harness: Harness = request.app.state.harness
+    return harness.chat(request.path_params["name"], actor=actor, id=id, input=input, deps=request.app.state.deps)
+
+
 def build(harness: Harness, identify: Identify | None, deps: Any, hosts: Sequence[str]) -> FastAPI:
     worker = Worker(harness, deps)
     app = _Console(
@@ -74,7 +86,11 @@ def build(harness: Harness, identify: Identify | None, deps: Any, hosts: Sequenc
     app.state.harness, app.state.deps, app.state.identify = harness, deps, identify
     app.state.failed_sign_ins, app.state.own_server, app.state.closing = [], False, False
     app.add_middleware(SecurityMiddleware, hosts=host_names(hosts))
+    app.state.open_chat = _open_chat
     app.include_router(api.router)
+    app.include_router(
+        chat.router, prefix="/v1/chat/{name}", dependencies=[Depends(_agent)], responses=api.router.responses
+    )
     if identify is None:
         app.include_router(sign_in.router)
     app.include_router(pages.router, include_in_schema=False)

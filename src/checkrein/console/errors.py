@@ -42,16 +42,18 @@ class Failure(BaseModel):
 async def error_response(request: Request, error: Exception) -> Response:
     scrub = kernel_of(request).secrets.scrub
     status, message, problems = _classify(error)
+    for_customers = getattr(request.app.state, "for_customers", False)
+    message = "Sign in first." if for_customers and status == 401 else message
     if status >= 500:
         said = str(error) if isinstance(error, CheckreinError) else "".join(traceback.format_exception(error))
         LOG.error("a request failed: %s", scrub(said))
-        if not hasattr(request.state, "visitor"):
+        if for_customers or not hasattr(request.state, "visitor"):
             message = "Checkrein cannot answer now. The server's log has the details."
     message = scrub(to_text(message))
     headers: Mapping[str, str] = (error.headers if isinstance(error, HTTPException) else None) or {}
     path = request.scope["path"].removeprefix(root_of(request))
     # A page would show a foreign host more than it needs to see.
-    if _FOR_PROGRAMS.fullmatch(path) or status == 421:
+    if _FOR_PROGRAMS.fullmatch(path) or status == 421 or for_customers:
         listed = [FieldProblem(field=scrub(to_text(at)), message=scrub(to_text(what))) for at, what in problems]
         return JSONResponse(Failure(error=message, problems=listed).model_dump(), status, headers)
     if status == 401 and _can_sign_in(request):

@@ -48,7 +48,8 @@ def _name(authority: str) -> str | None:
 class SecurityMiddleware:
     """ASGI middleware that refuses foreign hosts, cross-site writes and large bodies, and sets `HEADERS`."""
 
-    def __init__(self, app: ASGIApp, hosts: frozenset[str]) -> None:
+    def __init__(self, app: ASGIApp, hosts: frozenset[str], other_sites: bool = False) -> None:
+        self._other_sites = other_sites
         self._app, self._hosts = RequestBodyLimitMiddleware(app, MAX_BYTES), hosts
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -80,7 +81,7 @@ class SecurityMiddleware:
         if "*" not in self._hosts and _name(headers.get("host", "")) not in self._hosts:
             said = "This console does not answer to that host name. Add it with --allow-host, or to hosts=."
             raise HTTPException(421, said)
-        if method not in ("GET", "HEAD", "OPTIONS") and _from_another_site(headers):
+        if method not in ("GET", "HEAD", "OPTIONS") and not self._other_sites and _from_another_site(headers):
             raise HTTPException(403, "The request came from another site, so nothing was done.")
         # Starlette counts a body as it comes, but would refuse a declared length in plain text.
         if (length := headers.get("content-length", "")).isdecimal() and float(length) > MAX_BYTES:

@@ -8,6 +8,8 @@ from checkrein.core.errors import InputError
 
 REQUESTER = "the requester"
 """Stands among the groups that an approval needs, for the confirmation of the run's own actor. No group is so named."""
+REVIEWER = "someone else"
+"""Likewise, for the yes of anyone but that actor. A conversation needs it where no group is named."""
 ACTOR_SCHEMA = {
     "type": "object",
     "properties": {
@@ -64,12 +66,13 @@ class Actor:
 
 
 def groups_among(needs: Iterable[str]) -> list[str]:
-    return [need for need in needs if need != REQUESTER]
+    return [need for need in needs if need not in (REQUESTER, REVIEWER)]
 
 
 def format_needs(needs: Sequence[str]) -> str:
     """Who has yet to say yes."""
     members = f"a member of {' and of '.join(groups)}" if (groups := groups_among(needs)) else ""
+    members = members or "someone else's approval" * (REVIEWER in needs)
     return " and ".join(filter(None, ("the requester's confirmation" * (REQUESTER in needs), members)))
 
 

@@ -103,6 +103,8 @@ class Started(Event, kind="started"):
     keep_until: str | None = fact(default=None)
     """Set where content is kept only while it is needed."""
     untrusted: bool = fact(default=False)
+    chat: bool = fact(default=False)
+    """Whether it is a conversation, or does part of one's work. Its actor then answers only confirmations."""
     replaces: str | None = fact(default=None)
     amends: str | None = fact(default=None)
     parent: str | None = fact(default=None)
@@ -146,6 +148,12 @@ class Stopped(Event, kind="stopped"):
 
 class Changed(Event, kind="changed"):
     """Carries the `changes` of a commit that has no other event."""
+
+
+class Halted(Event, kind="halted"):
+    """A conversation's actor asked for the reply that was being written to stop."""
+
+    by: Actor = person()
 
 
 class Pruned(Event, kind="pruned"):

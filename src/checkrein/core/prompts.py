@@ -99,13 +99,13 @@ class ModelFault(Exception):
     """A call that brought no reply.
 
     `unavailable` may pass and is retried. `denied` is the provider's own no, such as a 401 or 403.
-    `failed` is anything else that another try would not mend. `billed` is false only when the
-    provider certainly charged nothing.
+    `stopped` is a person's doing. `failed` is anything else that another try would not mend.
+    `billed` is false only when the provider certainly charged nothing.
     """
 
     def __init__(
         self,
-        outcome: Literal["unavailable", "denied", "failed"],
+        outcome: Literal["unavailable", "denied", "failed", "stopped"],
         message: str,
         *,
         billed: bool,

@@ -151,6 +151,10 @@ class State:
         """The id and the name of each run above this one, from the top down."""
         return self.started.lineage
 
+    @property
+    def is_chat(self) -> bool:
+        return self.started.chat and self.started.flow == "agent" and not self.lineage
+
     @cached_property
     def actor(self) -> Actor:
         return self.started.by

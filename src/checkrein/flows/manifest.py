@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from checkrein.config import FlowConfig, ModelConfig, SandboxConfig, TeamConfig, name_of
+from checkrein.config import AgentConfig, FlowConfig, ModelConfig, SandboxConfig, TeamConfig, name_of
 from checkrein.config.flows import SignalConfig
 from checkrein.config.project import Config, included_by
 from checkrein.core.clock import format_duration
@@ -105,6 +105,7 @@ def describe(kernel: Kernel, flow: ConfiguredFlow) -> dict[str, Any]:
         "agent": outline.agent and scrub(outline.agent.model_dump() | others),
         "team": outline.team and scrub(outline.team.model_dump() | others | heavy),
         "sandbox": scrub(_sandbox(project.sandbox).model_dump()) if outline.sandboxed else None,
+        "chat": _chat(config) if isinstance(config, AgentConfig) else None,
         "plugins": _plugins(kernel.policy, outline) or None,
         "confirmations": [step.name for step in outline.steps if step.target.confirm] or None,
         "included": included(project),
@@ -167,6 +168,12 @@ def _plugins(policy: Policy, outline: FlowOutline) -> list[schema.PluginUse]:
         schema.PluginUse(kind=plugin.kind, name=plugin.name, package=str(plugin.package), version=str(plugin.version))
         for plugin in sorted(filter(None, used), key=str)
     ]
+
+
+def _chat(config: AgentConfig) -> schema.ChatManifest | None:
+    if not config.stream and config.idle_for == AgentConfig.model_fields["idle_for"].default:
+        return None
+    return schema.ChatManifest(stream=config.stream, idle_for=format_duration(config.idle_for))
 
 
 def _sandbox(config: SandboxConfig) -> schema.SandboxManifest:

@@ -19,6 +19,7 @@ from checkrein.files.includes import with_includes
 from checkrein.flows.agent.loop import AgentFlow
 from checkrein.flows.agent.registry import AgentRegistry
 from checkrein.flows.capability import CapabilityFlow
+from checkrein.flows.chat.log import ChatLogs
 from checkrein.flows.check import CheckFlow
 from checkrein.flows.decision import DecisionFlow
 from checkrein.flows.guard.flow import CODING_TOOLS, GuardFlow
@@ -86,6 +87,7 @@ class Project:
         temporal = None if state else os.environ.get("CHECKREIN_TEMPORAL", "").strip() or config.temporal.address
         given, digest = None if state else keys.supplied(os.environ), _digest(config, sources)
         self.kernel = Kernel(config, digest, policy, models, secrets, clock, folder, url, temporal, given, _TRAITS)
+        self.chat_logs = ChatLogs(self.kernel)
         for private in keys.private_parts(given) if isinstance(given, bytes) else ():
             secrets.hide(keys.VARIABLE, private)
 

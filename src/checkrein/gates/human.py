@@ -66,7 +66,9 @@ class HumanGate(Gate[HumanGateConfig]):
         shown = SignedFiles(digest=digest, count=len(found), files=listed, screenshots=screenshots)
         if context.evidence.diff is not None:
             shown["folder"] = str(context.root)
-        request = ApprovalRequest(what=self.name, args=shown, reason=self.config.question)
+        request = ApprovalRequest(
+            what=self.name, args=shown, reason=self.config.question, chat=context.run.state.started.chat
+        )
         asked = await self.sign_off.put(
             kernel, actor, digest, request, again=lambda earlier: context.again and earlier.status == "rejected"
         )

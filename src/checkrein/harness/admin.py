@@ -63,9 +63,16 @@ class AdminMethods(HarnessBase):
         return await asyncio.to_thread(lambda: list(audit_records.export(self._kernel, actor, Path(out), run)))
 
     async def audit_prune(
-        self, *, actor: Actor, older_than: str | timedelta | None = None, deps: Any = None
+        self, *, actor: Actor, older_than: str | timedelta | None = None, deps: Any = None, person: str | None = None
     ) -> list[str]:
-        """Drop the content of finished runs that are past the retention period. Returns their ids."""
+        """Drop the content of finished runs that are past the retention period. Returns their ids.
+
+        With the id of a `person`, drop that of every run of theirs instead, and first cancel those that are unfinished.
+        """
+        if person is not None:
+            if older_than is not None:
+                raise InputError("one person's content is erased whatever its age, so give no period with it")
+            return await retention.erase(self._kernel, self._kernel.identify(actor), Actor(person).id)
         try:
             period = None if older_than is None else parse_duration(older_than)
         except ValueError as error:

@@ -1,18 +1,19 @@
 """The verbs that start a flow, and those that say what it would do."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from checkrein.audit import records
 from checkrein.core.actors import Actor
-from checkrein.core.errors import NotFound, hint
+from checkrein.core.errors import InputError, NotFound, hint
 from checkrein.core.findings import CheckReport, ProofReport
 from checkrein.core.results import AgentResult, Availability, Decision, Suggestion
 from checkrein.core.state import State
 from checkrein.files.attachments import AttachmentSource
 from checkrein.flows.agent.loop import AgentFlow
 from checkrein.flows.capability import CapabilityFlow
+from checkrein.flows.chat.conversation import Conversation
 from checkrein.flows.decision import DecisionFlow
 from checkrein.flows.guard.flow import GUARD
 from checkrein.flows.guard.manifest import describe_guard
@@ -20,9 +21,11 @@ from checkrein.flows.manifest import ConfiguredFlow, describe
 from checkrein.flows.results import refusal
 from checkrein.flows.team.flow import TeamFlow
 from checkrein.harness.base import SWEPT_AT_ONCE, HarnessBase
+from checkrein.harness.chat import Chat
+from checkrein.journal.store import new_run_id
 from checkrein.kernel import grants, sweep, user_actions
 from checkrein.kernel.availability import why_unavailable
-from checkrein.kernel.starts import StartOptions
+from checkrein.kernel.starts import LONGEST_KEY, StartOptions
 from checkrein.kernel.threads import blocking
 
 
@@ -124,6 +127,29 @@ class StartMethods(HarnessBase):
         result = await self._started(*await flow.run(self._kernel, goal, input, options), deps, wait)
         assert isinstance(result, AgentResult)
         return result
+
+    def chat(
+        self,
+        name: str,
+        *,
+        actor: Actor,
+        id: str | None = None,
+        input: object = None,
+        history: Sequence[Mapping[str, str]] = (),
+        deps: Any = None,
+        details: bool = False,
+    ) -> Chat:
+        """A conversation with an agent. The same actor and `id` give the same one, and no `id` gives a new one.
+
+        `input` and `history` are read when it starts. With `details`, its events hold the tools' results and the
+        run's own reasons, which are not for a customer.
+        """
+        agent = self._project.flow(name, AgentFlow, "agent")
+        if id is not None and not (isinstance(id, str) and 0 < len(id) <= LONGEST_KEY and id.isprintable()):
+            raise InputError(f"a conversation's id is 1 to {LONGEST_KEY} printable characters")
+        actor = self._kernel.identify(actor)
+        conversation = Conversation(self._project, agent, actor, id or new_run_id(), input, history, deps)
+        return Chat(conversation, self._dispatch, details)
 
     async def check(
         self,

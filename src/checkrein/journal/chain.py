@@ -140,17 +140,18 @@ def receipts(rows: Sequence[Row], prev: str | None = None) -> Iterator[tuple[Rec
         commit = []
 
 
-def check_chain(chain: Sequence[tuple[Receipt, str]], keys: Keys) -> None:
-    """Raises BrokenChain unless these are one run's receipts, unchanged, from its first on."""
-    prev, first = None, 1
-    for seq, (receipt, hashed) in enumerate(chain, 1):
+def check_chain(chain: Sequence[tuple[Receipt, str]], keys: Keys, after: Head | None = None) -> None:
+    """Raises BrokenChain unless these are one run's receipts, unchanged, from its first on or `after` that head."""
+    known, prev = after or Head()
+    first = known + 1
+    for seq, (receipt, hashed) in enumerate(chain, first):
         if receipt["seq"] != seq:
             raise BrokenChain(seq, "is missing or out of order")
         if receipt["prev"] != prev:
             raise BrokenChain(max(seq - 1, 1), "was changed")
-        if not seq <= receipt["commit"] <= len(chain):
+        if not seq <= receipt["commit"] <= known + len(chain):
             raise BrokenChain(seq, "belongs to a commit that is incomplete: a later record is missing")
-        last = chain[receipt["commit"] - 1][0]
+        last = chain[receipt["commit"] - known - 1][0]
         if (receipt["key"], receipt["signature"]) != (last["key"], last["signature"]):
             raise BrokenChain(seq, "has another signature than the rest of its commit")
         if receipt["commit"] == seq:

@@ -252,6 +252,24 @@ def prunable(database: Database, before: str, tenant: str | None) -> list[str]:
     return [run for (run,) in database.rows(sql, **values)]
 
 
+def waiting_chats(database: Database, name: str, before: str, tenant: str | None) -> list[str]:
+    """An agent's conversations that have been waiting since `before`."""
+    where, values = _where({"tenant = ?": tenant, "name = ?": name, "changed_at <= ?": before})
+    sql = f"""SELECT run FROM runs WHERE {where} AND status = 'waiting' AND parent IS NULL
+        AND EXISTS (SELECT 1 FROM events WHERE events.run = runs.run AND events.seq = 1 AND facts LIKE :chat)"""
+    return [run for (run,) in database.rows(sql, chat='%"chat":true%', **values)]
+
+
+def unpruned_of(database: Database, actor: str, tenant: str | None) -> dict[str | None, list[str]]:
+    """The runs of everyone with this id that still have content, by tenant. Each comes before those below it."""
+    where, values = _where({"tenant = ?": tenant, "actor = ?": actor, "flow != ?": ADMIN_FLOW})
+    sql = f"SELECT tenant, run, pruned_at FROM runs WHERE {where} ORDER BY parent IS NOT NULL, started_at"
+    found: dict[str | None, list[str]] = {}
+    for owner, run, pruned_at in database.rows(sql, **values):
+        found.setdefault(owner, []).extend(() if pruned_at else [run])
+    return found
+
+
 def spend(database: Database, by: Sequence[str], tenant: str | None, since: str | None) -> list[dict[str, Any]]:
     groups = [column for column in SPEND_GROUPS if column in by]
     where, values = _where({"tenant = ?": tenant, "day >= ?": since})

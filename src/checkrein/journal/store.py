@@ -169,6 +169,25 @@ class Journal:
             raise StoreError(f"run {run} cannot be trusted: {broken}; run checkrein audit verify") from None
         return State(run, map(Row.event, rows)), Head(len(rows), receipts[-1][1])
 
+    def load_more(self, state: State, head: Head) -> Head | None:
+        """Bring a loaded run up to date. None where it must be loaded afresh, which also says what is wrong."""
+        rows = self.rows(state.run, head.seq - 1)
+        # The last known row is read again, since the journal may have been restored from before it.
+        if not rows or (rows[0].seq, rows[0].at) != (len(state.events), state.events[-1].at):
+            return None
+        if any(row.kind == Pruned.kind for row in rows):
+            return None
+        new = rows[1:]
+        try:
+            receipts = list(chain.receipts(new, head.hash))
+            chain.check_chain(receipts, self.keys, head)
+            chain.check_content(new)
+        except BrokenChain:
+            return None
+        for row in new:
+            state.apply(row.event())
+        return Head(new[-1].seq, receipts[-1][1]) if new else head
+
     def fold(self, rows: Sequence[Row]) -> State:
         """A run that is only to be read. Its signatures are not checked."""
         with reading(rows[0].run):

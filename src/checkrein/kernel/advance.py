@@ -91,6 +91,8 @@ async def turn(kernel: Kernel, run: str) -> AsyncIterator[Run]:
     while True:
         with journal.locks.take(run) as ours:
             if ours:
-                yield await Run.load(kernel, run)
+                taken = await Run.take(kernel, run)
+                yield taken
+                taken.keep()
                 return
         await asyncio.sleep(wait := min(wait * 2, 0.25))

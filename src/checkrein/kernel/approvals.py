@@ -5,14 +5,14 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from checkrein.core.actors import REQUESTER, Actor, format_needs, groups_among
+from checkrein.core.actors import REQUESTER, REVIEWER, Actor, format_needs, groups_among
 from checkrein.core.errors import InputError, NotAllowed, NotFound
 from checkrein.core.events import Approved, Rejected, Stopped
 from checkrein.core.state import ApprovalState
 from checkrein.core.status import RESUMABLE
 from checkrein.journal.database import WriteConflict
 from checkrein.kernel.advance import case_of, move
-from checkrein.kernel.authority import approvers, expire, is_refused, still_needed
+from checkrein.kernel.authority import expire, is_refused, needed, still_needed
 from checkrein.kernel.cases import explain, rule
 from checkrein.kernel.flow import Flow, FlowOf
 from checkrein.kernel.kernel import Kernel
@@ -82,7 +82,7 @@ def approve(
         raise InputError(f"{approval.id} is about a call that was already started, so it cannot be edited")
     case, given = case_of(flow, run.state, approval.proposal), run.state.proposal(approval.proposal).approved
     ruling = rule(run, case)
-    groups = approvers(flow.config, case, ruling, unknown_outcome=approval.unknown_outcome)
+    groups = needed(run.state, flow.config, case, ruling, unknown_outcome=approval.unknown_outcome)
     _require_member(run, approval, actor, groups)
     changed: dict[str, Any] = {}
     if edit is not None:
@@ -91,7 +91,7 @@ def approve(
             changed = {case.editable: checked}
             case, given = flow.edited(run.state, case, checked), []
             ruling = rule(run, case)
-            groups = approvers(flow.config, case, ruling)
+            groups = needed(run.state, flow.config, case, ruling)
     if is_refused(case, ruling) and not happened:
         what = ("reject {}" if ruling.rung == "reject" else "send {} back").format("this edit" if changed else "it")
         raise NotAllowed(
@@ -112,7 +112,7 @@ def reject(run: Run, flow: Flow, approval: ApprovalState, actor: Actor, *, reaso
     # The requester may always withdraw.
     if not actor.is_same(run.state.actor):
         ruling = rule(run, case := case_of(flow, run.state, approval.proposal))
-        groups = approvers(flow.config, case, ruling, unknown_outcome=approval.unknown_outcome)
+        groups = needed(run.state, flow.config, case, ruling, unknown_outcome=approval.unknown_outcome)
         _require_member(run, approval, actor, groups)
     run.record(Rejected(approval=approval.id, by=actor, reason=reason))
 
@@ -121,7 +121,9 @@ def _require_member(run: Run, approval: ApprovalState, actor: Actor, needs: list
     requester, groups = run.state.actor, groups_among(needs)
     if REQUESTER in needs and actor.is_same(requester):
         return
-    if needs and not groups:
+    if run.state.started.chat and actor.id == requester.id:
+        raise NotAllowed(f"this conversation is {actor.id}'s, so someone else must approve {approval.id}")
+    if needs and not groups and REVIEWER not in needs:
         raise NotAllowed(f"{approval.id} is for {requester.id} to confirm, and nobody else can answer it")
     if groups and actor.id == requester.id:
         raise NotAllowed(f"{actor.id} made this request, so another member of {' or '.join(groups)} must approve it")

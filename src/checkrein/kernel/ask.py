@@ -20,7 +20,7 @@ from checkrein.core.values import to_text
 from checkrein.journal import balances, queries
 from checkrein.journal.balances import RateExceeded, Shortfall
 from checkrein.journal.database import WriteConflict
-from checkrein.kernel import budget, retries, spans
+from checkrein.kernel import budget, live, retries, spans
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.replies import STOPS, judge
 from checkrein.kernel.run import Run
@@ -53,6 +53,8 @@ class Question:
     """The bytes of all this, where the asker keeps count of them."""
     time_left: timedelta | None = None
     reasks: int = 1
+    stream: bool = False
+    """Whether its text may be shown while it is written, if anyone follows the run."""
     token_limit: Callable[[int], Stop | None] | None = None
     """Given the bytes of each attempt's prompt, it stops one that could pass the limit."""
 
@@ -151,7 +153,9 @@ def _prompt(question: Question, follow_ups: Iterable[Message], secrets: Secrets)
 async def _reserve(run: Run, question: Question, models: list[str], prompt: Prompt) -> Asked | Stop:
     """Put the call on record, unless the switch, the rate or a cap forbids it."""
     kernel, wait, name = run.kernel, 0.01, models[0]
-    rate = question.limits.rate if isinstance(question.limits, Limits) and not run.state.asked else None
+    # A conversation counts each message as it takes it.
+    starts = not (run.state.asked or run.state.is_chat)
+    rate = question.limits.rate if isinstance(question.limits, Limits) and starts else None
     while True:
         config, price = kernel.config.models[name], kernel.models[name].price
         most_in = prompt.size + FRAMING_TOKENS
@@ -200,7 +204,9 @@ async def _attempt(run: Run, question: Question, asked: Asked, prompt: Prompt, l
     timeout = timeout if left is None else min(timeout, left)
     began, tokens, cost = time.monotonic(), None, asked.reserved_usd
     try:
-        async with asyncio.timeout(timeout.total_seconds()):
+        listener = run.kernel.listeners.get(run.id)
+        shown = live.shown_to(listener, asked.call, prompt, run.kernel.secrets, stream=question.stream)
+        async with asyncio.timeout(timeout.total_seconds()), shown:
             reply = await model.send(prompt)
     except asyncio.CancelledError:
         with suppress(WriteConflict, StoreError):

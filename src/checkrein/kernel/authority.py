@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from checkrein.config import ApprovalConfig
-from checkrein.core.actors import REQUESTER, groups_among
+from checkrein.core.actors import REQUESTER, REVIEWER, groups_among
 from checkrein.core.events import Approved, Expired, Held
 from checkrein.core.state import ApprovalState, Proposal, State
 from checkrein.core.status import Stop
@@ -30,7 +30,7 @@ def next_step(
     approval = proposal.approval
     if proposal.result is not None or case.key in state.parked:
         return None
-    missing = still_needed(state, approvers(flow, case, ruling), proposal.approved) if approval else []
+    missing = still_needed(state, needed(state, flow, case, ruling), proposal.approved) if approval else []
     if proposal.intent is not None and (missing or not _can_repeat(proposal, case, ruling)):
         if approval is None or approval.opened.seq < proposal.intent.seq:
             return "unknown_outcome"
@@ -57,11 +57,22 @@ def approvers(flow: ApprovalConfig, case: Case, ruling: Ruling, *, unknown_outco
     return groups_among(named) if unknown_outcome else named
 
 
+def needed(
+    state: State, flow: ApprovalConfig, case: Case, ruling: Ruling, *, unknown_outcome: bool = False
+) -> list[str]:
+    """As `approvers`, within a run. A conversation's actor is a customer, whose yes is never a review."""
+    named = approvers(flow, case, ruling, unknown_outcome=unknown_outcome)
+    reviewed = unknown_outcome or (ruling.rung != "auto_approve" and not ruling.only_to_confirm)
+    return [*named, REVIEWER] if state.started.chat and reviewed and not groups_among(named) else named
+
+
 def still_needed(state: State, groups: Iterable[str], given: Sequence[Approved]) -> list[str]:
     """The groups of which no member but the requester has approved, and the requester if they have yet to confirm."""
     met = {group for yes in given if yes.by.id != state.actor.id for group in groups_among(yes.by.groups)}
     if any(yes.by.is_same(state.actor) for yes in given):
         met.add(REQUESTER)
+    if any(yes.by.id != state.actor.id for yes in given):
+        met.add(REVIEWER)
     return [group for group in groups if group not in met]
 
 
@@ -105,7 +116,7 @@ def _open(run: Run, flow: ApprovalConfig, case: Case, ruling: Ruling, *, unknown
         proposal=case.key,
         tool=case.tool,
         about="unknown_outcome" if unknown_outcome else "proposal",
-        needs=still_needed(run.state, approvers(flow, case, ruling, unknown_outcome=unknown_outcome), given),
+        needs=still_needed(run.state, needed(run.state, flow, case, ruling, unknown_outcome=unknown_outcome), given),
         expires=None if lifetime is None else run.kernel.clock.stamp(lifetime),
         args=case.values[case.editable],
         reason=reason,

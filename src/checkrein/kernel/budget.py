@@ -81,7 +81,8 @@ def over_rate(name: str, actor: Actor, rate: Rate) -> Stop:
 
 def count_start(tx: Transaction, run: Run, rate: Rate) -> None:
     clock, person = run.kernel.clock, _person(run.state.name, run.state.actor)
-    balances.count_start(tx, person, run.id, clock.stamp(), clock.stamp(-rate.per), rate.runs)
+    what = f"{run.id}:{len(run.state.events)}" if run.state.is_chat else run.id
+    balances.count_start(tx, person, what, clock.stamp(), clock.stamp(-rate.per), rate.runs)
 
 
 def _person(name: str, actor: Actor) -> str:

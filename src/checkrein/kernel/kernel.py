@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
+from weakref import WeakValueDictionary
 
 from checkrein.config import Config
 from checkrein.core.actors import Actor
@@ -13,18 +14,22 @@ from checkrein.core.clock import Clock
 from checkrein.core.errors import InputError
 from checkrein.core.forks import ProcessLock
 from checkrein.core.prompts import Model
+from checkrein.core.recent import Recent
 from checkrein.core.secrets import Secrets
 from checkrein.core.state import State
 from checkrein.core.threads import ThreadPool
+from checkrein.journal.chain import Head
 from checkrein.journal.database import Database, require_in_time
 from checkrein.journal.keys import Source
 from checkrein.journal.store import Journal
 from checkrein.journal.transaction import Transaction
+from checkrein.kernel.live import Listener
 from checkrein.policy import Policy
 
 P = ParamSpec("P")
 T = TypeVar("T")
 READERS = 8
+CHATS_KEPT = 256
 
 
 class FlowTraits(NamedTuple):
@@ -36,6 +41,14 @@ class FlowTraits(NamedTuple):
     """Whether its work is done by roles, each in a run below it."""
     operation: Literal["agent", "workflow"] = "workflow"
     """What a trace calls it."""
+
+
+class KeptRun(NamedTuple):
+    """A run with nothing pending, and the models that were ready for it."""
+
+    state: State
+    head: Head
+    prepared: set[str]
 
 
 @dataclass(eq=False)
@@ -59,6 +72,10 @@ class Kernel:
     """By kind of flow."""
     prepared: set[tuple[str, str]] = field(default_factory=set)
     """Each flow with a model that has been ready for it before."""
+    listeners: WeakValueDictionary[str, Listener] = field(default_factory=WeakValueDictionary)
+    """By the run that each follows."""
+    recent: Recent[KeptRun] = field(default_factory=lambda: Recent(CHATS_KEPT))
+    """Conversations as this process last had them, so that a message need not read the whole run again."""
     _readers: ThreadPool = field(default_factory=lambda: ThreadPool(READERS))
     _journal: Journal | None = None
     _opening: ProcessLock = field(default_factory=ProcessLock)

@@ -20,6 +20,7 @@ from checkrein.core.events import (
     Elapsed,
     Event,
     Expired,
+    Halted,
     Intended,
     ModelResult,
     NotStarted,
@@ -40,7 +41,7 @@ from checkrein.journal.chain import Head
 from checkrein.journal.database import WriteConflict
 from checkrein.journal.store import Journal, new_run_id
 from checkrein.journal.transaction import Transaction
-from checkrein.kernel.kernel import Kernel
+from checkrein.kernel.kernel import KeptRun, Kernel
 from checkrein.kernel.leases import WorkerLease
 from checkrein.kernel.progress import WATCHER
 
@@ -48,7 +49,7 @@ E = TypeVar("E", bound=Event)
 _NOT_TEXT = ("opaque", "image", "attachments")
 """The scrub would only damage these. A screenshot is masked before it is taken, and attachments are checked."""
 OUTCOMES = (Answered, Acted, Parked)
-_FROM_OUTSIDE = (Ruled, Approved, Rejected, Expired, Declined, Signalled, Elapsed)
+_FROM_OUTSIDE = (Ruled, Approved, Rejected, Expired, Declined, Signalled, Elapsed, Halted)
 
 
 def child_id(kernel: Kernel, parent: str, key: str) -> str:
@@ -123,6 +124,20 @@ class Run:
         if found is None or (actor is not None and not actor.sees(found[0].actor.tenant)):
             raise NotFound(f"there is no run {run[:80]!r}; checkrein runs lists them")
         return cls(kernel, *found)
+
+    @classmethod
+    async def take(cls, kernel: Kernel, run: str) -> "Run":
+        """As `load`, but of a run that was kept it reads only what is new."""
+        if (kept := kernel.recent.take(run)) and (head := await kernel.read(kernel.journal.load_more, *kept[:2])):
+            taken = cls(kernel, kept.state, head)
+            taken.prepared = kept.prepared
+            return taken
+        return await cls.load(kernel, run)
+
+    def keep(self) -> None:
+        """Leave a conversation for the next `take`. The caller changes it no more."""
+        if self.state.is_chat and not self.pending and not self.state.pruned:
+            self.kernel.recent.keep(self.id, KeptRun(self.state, self.head, self.prepared))
 
     @property
     def id(self) -> str:
@@ -250,6 +265,8 @@ class Run:
         del self.with_next_commit[: len(written)]
         self.head, self.claimed = head, self.claimed or calling
         journal.announce(rows, before)
+        if listener := self.kernel.listeners.get(self.id):
+            listener.committed(state.events, head.seq)
         if watcher := WATCHER.get():
             watcher(state, events)
         if cancelled:

@@ -9,7 +9,7 @@ import os
 import threading
 from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache, wraps
 from queue import SimpleQueue
 from typing import Any, ParamSpec, TypeVar
@@ -32,6 +32,13 @@ async def call_blocking(function: Callable[[], T], own_thread: bool = True) -> T
     """Run a blocking function without holding up the loop."""
     caller = None if own_thread else _CALLER.get()
     return await run_through(_THREADS.submit if caller is None else caller.put, function)
+
+
+def detached(job: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """A task that may outlast its caller, and so hands no blocking function back to that caller's thread."""
+    context = copy_context()
+    context.run(_CALLER.set, None)
+    return asyncio.get_running_loop().create_task(job, context=context)
 
 
 async def together(jobs: Iterable[Coroutine[Any, Any, T]]) -> list[T]:

@@ -344,6 +344,14 @@ class GuardManifest(Part):
     verify: list[str]
 
 
+class ChatManifest(Part):
+    """How an agent's conversations are shown, and when they end."""
+
+    stream: bool
+    """Whether text may be shown before it is whole. A contract or a blocking gate still holds the answer back."""
+    idle_for: str
+
+
 class Manifest(Part):
     """One flow of a Checkrein project. All but the purpose is computed from what is enforced."""
 
@@ -376,6 +384,8 @@ class Manifest(Part):
     """Only a project that sets `include` has it."""
     guard: GuardManifest | None = None
     """Only the guard has it."""
+    chat: ChatManifest | None = None
+    """Only an agent that sets `stream` or `idle_for` has it."""
 
 
 def manifest_schema() -> dict[str, Any]:

@@ -6,7 +6,15 @@ from typing import Any, NamedTuple
 
 from checkrein.core.values import dumps
 from checkrein.manifest import phrases, team
-from checkrein.manifest.schema import Action, AgentManifest, GuardManifest, IncludedManifest, Manifest, ModelUse
+from checkrein.manifest.schema import (
+    Action,
+    AgentManifest,
+    ChatManifest,
+    GuardManifest,
+    IncludedManifest,
+    Manifest,
+    ModelUse,
+)
 
 _SPANS = {
     "usd": "on one run",
@@ -33,6 +41,7 @@ def manifest_sections(manifest: dict[str, Any]) -> list[ManifestSection]:
         **(team.sections(m, m.team) if m.team else _guard(m, m.guard) if m.guard else _sections(m)),
         "Included rules": _included(m.included) if m.included else (),
         **({"Sandbox": phrases.sandbox(m.sandbox)} if m.sandbox else {}),
+        "Conversations": _chat(m.chat) if m.chat else (),
         "Plugins": [
             f"It uses the {used.kind} {used.name}, from the package {used.package} {used.version}."
             for used in m.plugins or ()
@@ -164,6 +173,15 @@ def _gates(agent: AgentManifest) -> Iterator[str]:
     if agent.answer == "unchecked":
         yield "Its answer is unchecked: no gate has to pass before a run is done."
     yield from phrases.gates(agent.gates, "a run is done")
+
+
+def _chat(chat: ChatManifest) -> Iterator[str]:
+    if chat.stream:
+        yield (
+            "Its text may be shown while it is written, with secrets removed, and is withdrawn if it is then cut off. "
+            "An answer that has a contract or a blocking gate is shown only once it has passed."
+        )
+    yield f"A conversation ends after {phrases.span(chat.idle_for)} of silence, unless a call waits for someone else."
 
 
 def _oversight(m: Manifest) -> Iterator[str]:

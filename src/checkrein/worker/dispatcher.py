@@ -2,7 +2,8 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Coroutine
+from typing import Any, ClassVar, TypeVar
 
 from checkrein.audit.doctor import Checkup
 from checkrein.core.actors import Actor
@@ -10,7 +11,9 @@ from checkrein.core.state import State
 from checkrein.flows.project import Project
 from checkrein.journal.store import reading
 from checkrein.kernel.progress import WATCHER
+from checkrein.kernel.threads import detached
 
+T = TypeVar("T")
 FIRST_LOOK, LOOKS_EVERY = 0.005, 0.25
 """In seconds."""
 
@@ -23,6 +26,7 @@ class Dispatcher(ABC):
 
     def __init__(self, project: Project) -> None:
         self._project, self._kernel = project, project.kernel
+        self._detached: set[asyncio.Task[Any]] = set()
 
     @abstractmethod
     async def started(self, state: State, deps: Any, *, wait: bool) -> State:
@@ -42,6 +46,12 @@ class Dispatcher(ABC):
 
     @abstractmethod
     async def close(self) -> None: ...
+
+    def detach(self, job: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Work that goes on when its caller has gone. A worker that drains waits for it, and `close` interrupts it."""
+        self._detached.add(task := detached(job))
+        task.add_done_callback(self._detached.discard)
+        return task
 
     async def examine(self) -> list[Checkup]:
         return []

@@ -116,7 +116,9 @@ class InProcessDispatcher(Dispatcher):
 
     def _under_way(self) -> list[asyncio.Task[None]]:
         loop = asyncio.get_running_loop()
-        return [task for task in self._tasks.values() if task.get_loop() is loop and not task.done()]
+        return [
+            task for task in (*self._tasks.values(), *self._detached) if task.get_loop() is loop and not task.done()
+        ]
 
     async def close(self) -> None:
         """What is under way is interrupted, and can be resumed."""

@@ -11,6 +11,7 @@ from functools import partial
 from checkrein.audit import retention
 from checkrein.core.actors import CHECKREIN
 from checkrein.core.errors import format_error
+from checkrein.flows.chat.endings import end_idle
 from checkrein.flows.project import Project
 from checkrein.journal import outbox
 from checkrein.kernel import sweep
@@ -55,6 +56,8 @@ async def _prune(kernel: Kernel) -> None:
             LOG.warning("webhooks.%s is no longer configured; unsent messages dropped: %d", name, dropped)
     if kernel.config.audit.retention is not None:
         await retention.prune(kernel, CHECKREIN, None)
+    else:
+        await end_idle(kernel, None)
 
 
 async def every(kernel: Kernel, seconds: float, what: str, job: Job, stop: asyncio.Event) -> None:

@@ -52,6 +52,7 @@ class PruneRequest(Body):
     """Which runs to prune."""
 
     older_than: str | None = Field(None, description="Such as `90d`. By default, the retention period.")
+    person: str | None = Field(None, description="Instead, erase every run of the actor with this id.")
 
 
 class Pruned(BaseModel):
@@ -115,8 +116,8 @@ async def audit_key_rotate(who: Operator, harness: AppHarness) -> Response:
 
 @router.post("/audit/prune")
 async def audit_prune(who: Admin, harness: AppHarness, body: PruneRequest = _PRUNE) -> Pruned:
-    """Drop the content of old, finished runs. Their facts stay."""
-    return Pruned(pruned=len(await harness.audit_prune(actor=who.actor, older_than=body.older_than)))
+    """Drop the content of old, finished runs, or of one person's. Their facts stay."""
+    return Pruned(pruned=len(await harness.audit_prune(actor=who.actor, **dict(body))))
 
 
 @router.get("/policy/test", response_model=PolicyTest)

@@ -95,6 +95,8 @@ class Agent(AgentCases):
                 state = run.state
                 if (actor.id, actor.tenant) != (state.actor.id, state.actor.tenant):
                     raise NotAllowed(f"the run acts for {state.actor.id}, so only they can send it a message")
+                if state.is_chat:
+                    raise InputError(f"run {run.id} is a conversation, so it takes its messages through chat")
                 if state.status not in _CAN_GO_ON or state.pruned or state.lineage:
                     what = "pruned" if state.pruned else "another run's child" if state.lineage else state.status
                     raise InputError(f"run {run.id} is {what}, so it cannot be sent a message")

@@ -12,7 +12,7 @@ from checkrein.core.errors import CheckreinError, ConfigError, hint
 from checkrein.core.events import Carried, EffectResult, ResultSource, Returned
 from checkrein.core.status import Stop
 from checkrein.core.values import loads
-from checkrein.flows.agent import children, limits, tool_results
+from checkrein.flows.agent import children, deferral, limits, tool_results
 from checkrein.flows.agent.agent import Agent
 from checkrein.flows.agent.events import CallDetails
 from checkrein.flows.agent.resources import AgentResources
@@ -43,21 +43,21 @@ class NotRun(NamedTuple):
 
 
 class CallRunner:
-    """One pass over the open calls of a turn. It rules on them one at a time, even where their effects overlap."""
+    """One pass over some open calls. It rules on them one at a time, even where their effects overlap."""
 
     def __init__(self, run: Run, agent: Agent, resources: AgentResources, transcript: Transcript) -> None:
         self._run, self._agent, self._resources, self._transcript = run, agent, resources, transcript
         self._reads: list[tuple[ProposedCall, Case]] = []
         """Read-only calls that follow each other, and will run side by side."""
 
-    async def run_calls(self) -> Stop | None:
+    async def run_calls(self, items: Sequence[ProposedCall]) -> Stop | None:
         """Do each call that may be done. One that waits holds up only the later calls of its own toolset."""
         run, config, resources, transcript = self._run, self._agent.config, self._resources, self._transcript
-        if stop := self._expired_approval():
+        if stop := self._expired_approval(items):
             return stop
         waits: dict[str, Stop] = {}
         # What was already started comes first, since later rulings must see how it ended.
-        for item in sorted(transcript.turns[-1].open, key=lambda item: run.state.proposal(item.key).intent is None):
+        for item in sorted(_unended(transcript, items), key=lambda item: run.state.proposal(item.key).intent is None):
             if (queue := resources.toolset_of(item) or item.key) in waits:
                 continue
             if self._reads and not resources.reads_only(item) and (stop := await self._run_reads()):
@@ -87,14 +87,19 @@ class CallRunner:
                 self._reads.append((item, case))
             elif stop := await self._perform(item, case):
                 return stop
-        return await self._run_reads() or next(iter(waits.values()), None) or standstill(run.state)
+        if stop := await self._run_reads() or next(iter(waits.values()), None):
+            return stop
+        return standstill(run.state) if _unended(transcript, items) else None
 
-    def _expired_approval(self) -> Stop | None:
-        """An approval that nobody answered in time ends the run, before anything more is done in it."""
+    def _expired_approval(self, items: Sequence[ProposedCall]) -> Stop | None:
+        """An approval that nobody answered in time ends the run at once. In a conversation, it only fails its call."""
         state = self._run.state
-        for item in self._transcript.turns[-1].open if state.approvals else ():
+        for item in items if state.approvals else ():
             if (approval := state.proposal(item.key).approval) and approval.status == "expired":
-                return Stop("expired", f"The approval of {item.call.tool} expired at {approval.opened.expires}.")
+                reason = f"The approval of {item.call.tool} expired at {approval.opened.expires}."
+                if not state.is_chat:
+                    return Stop("expired", reason)
+                self._give_back(item, "expired", reason)
         return None
 
     def _give_back(self, item: ProposedCall, outcome: str, problem: str | None = None) -> None:
@@ -114,6 +119,9 @@ class CallRunner:
             return self._agent.case_for(transcript, item, tool, args, seen)
         if any(earlier.same_as(tool.name, args, seen) for earlier in transcript.refused):
             self._give_back(item, "rejected", "A person has already turned this very call down.")
+            return None
+        if any(earlier.same_as(tool.name, args, seen) for earlier in transcript.deferred.values()):
+            self._give_back(item, "dropped", deferral.ALREADY_WAITS)
             return None
         case = self._agent.case_for(transcript, item, tool, args, seen)
         stored = ({} if args == loads(item.call.args) else {"args": args}) | ({} if seen is None else {"seen": seen})
@@ -220,6 +228,11 @@ class CallRunner:
         acted = await act(run, case, effect, timeout=timeout, details=source, can_wait=True)
         # A call that waits for an event or a time holds up no other.
         return acted if isinstance(acted, Stop) and item.key not in run.state.parked else None
+
+
+def _unended(transcript: Transcript, items: Sequence[ProposedCall]) -> list[ProposedCall]:
+    transcript.follow()
+    return [item for item in items if item.end is None]
 
 
 def pending_obstacle(run: Run, config: ApprovalConfig, transcript: Transcript) -> Stop | None:

@@ -53,7 +53,7 @@ async def run_child(run: Run, child: Agent, key: str, opening: Opening) -> State
             return below.state
     lineage = [*run.state.lineage, [run.id, run.state.name]]
     started = (await opening()).including(
-        Started(parent=run.id, lineage=lineage, lease=run.lease.began if run.lease else "")
+        Started(parent=run.id, chat=run.state.started.chat, lineage=lineage, lease=run.lease.began if run.lease else "")
     )
     below = Run.start(kernel, child.name, child.kind, run.state.actor, started, run_id=run_id)
     below.parent = run

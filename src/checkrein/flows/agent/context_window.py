@@ -3,6 +3,10 @@
 What is sent grows only at its end, but for rare, large folds, so that a provider's cache keeps its prefix.
 """
 
+from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
+
 from checkrein.config import AgentConfig
 from checkrein.core.attachments import CheckedAttachment
 from checkrein.core.events import Folded, Told
@@ -12,6 +16,7 @@ from checkrein.core.status import Stop
 from checkrein.core.values import dumps
 from checkrein.flows.agent import tool_results
 from checkrein.flows.agent.cases import ANCESTORS
+from checkrein.flows.agent.events import ChatInput
 from checkrein.flows.agent.resources import AgentResources
 from checkrein.flows.agent.transcript import Transcript, Turn
 from checkrein.kernel.retries import follow_ups
@@ -26,6 +31,7 @@ AFTER_A_FOLD = 0.4
 CODE_CHARS = 40_000
 TRAIL = 8
 """Turns that only browsed, and are this far behind the last page, are left out this many at a time."""
+_BEGINS = "[The conversation begins.]"
 
 
 class ContextWindow:
@@ -41,7 +47,12 @@ class ContextWindow:
         self._turns = self._told = 0
         started = transcript.state.started
         facts = f"\n\nFacts from the application:\n{dumps(started.input)}" if started.input else ""
-        self._add([Message("user", started.goal + facts, attachments=_given(transcript.state))])
+        goal, files = started.goal, _given(transcript.state)
+        if not dropped:
+            self._add(_history(started.view(ChatInput).history))
+        elif transcript.state.is_chat:
+            goal, files = _BEGINS, []
+        self._add([Message("user", goal + facts, attachments=files)])
         if dropped:
             self._add([Message("user", f"[Your first {dropped} turns are left out, to make room.]")])
         if self._trail > dropped:
@@ -66,10 +77,12 @@ class ContextWindow:
             self.size += message.size
 
     def _of_told(self, told: list[Told]) -> list[Message]:
-        """A person's messages are part of the goal, and always stay."""
+        """A person's messages are part of the goal, and always stay. A conversation's go with their turns."""
+        if self.transcript.state.is_chat and self._turns < self.dropped:
+            return []
         stays = self._turns > max(self.dropped, self._trail)
-        read = self.transcript.state.attachments
-        return [Message("user", e.text, attachments=read(e.attachments)) for e in told if stays or e.about == "message"]
+        read, kept = self.transcript.state.attachments, ("message", "outcome")
+        return [Message("user", e.text, attachments=read(e.attachments)) for e in told if stays or e.about in kept]
 
     def of_turn(self, index: int, folded: bool) -> list[Message]:
         """Only the last page is sent whole, and with it what the model has paged through since."""
@@ -107,6 +120,15 @@ def _given(state: State) -> list[CheckedAttachment]:
     if state.started.role and (above := state.derived.get(ANCESTORS)):
         state = above[0].state
     return state.attachments(state.started.attachments)
+
+
+def _history(earlier: Sequence[Sequence[str]]) -> list[Message]:
+    """The roles take turns and the person begins, as some providers demand."""
+    messages = [
+        Message("user" if role == "user" else "model", "\n\n".join(text for _, text in said))
+        for role, said in groupby(earlier, itemgetter(0))
+    ]
+    return [Message("user", _BEGINS), *messages] if messages and earlier[0][0] != "user" else messages
 
 
 def _folded(turn: Turn, whole: list[Message]) -> list[Message]:
@@ -152,7 +174,10 @@ def _fold(window: ContextWindow, target: float) -> ContextWindow:
     turns, size, folded, dropped = window.transcript.turns, window.size, window.folded, window.dropped
 
     def size_of(index: int, is_folded: bool) -> int:
-        return sum(message.size for message in window.of_turn(index, is_folded))
+        state = window.transcript.state
+        told = turns[index].told if state.is_chat else ()
+        said = [Message("user", event.text, attachments=state.attachments(event.attachments)) for event in told]
+        return sum(message.size for message in (*window.of_turn(index, is_folded), *said))
 
     # Marks may take up half of what stays, and whole results the other half.
     marks = sum(size_of(index, True) for index in range(dropped, folded))

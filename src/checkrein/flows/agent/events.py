@@ -3,8 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from checkrein.core.events import EffectResult, Started
+from checkrein.core.events import EffectResult, Event, Started, Told
 from checkrein.core.fields import Record, content, fact
+from checkrein.core.status import Status
+
+READY = "ready"
+"""The cause of a conversation's stop when it only needs a process to take it up."""
+STOPPED = "stopped"
+"""The cause of a reply's end when the actor stopped it."""
 
 
 class AgentStarted(Started):
@@ -14,6 +20,38 @@ class AgentStarted(Started):
     """What its parent had left of each limit. Time is in milliseconds."""
     protected: dict[str, Any] | None = content(default=None)
     """A snapshot of the protected files."""
+
+
+class ChatInput(Record):
+    """What a conversation keeps with each message, the first of which is its start."""
+
+    key: str = fact(default="", key="delivery")
+    """The sender's key for it, blinded."""
+    history: Sequence[Sequence[str]] = content(default=())
+    """With the first: the role and the text of each message that the host already had."""
+
+
+class Deferred(Event, kind="deferred"):
+    """A conversation went on without the outcome of a call, which still waits."""
+
+    proposal: str = fact()
+    text: str = content(pruned="")
+    """What the model is told in place of a result."""
+
+
+class OutcomeTold(Told):
+    """The model was told how a deferred call ended."""
+
+    proposal: str = fact(default="")
+
+
+class Replied(Event, kind="replied"):
+    """A reply ended, and the run did not, since a deferred call is not over."""
+
+    status: Status = fact()
+    cause: str | None = fact(default=None)
+    reason: str = content(pruned="")
+    output: Any = content(default=None, always=True)
 
 
 class CallDetails(Record):

@@ -1,12 +1,15 @@
 """The agent loop: ask the model, run its calls, feed back the results, and verify its final answer."""
 
+from functools import cached_property
+
 from checkrein.core.events import Answered, Told
 from checkrein.core.state import State
 from checkrein.core.status import Stop
-from checkrein.flows.agent import context_window, limits
+from checkrein.flows.agent import context_window, deferral, limits
 from checkrein.flows.agent.agent import Agent
 from checkrein.flows.agent.calls import CallRunner, pending_obstacle
 from checkrein.flows.agent.cases import load_ancestors
+from checkrein.flows.agent.events import READY, STOPPED, Replied
 from checkrein.flows.agent.loop_detection import check_for_loop
 from checkrein.flows.agent.outline import outline_of
 from checkrein.flows.agent.resources import AgentResources
@@ -14,7 +17,7 @@ from checkrein.flows.agent.reversals import load_children, reversals_of
 from checkrein.flows.agent.transcript import Transcript
 from checkrein.flows.agent.verify import AnswerVerification
 from checkrein.flows.manifest import FlowOutline
-from checkrein.kernel.ask import OUT_OF_TIME, Question, ask
+from checkrein.kernel.ask import NOT_HERE, OUT_OF_TIME, Question, ask
 from checkrein.kernel.flow import Reversal
 from checkrein.kernel.kernel import FlowTraits
 from checkrein.kernel.leases import HANDED_OVER
@@ -29,18 +32,57 @@ class AgentFlow(Agent):
     async def advance(self, run: Run) -> Stop:
         await load_ancestors(run)
         async with self.open_resources(run) as resources:
-            while True:
-                transcript = Transcript.of(run.state)
-                if stop := pending_obstacle(run, self.config, transcript):
-                    return stop
-                if transcript.turns and transcript.turns[-1].open:
-                    stop = await CallRunner(run, self, resources, transcript).run_calls()
-                elif answer := transcript.final_answer:
-                    stop = await AnswerVerification(run, self, resources, answer.value).verify()
-                else:
-                    stop = check_for_loop(run, transcript) or await self._ask(run, resources, transcript.follow())
-                if stop:
-                    return stop
+            if not run.state.is_chat:
+                return await self._work(run, resources)
+            stop = await self._converse(run, resources)
+            return stop._replace(cause=READY) if stop is NOT_HERE else stop
+
+    async def _work(self, run: Run, resources: AgentResources) -> Stop:
+        while True:
+            transcript = Transcript.of(run.state)
+            if stop := pending_obstacle(run, self.config, transcript):
+                return stop
+            if transcript.turns and (calls := transcript.turns[-1].open):
+                stop = await CallRunner(run, self, resources, transcript).run_calls(calls)
+            elif answer := transcript.final_answer:
+                stop = await AnswerVerification(run, self, resources, answer.value).verify()
+            else:
+                deferral.tell_outcomes(run, transcript, self.config.result_chars)
+                stop = check_for_loop(run, transcript.follow()) or await self._ask(run, resources, transcript.follow())
+            if stop:
+                return stop
+
+    async def _converse(self, run: Run, resources: AgentResources) -> Stop:
+        """The same work, beside the calls that the conversation has gone on without. While one waits, the run does."""
+        while True:
+            transcript = Transcript.of(run.state)
+            deferred = list(transcript.deferred.values())
+            waiting = await CallRunner(run, self, resources, transcript).run_calls(deferred) if deferred else None
+            if waiting and (waiting is NOT_HERE or waiting.status == "rejected"):
+                return waiting
+            if transcript.follow().replied:
+                if waiting and not transcript.untold:
+                    return waiting
+                deferral.tell_outcomes(run, transcript, self.config.result_chars)
+            if transcript.halted:
+                deferral.halt(run)
+                stop = Stop("cancelled", f"{run.state.actor.id} stopped the reply.", cause=STOPPED)
+            else:
+                stop = await self._work(run, resources)
+            if stop is NOT_HERE or stop.status in ("running", "rejected"):
+                return stop
+            if stop.status == "waiting":
+                return _both(stop, waiting) if waiting else stop
+            if not (transcript.follow().deferred or transcript.untold):
+                return stop
+            deferral.set_aside(run, deferral.ENDED_FIRST)
+            run.record(Replied(status=stop.status, cause=stop.cause, reason=stop.reason, output=stop.output))
+
+    @cached_property
+    def streams(self) -> bool:
+        """Until a reply is whole, nobody knows whether it is the final answer, which may have to be checked first."""
+        gates = (self.gates[name].config for name in self.protecting_gates())
+        return self.config.stream and self.answer is None and not any(gate.blocking for gate in gates)
 
     async def _ask(self, run: Run, resources: AgentResources, transcript: Transcript) -> Stop | None:
         config = self.config
@@ -66,6 +108,7 @@ class AgentFlow(Agent):
             size=resources.size + sent.size,
             time_left=limits.time_left(run, config, transcript),
             reasks=0,
+            stream=self.streams,
             token_limit=limits.on_tokens(run, config, transcript),
         )
         answered = await ask(run, question)
@@ -81,6 +124,12 @@ class AgentFlow(Agent):
 
     def outline(self) -> FlowOutline:
         return outline_of(self)
+
+
+def _both(stop: Stop, other: Stop) -> Stop:
+    """One stop that waits for what the runs below either of them do."""
+    waits_for = [*(stop.waits_for or ()), *(other.waits_for or ())]
+    return stop._replace(waits_for=waits_for, waits_below=[*(stop.waits_below or ()), *(other.waits_below or ())])
 
 
 def _failure(answered: Answered) -> Stop | None:

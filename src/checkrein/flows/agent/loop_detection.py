@@ -51,7 +51,6 @@ def check_for_loop(run: Run, transcript: Transcript) -> Stop | None:
 
 
 def _signature(item: ProposedCall) -> tuple[str, str, str]:
-    assert item.end is not None
-    result = item.end.value if item.end.has_value else item.end.problem
+    result = item.end and (item.end.value if item.end.has_value else item.end.problem)
     args = loads(item.call.args) if item.entry is None else item.proposed
     return item.call.tool, json.dumps(args, sort_keys=True), result if isinstance(result, str) else repr(result)

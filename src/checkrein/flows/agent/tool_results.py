@@ -29,17 +29,32 @@ class Sizes(NamedTuple):
 
 
 def message_for(transcript: Transcript, item: ProposedCall, sizes: Sizes) -> Message:
+    if item.deferred:
+        return Message("tool", item.deferred.text, answers=item.call)
     assert item.end is not None
-    most, note = sizes.page if is_page(transcript, item) else sizes.result, ""
+    most = sizes.page if is_page(transcript, item) else sizes.result
     if (source := _source(transcript, item)) is not item:
         assert source.end is not None
         offset = int(loads(item.call.args)["offset"])
         again = [] if offset else transcript.state.attachments(source.end.attachments)
         return Message("tool", _part(source, offset, most), answers=item.call, attachments=again)
-    if (proposal := transcript.state.proposals.get(item.key)) and proposal.edit:
-        note = f"A person changed the arguments to {dumps(proposal.edit['args'])[:most]}; do not ask for yours again.\n"
+    text = _edit_note(transcript, item, most) + _part(item, 0, most)
     files = transcript.state.attachments(item.end.attachments)
-    return Message("tool", note + _part(item, 0, most), answers=item.call, image=item.end.image, attachments=files)
+    return Message("tool", text, answers=item.call, image=item.end.image, attachments=files)
+
+
+def outcome_of(transcript: Transcript, item: ProposedCall, most: int) -> str:
+    """For a deferred call. It is not sent as a tool's result, so files and strangers' text are only pointed to."""
+    assert item.end is not None
+    pointer = f'{READ_MORE}(result="{item.key}", offset=0) shows its result.'
+    said = pointer if item.end.untrusted or item.end.attachments else _part(item, 0, most)
+    return _edit_note(transcript, item, most) + said
+
+
+def _edit_note(transcript: Transcript, item: ProposedCall, most: int) -> str:
+    if (proposal := transcript.state.proposals.get(item.key)) and proposal.edit:
+        return f"A person changed the arguments to {dumps(proposal.edit['args'])[:most]}; do not ask for yours again.\n"
+    return ""
 
 
 def is_page(transcript: Transcript, item: ProposedCall) -> bool:
@@ -54,6 +69,8 @@ def _source(transcript: Transcript, item: ProposedCall) -> ProposedCall:
 
 
 def folded(item: ProposedCall) -> str:
+    if item.deferred:
+        return item.deferred.text
     assert item.end is not None
     key = loads(item.call.args)["result"] if item.end.outcome == "page" else item.key
     # A page's first line says what was done and where that led.
@@ -88,7 +105,7 @@ def _whole(item: ProposedCall) -> str:
             return f"The call took effect, but {end.problem}"
         case "confirmed":
             return "A person confirmed that this call took effect. Its result was lost."
-        case "rejected" | "needs_info" | "dropped":
+        case "rejected" | "needs_info" | "dropped" | "expired":
             return f"Error: this call was not run. {end.problem}"
         case _:
             return f"Error: {end.problem}"

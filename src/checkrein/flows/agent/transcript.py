@@ -12,6 +12,7 @@ from checkrein.core.events import (
     Elapsed,
     Event,
     Folded,
+    Halted,
     Rejected,
     Resumed,
     Returned,
@@ -24,12 +25,13 @@ from checkrein.core.money import Tokens
 from checkrein.core.prompts import ToolCall
 from checkrein.core.state import State
 from checkrein.core.values import loads
-from checkrein.flows.agent.events import CallDetails, ChildResult
+from checkrein.flows.agent.events import CallDetails, ChildResult, Deferred, OutcomeTold, Replied
 from checkrein.flows.call_history import CallEntry, CallHistory
 
 STEP = "step"
 COUNTED = ("ok", "invalid", "cut_off")
 """The outcomes that make an answer a step."""
+_FAILURES = ("off", "failed", "refused")
 
 
 @dataclass(slots=True, eq=False)
@@ -48,6 +50,8 @@ class ProposedCall:
     """What its toolset found that it would touch."""
     end: Acted | Returned | None = None
     """The `acted` or `returned` event that closed it."""
+    deferred: Deferred | None = None
+    """Set once a conversation has gone on without its outcome."""
 
     def same_as(self, tool: str, args: Any, seen: dict[str, Any] | None) -> bool:
         """A reference means something only on its own page, so a toolset's mark counts before the arguments."""
@@ -70,7 +74,7 @@ class Turn:
 
     @property
     def open(self) -> list[ProposedCall]:
-        return [item for item in self.items if item.end is None]
+        return [item for item in self.items if item.end is None and item.deferred is None]
 
 
 @dataclass(slots=True)
@@ -107,6 +111,15 @@ class Transcript:
         self.places: dict[str, Any] = {}
         """Where each toolset last stood."""
         self.obstacle: Acted | Returned | None = None
+        self.request = state.started.goal
+        """The goal, or the person's last message."""
+        self.deferred: dict[str, ProposedCall] = {}
+        """The calls that a conversation has gone on without, until they end."""
+        self.untold: dict[str, ProposedCall] = {}
+        """Those that have ended since, until the model is told."""
+        self.replied: Replied | None = None
+        """The end of the last reply, while the model has nothing new to answer."""
+        self.halted = False
         self.failures = 0
         self.seen = 0
         self._since: str | None = state.started.at
@@ -169,13 +182,21 @@ class Transcript:
                 self._closed(item, event)
             case Told():
                 self._told(event)
+            case Deferred():
+                self.deferred[event.proposal] = self.items[event.proposal]
+                self.items[event.proposal].deferred = event
+            case Replied():
+                self.replied, self.used, self._since = event, Usage(first_turn=len(self.turns)), event.at
+                self.failures += event.status in _FAILURES
+            case Halted():
+                self.halted = True
             case Connected():
                 self.servers = {**self.servers, **event.listings}
             case Folded():
                 self.folded = event
             case Stopped():
                 self.used.time += self._span(event.at)
-                self.failures += event.status in ("off", "failed", "refused")
+                self.failures += event.status in _FAILURES
                 self._since = None
             case Resumed():
                 # After a crash, the work is taken to have ended with the last record.
@@ -203,6 +224,8 @@ class Transcript:
 
     def _closed(self, item: ProposedCall, event: Acted | Returned) -> None:
         item.end = event
+        if self.deferred.pop(item.key, None):
+            self.untold[item.key] = item
         if event.page:
             self.page = item
         if event.toolset and event.has_place:
@@ -223,6 +246,12 @@ class Transcript:
         match event.about:
             case "message":
                 self.used, self.refused, self.obstacle = Usage(first_turn=len(self.turns)), [], None
+                self.request, self.replied, self.halted = event.text, None, False
+            case "outcome":
+                self.untold.pop(event.view(OutcomeTold).proposal, None)
+                self.replied = None
+            case "stopped":
+                self.halted = False
             case "loop":
                 self.used.warned = True
             case "findings":

@@ -91,4 +91,5 @@ class AnswerVerification(Verification):
         for toolset in self._resources.toolsets.values():
             page = page or await toolset.page()
         diff = await self._agent.diff()
-        return deepcopy(Evidence(self.root, started.goal, started.input, self._answer, calls, page, diff))
+        goal = transcript.request if self.run.state.is_chat else started.goal
+        return deepcopy(Evidence(self.root, goal, started.input, self._answer, calls, page, diff))

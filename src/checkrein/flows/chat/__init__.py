@@ -1,0 +1,1 @@
+"""Conversations: an agent's run that takes one message after another."""
