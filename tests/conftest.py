@@ -40,13 +40,25 @@ settings.load_profile("seeded")
 
 for name in list(os.environ):
     if name.startswith(
-        ("ANTHROPIC_", "OPENAI_", "AWS_", "OLLAMA_", "CHECKREIN_", "OTEL_", "LOGFIRE_", "GITHUB_ACTIONS")
+        (
+            "ANTHROPIC_",
+            "OPENAI_",
+            "AWS_",
+            "OLLAMA_",
+            "GOOGLE_",
+            "GEMINI_",
+            "CHECKREIN_",
+            "OTEL_",
+            "LOGFIRE_",
+            "GITHUB_ACTIONS",
+        )
     ):
         del os.environ[name]
 # Child processes start several times sooner from cached bytecode.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
+    NO_GCE_CHECK="true",
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
     HF_HUB_DISABLE_TELEMETRY="1",

@@ -55,13 +55,13 @@ async def run(project):
 
 
 def history(body):
-    return body.get("messages") or body["input"]
+    return body.get("messages") or body.get("contents") or body["input"]
 
 
 def pieces(body):
     """Each block with its role, less the cache points, which move."""
     for message in history(body):
-        content = message.get("content")
+        content = message.get("content", message.get("parts"))
         for block in content if isinstance(content, list) else [message]:
             if "cachePoint" not in block:
                 yield message.get("role"), {key: value for key, value in block.items() if key != "cache_control"}
@@ -71,6 +71,10 @@ def calls_and_results(block):
     match block:
         case {"type": "tool_use", "id": id} | {"toolUse": {"toolUseId": id}} | {"type": "function_call", "call_id": id}:
             return [id], []
+        case {"functionCall": {"id": id}}:
+            return [id], []
+        case {"functionResponse": {"id": id}}:
+            return [], [id]
         case {"tool_calls": calls}:
             return [call["id"] for call in calls], []
         case {"tool_use_id": id} | {"toolResult": {"toolUseId": id}} | {"call_id": id} | {"tool_call_id": id}:
@@ -88,7 +92,7 @@ def require_well_formed(kind, body):
     assert not unanswered
     roles = [message.get("role") for message in history(body) if message.get("role") not in ("system", "developer")]
     assert roles[0] == "user"
-    assert roles[-1] != "assistant"
+    assert roles[-1] not in ("assistant", "model")
     if kind in ("anthropic", "bedrock"):
         assert all(a != b for a, b in pairwise(roles))
         assert all(message["content"] for message in history(body))
@@ -147,7 +151,8 @@ async def test_a_contract_for_the_answer_leaves_the_model_free_to_call_tools(pro
     with served(project, kind, *replies, flow='answer = "total.json"') as server:
         assert (await run(project)).output == {"total": 80}
     first = json.dumps(server.requests[0].body)
-    assert "json_schema" not in first
+    assert '"json_schema"' not in first
+    assert "responseJsonSchema" not in first
     assert "lookup" in first
     assert "total" in first
 

@@ -11,7 +11,6 @@ from support.projects import ANA, answer, request, says
 from support.providers import KINDS, Answer, Failure, Hangup, Provider
 
 PRICE = "price = { input = 3, output = 15, cache_read = 0.3, cache_write = 3.75 }"
-TOKENS = Tokens(1000, 100, 2000, 400)
 GOOD = json.dumps(answer())
 SEAL = {"run", "at", "digest", "prev", "salt", "signature"}
 VARYING = {"use", "duration_ms", "config", "deadline", "approval", "expires"} | SEAL
@@ -28,7 +27,7 @@ async def record(project, clock=None, **changes):
 
 async def through(project, kind, *replies, **options):
     with Provider(kind, *replies) as server:
-        project.decision(use=server.use, model=f'base_url = "{server.url}"\n{PRICE}')
+        project.decision(use=server.use, model=f'base_url = "{server.url}"\n{PRICE}\nmax_output_tokens = 1024')
         result, events = await record(project, **options)
     attempts = [event for event in events if event["kind"] == "answered"]
     assert len(attempts) == len(server.requests), "an SDK retried by itself"
@@ -41,11 +40,13 @@ def lasting(events):
 
 @every_kind
 async def test_changing_the_model_changes_neither_the_decision_nor_the_record(project, kind):
-    project.decision(says(answer(), tokens=TOKENS._asdict()), model=PRICE)
+    # Gemini has no charge for writing to its cache.
+    tokens, cost = (Tokens(1400, 100, 2000), "0.0063") if kind == "google" else (Tokens(1000, 100, 2000, 400), "0.0066")
+    project.decision(says(answer(), tokens=tokens._asdict()), model=PRICE)
     _, scripted = await record(project, environment="production")
-    result, events, _, _ = await through(project, kind, Answer(GOOD, tokens=TOKENS), environment="production")
+    result, events, _, _ = await through(project, kind, Answer(GOOD, tokens=tokens), environment="production")
     assert (result.recommended, result.decision, result.overridden) == ("auto_approve", "human_review", True)
-    assert (result.tokens, result.cost_usd) == (TOKENS, "0.0066")
+    assert (result.tokens, result.cost_usd) == (tokens, cost)
     assert lasting(events) == lasting(scripted)
 
 

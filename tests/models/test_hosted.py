@@ -88,6 +88,7 @@ async def test_the_text_comes_back_untouched(kind, text):
 @every_kind
 @pytest.mark.parametrize("tokens", [Tokens(11, 7, 500, 30), Tokens(0, 7, 500, 0), None])
 async def test_tokens_are_four_buckets_with_no_overlap_or_unknown(kind, tokens):
+    tokens = tokens._replace(cache_write=0) if tokens and kind == "google" else tokens
     reply, _ = await exchange(kind, Answer("Hi", tokens=tokens))
     assert (reply.text, reply.tokens) == ("Hi", tokens)
 
@@ -101,7 +102,10 @@ async def test_tokens_are_four_buckets_with_no_overlap_or_unknown(kind, tokens):
         ("anthropic", "model_context_window_exceeded", "cut_off"),
         ("bedrock", "model_context_window_exceeded", "cut_off"),
         ("bedrock", "content_filtered", "refused"),
-        ("bedrock", "malformed_tool_use", "unknown"),
+        ("bedrock", "malformed_tool_use", "invalid"),
+        ("google", "MALFORMED_FUNCTION_CALL", "invalid"),
+        *(("openai-chat", raw, "invalid") for raw in ("MALFORMED_FUNCTION_CALL", "tool_use_failed")),
+        *(("openai-chat", raw, "finished") for raw in ("eos", "eos_token")),
         ("openai", "incomplete", "cut_off"),
         ("openai", "in_progress", "unknown"),
     ],
@@ -145,7 +149,7 @@ def test_tool_names_stay_distinct_and_acceptable(names):
     assert all(re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name) for name in renamed)
 
 
-@every_kind
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "google"])  # Gemini sends no arguments as text.
 @pytest.mark.parametrize("stop", ["cut_off", "finished"])
 async def test_broken_arguments_are_not_repaired_and_the_run_can_go_on(kind, stop):
     broken = '{"paths": ["a", "b"'
@@ -223,7 +227,7 @@ async def test_cache_points_are_set_only_with_tools(kind, mark):
 async def test_a_schema_is_sent_as_native_output_and_left_as_it_was(kind):
     schema = json.loads(json.dumps(RISK))
     _, body = await exchange(kind, prompt=replace(ASK, schema=schema))
-    assert '"type": "json_schema"' in json.dumps(body)
+    assert ("responseJsonSchema" if kind == "google" else '"type": "json_schema"') in json.dumps(body)
     assert json.dumps(body).count("high") == 1
     assert schema == RISK
 
@@ -261,7 +265,7 @@ async def test_a_model_without_native_output_is_asked_in_plain_text():
 
 def test_a_message_is_translated_once_and_not_kept_alive():
     translator, message = Translator("origin", "openai"), Message("model", "Hi")
-    assert translator.history([message])[0] is translator.history([message])[0]
+    assert translator.history(Prompt("", [message]))[0][0] is translator.history(Prompt("", [message]))[0][0]
     alive = weakref.ref(message)
     del message
     gc.collect()
@@ -276,7 +280,7 @@ async def test_a_screenshot_goes_as_an_image_with_its_result_and_parts_no_result
     prompt = replace(WITH_TOOL, messages=[*ASK.messages, Message("model", "", calls), *results])
     _, body = await exchange(kind, prompt=prompt)
     sent = json.dumps(body)
-    forms = {"anthropic": f'"data": "{png}"', "bedrock": f'"bytes": "{png}"'}
+    forms = {"anthropic": f'"data": "{png}"', "bedrock": f'"bytes": "{png}"', "google": f'"data": "{png}"'}
     assert forms.get(kind, f'"data:image/png;base64,{png}"') in sent
     assert (sent.count(png), sent.count("A picture."), sent.count("Text.")) == (1, 1, 1)
     if kind in ("openai-chat", "ollama"):

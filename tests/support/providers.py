@@ -1,10 +1,10 @@
-"""Loopback servers that answer as Anthropic, OpenAI, Bedrock and Ollama do.
+"""Loopback servers that answer as Anthropic, OpenAI, Bedrock, Gemini and Ollama do, and refuse what they refuse.
 
 with Provider("anthropic") as server:
     server.queue(Failure(429, headers={"retry-after": "1"}), Answer('{"risk": "low"}'))
     config = server.config(retries=1)  # or server.use and server.url, for a file
     ...
-    assert server.requests[1].body["max_tokens"] == 1024
+    assert server.requests[1].body["max_tokens"] == 16000
 """
 
 import json
@@ -20,6 +20,7 @@ from checkrein.config import ModelConfig
 from checkrein.core.money import Tokens
 
 from support import streams
+from support.provider_rules import ProviderRules
 
 MODELS = {
     "anthropic": "claude-sonnet-4-6",
@@ -27,9 +28,10 @@ MODELS = {
     "openai-chat": "gpt-4.1",
     "bedrock": "us.anthropic.claude-sonnet-4-6",
     "ollama": "qwen3",
+    "google": "gemini-3-flash-preview",
 }
 KINDS = list(MODELS)
-_PATHS = {"anthropic": "/v1/messages", "openai": "/v1/responses", "bedrock": "/converse"}
+_PATHS = {"anthropic": "/v1/messages", "openai": "/v1/responses", "bedrock": "/converse", "google": "enerateContent"}
 _STOPS = {
     "anthropic": {"finished": "end_turn", "calls": "tool_use", "cut_off": "max_tokens", "refused": "refusal"},
     "openai": {
@@ -44,6 +46,7 @@ _STOPS = {
         "cut_off": "max_tokens",
         "refused": "guardrail_intervened",
     },
+    "google": {"finished": "STOP", "calls": "STOP", "cut_off": "MAX_TOKENS", "refused": "SAFETY"},
     "chat": {"finished": "stop", "calls": "tool_calls", "cut_off": "length", "refused": "content_filter"},
 }
 _AWS_ERRORS = {
@@ -106,10 +109,14 @@ class Request:
 
 
 class Provider:
-    def __init__(self, kind, *replies, default=None):
+    def __init__(self, kind, *replies, default=None, model=None):
         """`default` answers once the queue is empty. Any reply may be a function of the Request."""
         self.kind = kind
-        self.use = f"{kind}:{MODELS[kind]}"
+        self.model = model or MODELS[kind]
+        self.use = f"{kind}:{self.model}"
+        self.refused = []
+        """Why each request that the real provider would not take was answered with a 400."""
+        self._rules = ProviderRules(kind, self.model)
         self.requests = []
         self.default = default or Failure(400, "the test queued no reply")
         self._replies = deque(replies)
@@ -117,7 +124,7 @@ class Provider:
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.provider = self
         root = f"http://127.0.0.1:{self._server.server_port}"
-        self.url = root if kind in ("anthropic", "bedrock") else f"{root}/v1"
+        self.url = root if kind in ("anthropic", "bedrock", "google") else f"{root}/v1"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.005,), daemon=True).start()
@@ -142,11 +149,15 @@ class Provider:
             .endswith(_PATHS.get(self.kind, "/v1/chat/completions"))
         ):
             return Failure(404, "no such path")
+        if why := self._rules.refusal(request.body):
+            self.refused.append(why)
+            return Failure(400, why, None if self.kind == "bedrock" else "invalid_request_error")
         try:
             reply = self._replies.popleft()
         except IndexError:
             reply = self.default
         reply = reply(request) if callable(reply) else reply
+        self._rules.answered(request.body, getattr(reply, "blocks", ()))
         return Hangup() if self._closed.wait(reply.delay) else reply
 
 
@@ -174,7 +185,7 @@ class _Handler(BaseHTTPRequestHandler):
             body = _error(provider.kind, reply, headers)
         else:
             body = reply.body if isinstance(reply, Raw) else body_of(provider.kind, reply)
-        if isinstance(reply, Answer) and (sent.get("stream") or self.path.endswith("-stream")):
+        if isinstance(reply, Answer) and (sent.get("stream") or self.path.endswith(("-stream", "alt=sse"))):
             streams.send(self, provider.kind, body, reply)
             return
         data = body if isinstance(body, bytes) else json.dumps(body).encode()
@@ -193,7 +204,7 @@ def body_of(kind, answer):
     stop = "calls" if answer.calls and answer.stop == "finished" else answer.stop
     stop = _STOPS.get(kind, _STOPS["chat"]).get(stop, stop)
     calls = [(f"call_{next(_ids)}", name, args) for name, args in answer.calls]
-    render = {"anthropic": _messages, "openai": _responses, "bedrock": _converse}.get(kind, _chat)
+    render = {"anthropic": _messages, "openai": _responses, "bedrock": _converse, "google": _gemini}.get(kind, _chat)
     return {key: value for key, value in render(answer, calls, stop).items() if value is not None}
 
 
@@ -201,6 +212,8 @@ def _error(kind, failure, headers):
     if kind == "bedrock":
         headers["x-amzn-errortype"] = failure.code or _AWS_ERRORS.get(failure.status, "UnknownError")
         return {"message": failure.message}
+    if kind == "google":
+        return {"error": {"code": failure.status, "message": failure.message, "status": failure.code or "UNKNOWN"}}
     error = {"type": failure.code or "api_error", "message": failure.message}
     if kind == "anthropic":
         return {"type": "error", "error": error}
@@ -236,6 +249,27 @@ def _converse(answer, calls, stop):
         "stopReason": stop,
         "usage": tokens and {**dict(zip(names, tokens, strict=True)), "totalTokens": sum(tokens)},
         "metrics": {"latencyMs": 1},
+    }
+
+
+def _gemini(answer, calls, stop):
+    text = [{"text": answer.text}] if answer.text else []
+    uses = [{"functionCall": {"id": id, "name": name, "args": args}} for id, name, args in calls]
+    if uses:
+        uses[0]["thoughtSignature"] = "c2lnbmVk"
+    tokens = answer.tokens
+    return {
+        "candidates": [{"content": {"role": "model", "parts": [*answer.blocks, *text, *uses]}, "finishReason": stop}],
+        "modelVersion": MODELS["google"],
+        "responseId": f"r{next(_ids)}",
+        "usageMetadata": tokens
+        and {
+            "promptTokenCount": tokens.input + tokens.cache_read + tokens.cache_write,
+            "cachedContentTokenCount": tokens.cache_read,
+            "candidatesTokenCount": tokens.output - tokens.output // 2,
+            "thoughtsTokenCount": tokens.output // 2,
+            "totalTokenCount": sum(tokens),
+        },
     }
 
 

@@ -8,7 +8,7 @@ from zlib import crc32
 
 def send(handler, kind, body, answer):
     """`body` is the answer as it would be sent whole."""
-    frames = {"anthropic": _messages, "openai": _responses, "bedrock": _converse}.get(kind, _chat)
+    frames = {"anthropic": _messages, "openai": _responses, "bedrock": _converse, "google": _gemini}.get(kind, _chat)
     binary = kind == "bedrock"
     handler.send_response(200)
     handler.send_header("content-type", "application/vnd.amazon.eventstream" if binary else "text/event-stream")
@@ -87,6 +87,20 @@ def _chat(body, pieces):
     yield chunk({"finish_reason": choice["finish_reason"]})
     yield chunk(usage=body.get("usage"))
     yield b"data: [DONE]\n\n"
+
+
+def _gemini(body, pieces):
+    def chunk(parts, finish=None, **more):
+        candidate = {"content": {"role": "model", "parts": parts}, "finishReason": finish}
+        return (
+            f"data: {json.dumps({'candidates': [candidate], 'modelVersion': body['modelVersion']} | more)}\n\n".encode()
+        )
+
+    (candidate,) = body["candidates"]
+    for piece in pieces:
+        yield chunk([{"text": piece}])
+    rest = [part for part in candidate["content"]["parts"] if "text" not in part]
+    yield chunk(rest, candidate["finishReason"], usageMetadata=body.get("usageMetadata"))
 
 
 def _binary(kind, **data):

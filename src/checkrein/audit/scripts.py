@@ -26,7 +26,7 @@ _FAULTS: dict[str, Literal["unavailable", "denied"]] = {
     "denied": "denied",
 }
 # A call that cannot be parsed is not stored, so the stored problem is the only trace of it.
-_BROKEN_CALL = re.compile(r"no call was run, as the argument object of (\S*)|it called a tool, and there is none")
+_BROKEN_CALL = re.compile(r"no call was run, as the argument object of (\S*)|it (?:called|tried to call) a tool")
 
 
 def script(kernel: Kernel, actor: Actor | None, run: str) -> list[ScriptLine]:
@@ -80,7 +80,9 @@ def _replies(kernel: Kernel, state: State) -> dict[Speaker, list[ScriptLine]]:
         replies.setdefault((speaker, model), []).extend(
             _line(attempt, in_text and step.startswith(STEP))
             for attempt in attempts
-            if attempt.outcome != "lost" and attempt.model == attempts[-1].model
+            if attempt.outcome != "lost"
+            and attempt.cause not in ("context", "output_limit")
+            and attempt.model == attempts[-1].model
         )
     return replies
 

@@ -4,13 +4,16 @@ import json
 from collections.abc import Iterator
 from difflib import unified_diff
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from checkrein.cli.context import GO, NO, CommandContext, without
 from checkrein.cli.screen import Screen
 from checkrein.core.errors import InputError
+
+if TYPE_CHECKING:
+    from checkrein.config import Config
 
 FOLDER = "manifests"
 Manifests = dict[str, dict[str, Any]]
@@ -39,7 +42,7 @@ async def manifest(
     found = await harness.manifests() if name is None else [await harness.manifest(name)]
     files, root = {f"{FOLDER}/{one['name']}.json": one for one in found}, harness.config.root
     if check:
-        return _check(screen, root, files, whole=name is None)
+        return _check(screen, harness.config, files, whole=name is None)
     if write:
         _write(screen, root, files)
     else:
@@ -78,11 +81,12 @@ def _write(screen: Screen, root: Path, files: Manifests) -> None:
             screen.line(f"Wrote {file}")
 
 
-def _check(screen: Screen, root: Path, files: Manifests, *, whole: bool) -> int:
+def _check(screen: Screen, config: "Config", files: Manifests, *, whole: bool) -> int:
+    root = config.root
     saved = {f"{FOLDER}/{path.name}" for path in (root / FOLDER).glob("*.json")} if whole else set()
     code = GO
     for file in sorted(saved | files.keys()):
-        status, said, diff = _compare(root, file, files.get(file))
+        status, said, diff = _compare(config, file, files.get(file))
         code = code if status == "current" else NO
         if screen.as_json:
             screen.json({"file": file, "status": status, "message": said, "diff": "\n".join(diff)})
@@ -94,10 +98,12 @@ def _check(screen: Screen, root: Path, files: Manifests, *, whole: bool) -> int:
     return code
 
 
-def _compare(root: Path, file: str, enforced: dict[str, Any] | None) -> tuple[str, str, list[str]]:
+def _compare(config: "Config", file: str, enforced: dict[str, Any] | None) -> tuple[str, str, list[str]]:
     from checkrein.core.values import loads
     from checkrein.files.documents import read_text
+    from checkrein.manifest.earlier import as_of_0_1
 
+    root = config.root
     if enforced is None:
         return "extra", f"{file} belongs to no flow; delete it.", []
     if not (root / file).exists():
@@ -107,6 +113,8 @@ def _compare(root: Path, file: str, enforced: dict[str, Any] | None) -> tuple[st
     except ValueError as error:
         return "unreadable", f"{file} is not a JSON file: {error}.", []
     diff = list(_diff(file, _lines(saved), _lines(enforced)))
+    if diff and _lines(saved) == _lines(as_of_0_1(enforced, config.models)):
+        return "current", f"{file} is current as release 0.1 wrote it; manifest --write adds what is shown above.", diff
     return ("stale", f"{file} is stale.", diff) if diff else ("current", f"{file} is current.", [])
 
 

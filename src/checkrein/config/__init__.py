@@ -17,7 +17,8 @@ from checkrein.config.gates import (
 )
 from checkrein.config.guard import GuardConfig, GuardLimits
 from checkrein.config.lighthouse_gate import LighthouseFloors, LighthouseGateConfig
-from checkrein.config.project import Allow, AuditConfig, Budget, Config, ModelConfig, PriceConfig, Rule, SecretConfig
+from checkrein.config.models import ModelConfig, PriceConfig
+from checkrein.config.project import Allow, AuditConfig, Budget, Config, Rule, SecretConfig
 from checkrein.config.sandbox import SandboxConfig
 from checkrein.config.site_gate import DisplayedCount, SiteGateConfig
 from checkrein.config.teams import MemberConfig, RoleConfig, TeamConfig, TeamLimits, TeamModels

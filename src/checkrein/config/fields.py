@@ -1,6 +1,7 @@
 """The types of settings: durations, rates, names, and references to code."""
 
 import re
+import sys
 from collections.abc import Callable
 from datetime import timedelta
 from decimal import Decimal
@@ -65,8 +66,19 @@ def _reference(value: object) -> object:
     raise ValueError("must be a name in quotes")
 
 
-def name_of(value: object) -> object:
+def is_model_object(value: object) -> bool:
+    """Whether it is a pydantic-ai `Model`. Nobody can have made one without importing that module."""
+    return (models := sys.modules.get("pydantic_ai.models")) is not None and isinstance(value, models.Model)
+
+
+def _model_source(value: object) -> object:
+    return value if is_model_object(value) else _reference(value)
+
+
+def name_of(value: Any) -> object:
     """A reference as it would be written in the file."""
+    if is_model_object(value):
+        return f"{value.system}:{value.model_name}"
     if not callable(value):
         return value
     named = value if hasattr(value, "__qualname__") else type(value)
@@ -95,6 +107,9 @@ Lifetime = Annotated[
 ]
 RateSetting = Annotated[Rate, PlainValidator(_rate, json_schema_input_type=str), PlainSerializer(str)]
 Code = Annotated[str | Callable[..., Any], PlainValidator(_reference, json_schema_input_type=str), _AS_TEXT]
+ModelSource = Annotated[
+    str | Callable[..., Any] | object, PlainValidator(_model_source, json_schema_input_type=str), _AS_TEXT
+]
 ContractSource = Annotated[
     str | dict[str, Any] | type[BaseModel],
     PlainValidator(_reference, json_schema_input_type=str | dict[str, Any]),

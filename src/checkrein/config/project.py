@@ -2,7 +2,6 @@
 
 import sys
 from collections import Counter
-from datetime import timedelta
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from traceback import walk_stack
@@ -19,9 +18,6 @@ from pydantic.json_schema import SkipJsonSchema
 from checkrein.config.agents import AgentConfig, McpConfig, ToolConfig
 from checkrein.config.browser import BrowserConfig
 from checkrein.config.fields import (
-    Code,
-    Count,
-    Duration,
     Lifetime,
     Name,
     Names,
@@ -36,6 +32,7 @@ from checkrein.config.gates import (
     JudgeGateConfig,
 )
 from checkrein.config.guard import GuardConfig
+from checkrein.config.models import ModelConfig
 from checkrein.config.plugins import AnyGate, ToolsetTables
 from checkrein.config.sandbox import SandboxConfig
 from checkrein.config.section import Section
@@ -43,46 +40,6 @@ from checkrein.config.teams import TeamConfig
 from checkrein.config.temporal import TemporalConfig
 from checkrein.config.webhooks import WebhookConfig
 from checkrein.core.errors import ConfigError, hint
-
-
-class PriceConfig(Section):
-    """A model's price, in USD for a million tokens."""
-
-    input: Usd
-    """For tokens of the prompt that are not cached."""
-    output: Usd
-    """For tokens of the answer, thinking included."""
-    cache_read: Usd | None = None
-    """Left out, it equals `input`."""
-    cache_write: Usd | None = None
-    """Left out, it equals `input`."""
-
-
-class ModelConfig(Section):
-    """A model, and how it is called."""
-
-    use: Code
-    """Any pydantic-ai model name, `local:REPO_OR_FILE` or `scripted:FILE`."""
-    base_url: Text | None = None
-    """Another endpoint than the provider's own. It is sent no key unless `api_key_env` is set."""
-    api_key_env: Text | None = None
-    """The environment variable that holds the key, in place of the provider's usual one."""
-    max_output_tokens: Count = 1024
-    """The longest answer. Each call reserves the price of this many tokens."""
-    context_tokens: Count | None = None
-    """The size of the model's window. Left out, 128,000, or 8,192 for `local:`."""
-    native_tools: bool | None = None
-    """False gives a model its tools through a schema of actions. That is the default only for `local:`."""
-    vision: bool = False
-    """Whether it takes pictures and PDFs. Attachments and the browser's screenshots go only to a model that does."""
-    price: PriceConfig | None = None
-    """Needed under a money cap when the model is not in the genai-prices list."""
-    timeout: Duration = timedelta(minutes=2)
-    """The longest wait for one attempt."""
-    retries: Annotated[int, Field(strict=True, ge=0, le=10)] = 2
-    """Further attempts after a timeout, a rate limit or an outage."""
-    fallback: str | None = None
-    """The model to ask when this one stays down or is switched off."""
 
 
 class Budget(Section):
@@ -236,6 +193,7 @@ class Config(Section):
                 raise ValueError(f'two flows are named "{name}"; flows share one namespace')
         for name in self.models:
             self.model_chain(name)
+            _declared(f"models.{name}.headers", "secret", [*self.models[name].headers.values()], self.secrets)
         for name, flow in self.flows.items():
             _declared(f'flow "{name}"', "model", [flow.model], self.models)
             _declared(f'flow "{name}"', "group", [*flow.approvers, *getattr(flow, "senders", ())], self.groups)

@@ -17,7 +17,7 @@ from checkrein.core.values import dumps, format_path, loads, quote
 
 MAX_PROBLEMS = 20
 _LOSSY = "the contract changes it on the way to JSON and back; do without SecretStr and exclude=True"
-_FENCE = re.compile(r"^[ \t]*```[\w-]*[ \t]*\r?$", re.MULTILINE)
+_FENCE = re.compile(r'^[ \t]*(`{3,}(?=[^`\n]*$)|~{3,})(?!.*\{\s*").*$', re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,9 +90,9 @@ class Contract:
                 value = loads(text)
             except ValueError:
                 parts = _FENCE.split(text)
-                if len(parts) != 3 or "{" in parts[0] or "{" in parts[2]:
+                if len(parts) != 5 or not parts[3].startswith(parts[1]) or "{" in parts[0] or "{" in parts[4]:
                     raise
-                value = loads(parts[1])
+                value = loads(parts[2])
         except ValueError as error:
             return None, [Problem((), unreadable(text, error))]
         return self.check(value)

@@ -175,6 +175,7 @@ class Asked(Event, kind="asked"):
     speaker: str = fact(default="")
     reserved_tokens: int = fact(default=0)
     reserved_usd: str | None = fact()
+    max_output_tokens: int = fact(default=0)
 
 
 class ModelResult(Record):
@@ -185,10 +186,16 @@ class ModelResult(Record):
     broke: Sequence[str] = fact(default=())
     """The clauses of the contract that the answer did not meet."""
     retry_after_ms: int | None = fact(default=None)
+    cause: str | None = fact(default=None)
+    """Why the provider refused, if for the `context` window, the `output_limit` or the account's `quota`."""
+    prompt_bytes: int = fact(default=0)
+    """Of a prompt that was too long."""
     calls: Sequence[Sequence[str]] = content(default=())
     """The id, the tool and the unparsed arguments of each."""
     value: Any = content(default=None, always=True)
     text: str | None = content(default=None)
+    thinking: str = content(default="")
+    """What the model wrote in thinking tags before its answer."""
     problem: str = content(default="", always=True)
     opaque: Any = content(default=None)
 
@@ -367,6 +374,8 @@ class EffectResult(ResultSource):
     """Whether it makes the earlier results that are so marked stale, as a new web page does."""
     keep_end: bool = fact(default=False)
     """Whether its end says as much as its start, as in a command's output, so that a cut takes the middle."""
+    altered: bool = fact(default=False)
+    """Whether part of its value had to be respelt as JSON. Such a value is shown, and never executed."""
     child: str | None = fact(default=None)
     used: ChildUsage | None = fact(default=None)
     value: Any = content(default=None, always=True)

@@ -1,6 +1,7 @@
 """What goes to a model and what comes back, in the same form for every provider."""
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
@@ -10,6 +11,8 @@ from checkrein.core.money import Price, Tokens
 
 Ending = Literal["finished", "cut_off", "refused", "paused", "unknown"]
 """Why a model stopped writing."""
+_THINKING = re.compile(r"\s*<(think|thinking)>(?P<thinking>.*?)(</\1>\s*|\Z)", re.DOTALL)
+_THINKING_END = re.compile(r"(?P<thinking>((?!<think>|```|~~~).)*?)^</think>[ \t]*\r?\n\s*", re.DOTALL | re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +81,8 @@ class Prompt:
     """How many calls this speaker has already had from this model in this run."""
     size: int = 0
     """The bytes of all that is sent. No tokenizer makes more tokens of a text than it has bytes."""
+    max_output_tokens: int | None = None
+    """The longest answer that was reserved for."""
     on_text: Callable[[str], None] | None = field(default=None, repr=False, compare=False)
     """Where the text is streamed, the model passes each piece to this as it is written."""
 
@@ -88,11 +93,23 @@ class Reply:
 
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
-    stop: Ending = "finished"
+    stop: Ending | Literal["invalid"] = "finished"
+    """`invalid` where the provider says that the model tried to call a tool, and no call came."""
     tokens: Tokens | None = None
     """None where the provider did not say; the call is then settled at its worst case."""
     opaque: Any = None
     """JSON that the provider wants back whole, such as signed thinking. Never the text or the arguments."""
+    reason: str = ""
+    """The provider's own word for why it stopped."""
+
+
+def split_thinking(text: str) -> tuple[str, str]:
+    """The thinking that some models write before their answer, and the answer.
+
+    Where the chat template has opened the tag, the model writes only the closing one, on a line of its own.
+    """
+    found = _THINKING.match(text) or (_THINKING_END.match(text) if "</think>" in text else None)
+    return (found["thinking"].strip(), text[found.end() :]) if found else ("", text)
 
 
 class ModelFault(Exception):
@@ -101,6 +118,7 @@ class ModelFault(Exception):
     `unavailable` may pass and is retried. `denied` is the provider's own no, such as a 401 or 403.
     `stopped` is a person's doing. `failed` is anything else that another try would not mend.
     `billed` is false only when the provider certainly charged nothing.
+    `cause` names a refusal that the harness can do something about.
     """
 
     def __init__(
@@ -110,11 +128,13 @@ class ModelFault(Exception):
         *,
         billed: bool,
         retry_after: float | None = None,
+        cause: Literal["context", "output_limit", "quota"] | None = None,
     ) -> None:
         super().__init__(message)
         self.outcome = outcome
         self.billed = billed
         self.retry_after = retry_after
+        self.cause = cause
 
 
 class Model(Protocol):

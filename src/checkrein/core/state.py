@@ -128,6 +128,10 @@ class State:
         self.unanswered: set[int] = set()
         self.answers: dict[str, list[Answered]] = {}
         self.turns: Counter[tuple[str, str]] = Counter()
+        self.call_ids: set[str] = set()
+        """Those of the tool calls that models have made."""
+        self.output_refused: dict[str, int] = {}
+        """For each model, the last output limit that its provider would not take."""
         self.proposals: dict[str, Proposal] = {}
         self.approvals: dict[str, ApprovalState] = {}
         self.parked: dict[str, WaitState] = {}
@@ -282,6 +286,9 @@ class State:
         self.unanswered.remove(event.call)
         asked = self.asked[event.call]
         self.answers.setdefault(asked.step, []).append(event)
+        self.call_ids.update(call[0] for call in event.calls)
+        if event.cause == "output_limit":
+            self.output_refused[asked.model] = asked.max_output_tokens
         if event.outcome not in NO_REPLY:
             self.turns[asked.model, asked.speaker] += 1
         self._spend(event.tokens, event.cost_usd)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 MAX_BYTES = 8 * 2**20
 MAX_DEPTH = 64
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def _plain(value: object) -> Any:
@@ -74,6 +76,29 @@ def to_value(given: object) -> Any:
         raise ValueError(str(error)) from None
 
 
+def to_nearest_value(given: object, depth: int = 0) -> Any:
+    """As `to_value`, with text in the place of each part that JSON cannot hold, such as NaN or a date as a key."""
+    if depth > MAX_DEPTH:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
+    if isinstance(given, dict):
+        keys = (to_nearest_value(key, depth + 1) for key in given)
+        items = (to_nearest_value(item, depth + 1) for item in given.values())
+        return {key if isinstance(key, str) else dumps(key): item for key, item in zip(keys, items, strict=True)}
+    if isinstance(given, list | tuple | set | frozenset):
+        return [to_nearest_value(item, depth + 1) for item in given]
+    if isinstance(given, float) and not math.isfinite(given):
+        return json.dumps(given)
+    if given is None or isinstance(given, str | int | float):
+        return to_text(given) if type(given) is str else given
+    try:
+        plain = given.item() if type(given).__module__ == "numpy" and hasattr(given, "item") else _plain(given)
+    except ValueError:
+        if not depth:
+            raise
+        return f"[{type(given).__name__}, which is not JSON]"
+    return to_nearest_value(plain, depth + 1)
+
+
 def _check_depth(value: Any) -> None:
     level = [value]
     for _ in range(MAX_DEPTH + 1):
@@ -86,7 +111,7 @@ def _check_depth(value: Any) -> None:
 
 def to_text(given: object) -> str:
     """Text that can be stored, whatever bytes an argument or an error message came from."""
-    return str(given).encode(errors="replace").decode()
+    return text if (text := str(given)).isascii() else _SURROGATE.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def quote(value: object, most: int = 60) -> str:

@@ -137,7 +137,7 @@ class CapabilityFlow(ConfiguredFlow):
     def _can_undo(self, state: State) -> bool:
         """What `apply` returned must be on record as it was: a scrubbed value is never executed."""
         result = state.proposal(SUGGESTION).result
-        return bool(self.undo and result and result.has_value and not result.scrubbed)
+        return bool(self.undo and result and result.has_value and not (result.scrubbed or result.altered))
 
     def _subject(self, given: Any) -> object:
         for step in self.config.subject.split("."):
@@ -161,7 +161,10 @@ def _nothing_usable(answered: Answered) -> Stop:
             return Stop("refused", "The model refused.", cause=outcome)
         case "denied":
             return Stop("off", "The model's provider denies access.", cause=outcome)
-        case "invalid" | "cut_off":
+        case "cut_off":
+            reason = f"The model's answer was cut off. Raise models.{answered.model}.max_output_tokens."
+            return Stop("failed", reason, cause=outcome)
+        case "invalid":
             return Stop("failed", "The model gave no answer that fits the contract.", cause=outcome)
         case _:
             return Stop("failed", f"The model gave no answer: {answered.problem}", cause=outcome)

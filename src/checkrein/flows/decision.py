@@ -86,7 +86,9 @@ class DecisionFlow(ConfiguredFlow):
         values |= state.proposal(key).edit
         if (answer := state.answer(DECISION)) is not None:
             return self._case(values | {"answer": answer})
-        return self._case(values, state.answers[DECISION][-1].problem)
+        last = state.answers[DECISION][-1]
+        advice = f"; raise models.{last.model}.max_output_tokens" if last.outcome == "cut_off" else ""
+        return self._case(values, last.problem + advice)
 
     def _case(self, values: dict[str, Any], problem: str = "there is none") -> Case:
         answer = values.get("answer", {})

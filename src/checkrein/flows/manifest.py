@@ -23,7 +23,9 @@ from checkrein.kernel.functions import Function
 from checkrein.kernel.kernel import Kernel
 from checkrein.manifest import schema
 from checkrein.manifest.sent_fields import outgoing, overlap, schemas_at
+from checkrein.models.attachments import kinds_taken
 from checkrein.models.hosted.endpoints import Endpoint
+from checkrein.models.limits import most_output
 from checkrein.policy import Policy, Target
 
 _USUAL_HOSTS = {"anthropic": "api.anthropic.com", "openai": "api.openai.com"}
@@ -203,7 +205,10 @@ def _model(name: str, config: ModelConfig, scrub: Scrub) -> schema.ModelUse:
         provider=provider,
         model=scrub(model),
         host=scrub(host),
-        max_output_tokens=config.max_output_tokens,
+        max_output_tokens=most_output(config),
+        attachments=kinds_taken(config),
+        settings=scrub(config.settings),
+        headers=sorted(config.headers),
         retries=config.retries,
         timeout=format_duration(config.timeout),
         price=config.price and {key: usd for key, usd in _format_settings(config.price).items() if usd is not None},

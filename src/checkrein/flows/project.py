@@ -57,7 +57,11 @@ class Project:
         models = {}
         for name, model in config.models.items():
             with blame(f"models.{name}"):
-                models[name] = connect(name, model, config.root)
+                models[name] = connect(name, model, config.root, secrets)
+            # A Model object brings its key along, and a provider's error may quote it.
+            own_key = getattr(getattr(model.use, "client", None), "api_key", None)
+            if isinstance(own_key, str) and len(own_key) >= SHORTEST_KEY:
+                secrets.hide(f"{name}_key", own_key)
             for variable in key_variables(model):
                 if len(key := os.environ.get(variable, "")) >= SHORTEST_KEY:
                     secrets.hide(variable, key)

@@ -19,7 +19,7 @@ from checkrein.harness.base import SWEPT_AT_ONCE, HarnessBase
 from checkrein.journal.tables import ALL
 from checkrein.kernel import approvals, signals, sweep, switch, user_actions
 from checkrein.kernel.run import Run
-from checkrein.kernel.starts import StartOptions
+from checkrein.kernel.starts import StartOptions, ended_by_outage, reopen
 from checkrein.kernel.threads import blocking
 
 
@@ -87,7 +87,7 @@ class ControlMethods(HarnessBase):
         deps: Any = None,
         attachments: Sequence[AttachmentSource] = (),
     ) -> Result:
-        """Go on with a run that was approved, interrupted, or stopped by the switch or a limit.
+        """Go on with a run that was approved, interrupted, or stopped by the switch, a limit or an outage.
 
         With `message`, go on with an agent's run that has finished.
         """
@@ -103,9 +103,11 @@ class ControlMethods(HarnessBase):
             return await self._started(
                 await flow.follow_up(self._kernel, state.run, message, options), False, deps, True
             )
-        return await records.load_result(
-            self._kernel, await self._dispatch.resume(run, self._kernel.identify(actor), deps)
-        )
+        state = (await Run.load(self._kernel, run, actor := self._kernel.identify(actor))).state
+        if ended_by_outage(state) and isinstance(agent := self._project.flow_of(state), AgentFlow):
+            options = StartOptions(actor, deps, here=self._dispatch.here)
+            return await self._started(await reopen(self._kernel, agent, state.run, options), False, deps, True)
+        return await records.load_result(self._kernel, await self._dispatch.resume(run, actor, deps))
 
     async def cancel(self, run: str, *, actor: Actor, reason: str = "", deps: Any = None) -> Result:
         """End an unfinished run and close its approvals, or drop a suggestion."""

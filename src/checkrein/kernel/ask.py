@@ -1,13 +1,14 @@
 """The one way to call a model. Every attempt is reserved, timed, checked against its contract and receipted."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
-from checkrein.config import Caps, FlowConfig, Limits
+from checkrein.config import Caps, FlowConfig, Limits, name_of
 from checkrein.core.clock import format_duration
 from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError, StoreError
@@ -25,7 +26,9 @@ from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.replies import STOPS, judge
 from checkrein.kernel.run import Run
 from checkrein.kernel.switch import SwitchedOff, require_on, run_is_off
+from checkrein.models.limits import BYTES_A_TOKEN, assumes_ollamas_window, most_output, window_advice
 
+_LOG = logging.getLogger("checkrein.models")
 GRACE = timedelta(seconds=15)
 """Past a call's timeout, its process has this long to record the outcome before others settle it."""
 FRAMING_TOKENS = 700
@@ -55,8 +58,8 @@ class Question:
     reasks: int = 1
     stream: bool = False
     """Whether its text may be shown while it is written, if anyone follows the run."""
-    token_limit: Callable[[int], Stop | None] | None = None
-    """Given the bytes of each attempt's prompt, it stops one that could pass the limit."""
+    token_limit: Callable[[int], int | Stop] | None = None
+    """Given the bytes of each attempt's prompt, the tokens that are left for the answer, or why there are too few."""
 
     @classmethod
     def of(cls, run: Run, flow: FlowConfig, step: str, text: str, contract: Contract) -> "Question":
@@ -86,15 +89,27 @@ async def ask(run: Run, question: Question) -> Answered | Stop:
         if (left := None if ends is None else ends - kernel.clock.now()) is not None and left <= timedelta():
             return OUT_OF_TIME
         prompt = _prompt(question, retries.follow_ups(attempts, run.unkept), kernel.secrets)
-        if question.token_limit and (stop := question.token_limit(prompt.size)):
-            return stop
-        asked = await _reserve(run, question, usable, prompt)
+        room = question.token_limit(prompt.size) if question.token_limit else None
+        if isinstance(room, Stop):
+            return room
+        asked = await _reserve(run, question, usable, prompt, room)
         if isinstance(asked, Stop):
             return asked
+        await _warn_of_silent_loss(kernel, asked.model, prompt)
         with spans.model_call(run, asked):
             answered = await _attempt(run, question, asked, prompt, left)
         if ends is not None and ends <= kernel.clock.now() and answered.outcome == "timeout":
             return OUT_OF_TIME
+
+
+def cut_off_advice(run: Run, answered: Answered) -> str:
+    """What to change after an answer was cut off."""
+    allowed, config = run.state.asked[answered.call].max_output_tokens, run.kernel.config.models.get(answered.model)
+    advice = f"Raise models.{answered.model}.max_output_tokens, or lower the model's thinking."
+    if not (config and allowed):
+        return advice
+    why = ", all that the caps, limits.tokens and the window left" if allowed < most_output(config) else ""
+    return f"It was allowed {allowed:,} tokens{why}. {advice}"
 
 
 async def _get_ready(run: Run, question: Question) -> Stop | None:
@@ -123,8 +138,9 @@ async def prepare(kernel: Kernel, model: str, limits: Caps) -> None:
 
 def require_price(kernel: Kernel, limits: Caps, name: str) -> None:
     if kernel.models[name].price is None and budget.is_capped(kernel.config, limits):
+        use = name_of(kernel.config.models[name].use)
         raise ConfigError(
-            f"models.{name}: the price of {kernel.config.models[name].use} is unknown, so a money cap cannot hold; "
+            f"models.{name}: the price of {use} is unknown, so a money cap cannot hold; "
             "set price = { input = ..., output = ... } in USD a million tokens"
         )
 
@@ -150,16 +166,26 @@ def _prompt(question: Question, follow_ups: Iterable[Message], secrets: Secrets)
     )
 
 
-async def _reserve(run: Run, question: Question, models: list[str], prompt: Prompt) -> Asked | Stop:
-    """Put the call on record, unless the switch, the rate or a cap forbids it."""
+async def _reserve(run: Run, question: Question, models: list[str], prompt: Prompt, room: int | None) -> Asked | Stop:
+    """Put the call on record, unless the switch, the rate or a cap forbids it.
+
+    Where the output limit is not configured, it shrinks to the `room` in tokens, to the window and to the caps.
+    """
     kernel, wait, name = run.kernel, 0.01, models[0]
     # A conversation counts each message as it takes it.
     starts = not (run.state.asked or run.state.is_chat)
     rate = question.limits.rate if isinstance(question.limits, Limits) and starts else None
+    affordable: dict[str, int] = {}
     while True:
         config, price = kernel.config.models[name], kernel.models[name].price
-        most_in = prompt.size + FRAMING_TOKENS
-        worst = price.worst(most_in, config.max_output_tokens) if price else 0
+        limits = await kernel.token_limits(name)
+        # A chat template can quote what the settings give it.
+        most_in = prompt.size + FRAMING_TOKENS + len(str(config.settings.get("extra_body", "")).encode())
+        # Some models have a lower maximum than is assumed, and 4,096 is the most common one.
+        taken = min(refused // 2, 4096) if (refused := run.state.output_refused.get(name)) else None
+        bounds = (limits.output_beside(most_in), room, taken, affordable.get(name))
+        output = limits.within(min(bound for bound in bounds if bound is not None))
+        worst = price.worst(most_in, output) if price else 0
         try:
             async with run.transaction() as tx:
                 asked = Asked(
@@ -168,8 +194,9 @@ async def _reserve(run: Run, question: Question, models: list[str], prompt: Prom
                     model=name,
                     deadline=kernel.clock.stamp(config.timeout + GRACE),
                     speaker=question.speaker,
-                    reserved_tokens=most_in + config.max_output_tokens if question.token_limit else 0,
+                    reserved_tokens=most_in + output if question.token_limit else 0,
                     reserved_usd=to_usd(worst) if price else None,
+                    max_output_tokens=output,
                 )
                 tx.then.append(asked)
                 require_on(tx, run, name)
@@ -187,6 +214,9 @@ async def _reserve(run: Run, question: Question, models: list[str], prompt: Prom
             assert rate is not None
             return budget.over_rate(run.state.name, run.state.actor, rate)
         except Shortfall as shortfall:
+            if price and not shortfall.for_now and output > limits.least_output:
+                affordable[name] = budget.affordable_output(shortfall, price, most_in, output)
+                continue
             if not shortfall.for_now:
                 return budget.over_limit(shortfall, worst)
             # Others may be waiting for what its own last call gives back.
@@ -196,11 +226,19 @@ async def _reserve(run: Run, question: Question, models: list[str], prompt: Prom
             wait = min(wait * 2, 0.5)
 
 
+async def _warn_of_silent_loss(kernel: Kernel, name: str, prompt: Prompt) -> None:
+    """An agent folds its history to fit. A single request cannot, and the window may well be larger."""
+    config, limits = kernel.config.models[name], await kernel.token_limits(name)
+    if prompt.size // BYTES_A_TOKEN > limits.window and assumes_ollamas_window(config):
+        _LOG.warning("The start of a prompt for %s may be dropped. %s.", name, window_advice(name, config))
+
+
 async def _attempt(run: Run, question: Question, asked: Asked, prompt: Prompt, left: timedelta | None) -> Answered:
     name = asked.model
     model, timeout = run.kernel.models[name], run.kernel.config.models[name].timeout
     prompt.speaker, prompt.turn = question.speaker or run.state.name, run.state.turns[name, question.speaker]
     prompt.model, prompt.task = name, run.state.started.task
+    prompt.max_output_tokens = asked.max_output_tokens
     timeout = timeout if left is None else min(timeout, left)
     began, tokens, cost = time.monotonic(), None, asked.reserved_usd
     try:
@@ -217,12 +255,15 @@ async def _attempt(run: Run, question: Question, asked: Asked, prompt: Prompt, l
         result = ModelResult(outcome="timeout", problem=f"no answer came within {format_duration(timeout)}")
     except ModelFault as fault:
         after = None if fault.retry_after is None else round(min(max(fault.retry_after, 0), 86400) * 1000)
-        result = ModelResult(outcome=fault.outcome, problem=to_text(fault), retry_after_ms=after)
+        size = prompt.size if fault.cause == "context" else 0
+        result = ModelResult(
+            outcome=fault.outcome, problem=to_text(fault), retry_after_ms=after, cause=fault.cause, prompt_bytes=size
+        )
         cost = cost if fault.billed else "0"
     except Exception as error:
         result = ModelResult(outcome="failed", problem=f"{type(error).__name__}: {to_text(error)}")
     else:
-        result = judge(reply, question.contract, bool(question.tools), run.kernel.secrets)
+        result = judge(reply, question.contract, bool(question.tools), run.kernel.secrets, run.state.call_ids)
         if run.state.brief and result.outcome != "ok":
             # The person can read their run's record, and even the complaint quotes the answer.
             run.unkept[asked.call] = result

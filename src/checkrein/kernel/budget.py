@@ -1,5 +1,6 @@
 """Which caps and rates a call counts against, and what becomes of a call whose outcome nobody knows."""
 
+from bisect import bisect_right
 from contextlib import suppress
 from decimal import Decimal
 
@@ -8,7 +9,7 @@ from checkrein.core.actors import CHECKREIN, Actor
 from checkrein.core.clock import format_duration
 from checkrein.core.errors import InputError, StoreError
 from checkrein.core.events import Asked, Forfeited, ModelResult, Stopped
-from checkrein.core.money import to_nanos, to_usd
+from checkrein.core.money import Price, to_nanos, to_usd
 from checkrein.core.status import Stop
 from checkrein.core.values import canonical
 from checkrein.journal import balances, queries
@@ -67,6 +68,12 @@ def over_limit(shortfall: Shortfall, worst: int) -> Stop:
         f"and the next call could cost ${to_usd(worst)}.",
         cause="usd",
     )
+
+
+def affordable_output(shortfall: Shortfall, price: Price, input_tokens: int, most: int) -> int:
+    """The longest answer, below `most`, whose worst case fits under the cap that was in the way."""
+    room = (shortfall.account.cap or 0) - shortfall.spent
+    return bisect_right(range(most), room, key=lambda output: price.worst(input_tokens, output)) - 1
 
 
 def is_at_rate(database: Database, kernel: Kernel, name: str, actor: Actor, rate: Rate) -> bool:

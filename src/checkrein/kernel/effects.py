@@ -1,9 +1,12 @@
 """Effects: the intent is on disk before one runs, and its result after."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import timedelta
+from traceback import format_exception, format_tb
 from typing import Any
 
 from checkrein.config.tools import Context, ToolError
@@ -12,7 +15,7 @@ from checkrein.core.errors import Conflict
 from checkrein.core.events import Acted, EffectResult, Intended
 from checkrein.core.fields import Record, fact
 from checkrein.core.status import Stop
-from checkrein.core.values import MAX_BYTES, to_text, to_value
+from checkrein.core.values import MAX_BYTES, to_nearest_value, to_text, to_value
 from checkrein.core.waits import Wait, WaitState
 from checkrein.kernel import spans, waits
 from checkrein.kernel.ask import NOT_HERE
@@ -20,6 +23,7 @@ from checkrein.kernel.cases import Case
 from checkrein.kernel.run import Run
 from checkrein.kernel.switch import SwitchedOff, require_on
 
+_LOG = logging.getLogger("checkrein.tools")
 Effect = Callable[[Context], Awaitable[Any]]
 """Returns its value, or an EffectResult to say more. One that is not finished returns a Wait or a Stop."""
 
@@ -84,7 +88,7 @@ async def act(
         return off.stop
     began = time.monotonic()
     with spans.effect(run, case.key, case.tool):
-        returned = await _perform(effect, run.context(case.key, actor), timeout, case.repeatable)
+        returned = await _perform(run, effect, run.context(case.key, actor), timeout, case.repeatable)
         if isinstance(returned, Stop):
             return returned
         if isinstance(returned, Wait):
@@ -101,7 +105,7 @@ def _why_no_wait(run: Run, wait: Wait, can_wait: bool) -> str | None:
 
 
 async def _perform(
-    effect: Effect, context: Context, timeout: timedelta | None, repeatable: bool
+    run: Run, effect: Effect, context: Context, timeout: timedelta | None, repeatable: bool
 ) -> EffectResult | Stop | Wait:
     deadline = asyncio.timeout(None if timeout is None else timeout.total_seconds())
     try:
@@ -117,12 +121,21 @@ async def _perform(
             raise
         said = to_text(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {to_text(error)}"
         if timeout is None or not isinstance(error, TimeoutError):
+            if not isinstance(error, ToolError):
+                _log_failure(run, error)
             return EffectResult(outcome="failed", problem=said)
         said = f"it did not finish within {format_duration(timeout)}" if deadline.expired() else said
         return EffectResult(
             outcome="timeout", problem=said + ("" if repeatable else "; it may take effect all the same")
         )
     return value if isinstance(value, (EffectResult, Stop, Wait)) else result_of(value)
+
+
+def _log_failure(run: Run, error: BaseException) -> None:
+    """As text, since a handler would print an exception unscrubbed."""
+    # A message may quote content, which such a run promises not to keep.
+    lines = [*format_tb(error.__traceback__), type(error).__name__] if run.state.brief else format_exception(error)
+    _LOG.warning("A function failed in run %s:\n%s", run.id, run.kernel.secrets.scrub(to_text("".join(lines))).rstrip())
 
 
 def _basis(run: Run, case: Case) -> str:
@@ -138,4 +151,6 @@ def result_of(returned: Any) -> EffectResult:
         plain = type(returned) is str and returned.isascii() and len(returned) <= MAX_BYTES
         return EffectResult(outcome="ok", value=returned if plain else to_value(returned))
     except ValueError as error:
+        with suppress(ValueError):
+            return EffectResult(outcome="ok", value=to_value(to_nearest_value(returned)), altered=True)
         return EffectResult(outcome="ok", problem=f"its result could not be kept: {error}")

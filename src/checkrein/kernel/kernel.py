@@ -1,5 +1,6 @@
 """The parts that every run of one project shares."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
@@ -24,6 +25,7 @@ from checkrein.journal.keys import Source
 from checkrein.journal.store import Journal
 from checkrein.journal.transaction import Transaction
 from checkrein.kernel.live import Listener
+from checkrein.models.limits import TokenLimits, is_hosted, token_limits
 from checkrein.policy import Policy
 
 P = ParamSpec("P")
@@ -76,6 +78,7 @@ class Kernel:
     """By the run that each follows."""
     recent: Recent[KeptRun] = field(default_factory=lambda: Recent(CHATS_KEPT))
     """Conversations as this process last had them, so that a message need not read the whole run again."""
+    _token_limits: dict[str, TokenLimits] = field(default_factory=dict)
     _readers: ThreadPool = field(default_factory=lambda: ThreadPool(READERS))
     _journal: Journal | None = None
     _opening: ProcessLock = field(default_factory=ProcessLock)
@@ -114,6 +117,13 @@ class Kernel:
         journal = await self.open()
         yield (tx := Transaction(journal.database.shard))
         await journal.commit(tx)
+
+    async def token_limits(self, model: str) -> TokenLimits:
+        if model not in self._token_limits:
+            config = self.config.models[model]
+            found = await asyncio.to_thread(token_limits, config) if is_hosted(config) else token_limits(config)
+            self._token_limits[model] = found
+        return self._token_limits[model]
 
     def traits_of(self, state: State) -> FlowTraits:
         return self.traits.get(state.started.flow) or FlowTraits()

@@ -34,7 +34,7 @@ def models_left(config: Config, chain: list[str], attempts: Sequence[Answered], 
         return chain
     down = sum(a.model == last.model and a.outcome in _DOWN for a in attempts)
     spent = (
-        last.outcome in ("failed", "unknown")
+        (last.outcome in ("failed", "unknown") and last.cause != "output_limit")
         or down > config.models[last.model].retries
         or (last.retry_after_ms or 0) > LONGEST_WAIT_MS
     )

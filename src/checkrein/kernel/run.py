@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
+from checkrein.config import name_of
 from checkrein.config.tools import Context
 from checkrein.core.actors import Actor
 from checkrein.core.attachments import StoredAttachment
@@ -205,7 +206,7 @@ class Run:
             actor=self.state.actor.id,
             basis="request",
             model=asked.model,
-            use=model.use if model and isinstance(model.use, str) else None,
+            use=str(name_of(model.use)) if model and not callable(model.use) else None,
             outcome=result.outcome,
             duration_ms=millis,
             tokens=tokens.counts() if tokens else None,

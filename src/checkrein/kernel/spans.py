@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from checkrein.config import name_of
 from checkrein.core.events import Asked
 from checkrein.kernel.run import Run
 
@@ -47,7 +48,7 @@ def model_call(run: Run, asked: Asked) -> AbstractContextManager[None]:
         return _SILENT
     name = asked.model
     config = run.kernel.config.models[name]
-    provider, _, model = config.use.partition(":") if isinstance(config.use, str) else ("function", "", name)
+    provider, _, model = ("function", "", name) if callable(config.use) else str(name_of(config.use)).partition(":")
 
     def outcome() -> Attributes:
         answered = run.state.answers[asked.step][-1]
@@ -63,7 +64,7 @@ def model_call(run: Run, asked: Asked) -> AbstractContextManager[None]:
     known = {
         "gen_ai.provider.name": _PROVIDERS.get(provider, provider),
         "gen_ai.request.model": model,
-        "gen_ai.request.max_tokens": config.max_output_tokens,
+        "gen_ai.request.max_tokens": asked.max_output_tokens,
     }
     return _span(tracer, run, "chat", model, known, outcome)
 

@@ -11,7 +11,8 @@ from checkrein.config import FlowConfig
 from checkrein.core.actors import Actor
 from checkrein.core.attachments import StoredAttachment
 from checkrein.core.errors import InputError, NotAllowed
-from checkrein.core.events import Started
+from checkrein.core.events import Started, Undoing
+from checkrein.core.state import State
 from checkrein.core.status import RESUMABLE
 from checkrein.core.values import canonical, quote, to_value
 from checkrein.journal import queries
@@ -25,6 +26,7 @@ from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 
 LONGEST_KEY = 256
+_OUTAGES = ("unavailable", "timeout", "quota")
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,6 +195,29 @@ async def top_of(kernel: Kernel, run_id: str, actor: Actor) -> Run:
     """A child goes on only as part of its parent, whose limits and rules it works under."""
     run = await Run.load(kernel, run_id, actor)
     return await Run.load(kernel, run.state.lineage[0][0], actor) if run.state.lineage else run
+
+
+def ended_by_outage(state: State) -> bool:
+    """Whether it failed only because its model could not be reached. A child's parent has moved on since."""
+    cause = state.stopped.cause if state.stopped and state.status == "failed" else None
+    undone = any(isinstance(event, Undoing) for event in state.events) if cause else False
+    return cause in _OUTAGES and not (state.pruned or state.lineage or undone)
+
+
+async def reopen(kernel: Kernel, flow: Flow, run_id: str, options: StartOptions) -> Run:
+    """Go on with a run that an outage ended. Only a person asks for this, and never a worker."""
+    while True:
+        async with turn(kernel, run_id) as run:
+            if not ended_by_outage(run.state):
+                return run
+            with suppress(WriteConflict):
+                if options.here:
+                    run.claim()
+                    await advance(run, flow, options.deps)
+                else:
+                    run.queue()
+                    await run.commit()
+                return run
 
 
 async def requeue(kernel: Kernel, flow_of: FlowOf, run_id: str, actor: Actor) -> Run:

@@ -39,6 +39,11 @@ def span(duration: str) -> str:
 
 
 def asks(lead: str, model: ModelUse) -> str:
+    files = " and ".join({"images": "pictures", "pdfs": "PDFs"}[kind] for kind in model.attachments or ())
+    return _where(lead, model) + (f" It is also sent any {files} that are attached." if files else "")
+
+
+def _where(lead: str, model: ModelUse) -> str:
     if model.provider == "scripted":
         return f"{lead} {model.model}, a script or function that stands in for a model."
     if model.provider == "local":

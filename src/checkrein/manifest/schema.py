@@ -24,10 +24,17 @@ class ModelUse(Part):
     host: str | None
     """Where requests go. Null for `local` and `scripted`, and where the provider's library picks the address."""
     max_output_tokens: int
+    """The most that any call allows."""
     retries: int
     timeout: str
     price: dict[str, str] | None
     """USD for a million tokens, where the configuration sets the price that budgets count."""
+    attachments: list[Literal["images", "pdfs"]] | None = Field(None, exclude_if=lambda value: not value)
+    """The files that it can be sent with a goal, a request, a message or a result. Absent where it takes none."""
+    settings: dict[str, Any] | None = Field(None, exclude_if=lambda value: not value)
+    """Its model settings, where some are given."""
+    headers: list[str] | None = Field(None, exclude_if=lambda value: not value)
+    """The names of the HTTP headers that are added, and never their values."""
 
 
 class DataManifest(Part):

@@ -7,23 +7,23 @@ from checkrein.config import ModelConfig, name_of
 from checkrein.core.errors import ConfigError, needs_extra
 from checkrein.core.money import FREE, FlatPrice
 from checkrein.core.prompts import Model
+from checkrein.core.secrets import Secrets
 from checkrein.files.code import Sources
 from checkrein.models.actions import ActionModel, uses_actions
 from checkrein.models.hosted import HostedModel, key_variables
 from checkrein.models.local import LocalModel, is_cached
-from checkrein.models.local.model import DEFAULT_CONTEXT_TOKENS
 from checkrein.models.scripted import ScriptModel, read_script
 
-__all__ = ["connect", "context_tokens", "key_variables", "readiness"]
+__all__ = ["connect", "key_variables", "readiness"]
 
 
-def connect(name: str, config: ModelConfig, root: Path) -> Model:
+def connect(name: str, config: ModelConfig, root: Path, secrets: Secrets | None = None) -> Model:
     """The model that a `[models]` entry names. Nothing is fetched or sent until it is used."""
-    model = _provided(name, config, root)
+    model = _provided(name, config, root, Secrets({}, {}) if secrets is None else secrets)
     return ActionModel(model) if uses_actions(config) else model
 
 
-def _provided(name: str, config: ModelConfig, root: Path) -> Model:
+def _provided(name: str, config: ModelConfig, root: Path, secrets: Secrets) -> Model:
     price = None
     if given := config.price:
         cache_read = given.input if given.cache_read is None else given.cache_read
@@ -31,7 +31,7 @@ def _provided(name: str, config: ModelConfig, root: Path) -> Model:
         price = FlatPrice(given.input, given.output, cache_read, cache_write)
     if callable(config.use):
         return ScriptModel(config.use, config.max_output_tokens, price or FREE)
-    provider, _, rest = str(config.use).partition(":")
+    provider, _, rest = str(name_of(config.use)).partition(":")
     if not rest.strip():
         raise ConfigError(f'use is "{config.use}"; write PROVIDER:MODEL, local:REPO_OR_FILE or scripted:FILE')
     if provider == "scripted":
@@ -39,7 +39,7 @@ def _provided(name: str, config: ModelConfig, root: Path) -> Model:
         return ScriptModel(script, config.max_output_tokens, price or FREE)
     if provider == "local":
         return LocalModel(name, config, root, price or FREE)
-    return HostedModel(name, config, price)
+    return HostedModel(name, config, price, secrets)
 
 
 async def readiness(model: Model, config: ModelConfig, root: Path) -> str:
@@ -51,8 +51,3 @@ async def readiness(model: Model, config: ModelConfig, root: Path) -> str:
         for library in ("gguf", "huggingface_hub", "xllamacpp"):
             import_module(library)
     return f"{config.use}, {'on this machine' if is_cached(config, root) else 'which is fetched on first use'}"
-
-
-def context_tokens(config: ModelConfig) -> int:
-    """The model's window. A hosted one is taken to have what nearly all have."""
-    return config.context_tokens or (DEFAULT_CONTEXT_TOKENS if str(config.use).startswith("local:") else 128_000)

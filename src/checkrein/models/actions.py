@@ -8,7 +8,7 @@ from typing import Any
 from checkrein.config import ModelConfig
 from checkrein.core.contracts import Contract
 from checkrein.core.money import Price
-from checkrein.core.prompts import Message, Model, Prompt, Reply, ToolCall, ToolSchema
+from checkrein.core.prompts import Message, Model, Prompt, Reply, ToolCall, ToolSchema, split_thinking
 from checkrein.core.schemas import Schema, closed
 from checkrein.models.action_text import AnswerText
 
@@ -83,8 +83,8 @@ class ActionModel:
 
 def _read(reply: Reply, prompt: Prompt) -> Reply:
     """Only the form is read here. The kernel holds the arguments and the answer to their contracts."""
-    action, _ = _ANY_JSON.read(reply.text)
-    tool, args = NO_ACTION, reply.text
+    action, _ = _ANY_JSON.read(written := split_thinking(reply.text)[1])
+    tool, args = NO_ACTION, written
     match None if reply.calls else action:
         case {"answer": answer, **rest} if not rest and prompt.schema is not None:
             return replace(reply, text=_spaced(answer))

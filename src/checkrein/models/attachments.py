@@ -1,5 +1,7 @@
 """Which attachments a model can be sent."""
 
+from typing import Literal
+
 from checkrein.config import ModelConfig
 from checkrein.core.attachments import PDF, Attachment
 from checkrein.models.hosted.endpoints import Endpoint
@@ -9,7 +11,7 @@ _LARGEST = {("anthropic", "images"): 5_000_000, ("bedrock", "images"): 3_750_000
 """In bytes, where a provider takes less than Checkrein does."""
 
 
-def kinds_taken(config: ModelConfig) -> list[str]:
+def kinds_taken(config: ModelConfig) -> list[Literal["images", "pdfs"]]:
     family = Endpoint("", config).family
     if not config.vision or family == "local":
         return []

@@ -15,6 +15,7 @@ from checkrein.core.errors import CheckreinError, InputError, NotAllowed
 from checkrein.core.status import RESUMABLE, STATUSES
 from checkrein.harness import Harness, project_of
 from checkrein.kernel.run import Run
+from checkrein.kernel.starts import ended_by_outage
 from checkrein.kernel.user_actions import cannot_undo
 
 PAGE = 50
@@ -146,4 +147,6 @@ async def _actions(request: Request, visitor: Visitor, record: AuditRecord) -> s
         run = await Run.load(kernel_of(request), record["run"])
         if await cannot_undo(run, project_of(request.app.state.harness).flow_of(run.state), visitor.actor) is None:
             actions.add("undo")
+        if record["flow"] == "agent" and ended_by_outage(run.state):
+            actions.add("resume")
     return actions

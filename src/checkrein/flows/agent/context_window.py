@@ -3,7 +3,7 @@
 What is sent grows only at its end, but for rare, large folds, so that a provider's cache keeps its prefix.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby
 from operator import itemgetter
 
@@ -21,11 +21,11 @@ from checkrein.flows.agent.resources import AgentResources
 from checkrein.flows.agent.transcript import Transcript, Turn
 from checkrein.kernel.retries import follow_ups
 from checkrein.kernel.run import Run
-from checkrein.models import context_tokens
+from checkrein.models.limits import BYTES_A_TOKEN, USUAL_WINDOW, TokenLimits, window_advice
 from checkrein.tools.workspace import WORKSPACE
 
-BYTES_A_TOKEN = 3
-"""On the low side for prose and code, so that a window is seldom fuller than it is taken to be."""
+AFTER_A_REFUSAL = 0.8
+"""The share of a prompt that was too long which the window is then taken to hold."""
 AFTER_A_FOLD = 0.4
 """The share of the room that is still in use after a fold."""
 CODE_CHARS = 40_000
@@ -137,11 +137,11 @@ def _folded(turn: Turn, whole: list[Message]) -> list[Message]:
     return whole[:first] + [a if a.size < b.size else b for a, b in zip(marks, whole[first:], strict=True)]
 
 
-def fit(run: Run, config: AgentConfig, resources: AgentResources, transcript: Transcript) -> ContextWindow | Stop:
+async def fit(run: Run, config: AgentConfig, resources: AgentResources, transcript: Transcript) -> ContextWindow | Stop:
     """The messages to send. A fold goes on record, so that a resumed run sends what a live one would."""
-    models, window = run.kernel.config.models, run.state.derived.get(ContextWindow)
-    tokens = min(context_tokens(models[name]) - models[name].max_output_tokens for name in resources.models)
-    room = tokens * BYTES_A_TOKEN - resources.size
+    limits = {name: await run.kernel.token_limits(name) for name in resources.models}
+    room, most = (size - resources.size for size in _room(limits.values(), transcript.too_long))
+    window = run.state.derived.get(ContextWindow)
     if window is None or window.transcript is not transcript or window.page is not transcript.page:
         folded, dropped = (transcript.folded.results, transcript.folded.turns) if transcript.folded else (0, 0)
         browser, chars = run.kernel.config.browser, _result_chars(config, resources, room)
@@ -151,12 +151,16 @@ def fit(run: Run, config: AgentConfig, resources: AgentResources, transcript: Tr
     if window.follow().size <= room:
         return window
     smaller = _fold(window, room * AFTER_A_FOLD)
-    if smaller.size > room and transcript.turns and len(transcript.turns[-1].items) > 1:
+    if smaller.size > most and transcript.turns and len(transcript.turns[-1].items) > 1:
         # Results that do not fit together can still be opened one at a time.
         smaller = ContextWindow(transcript, window.sizes, len(transcript.turns), smaller.dropped).follow()
-    if smaller.size > room:
-        reason = f"context_tokens of {config.model} leaves too little room for the goal, the tools and the last turn."
-        return Stop("limit", reason, cause="context")
+    if smaller.size > most:
+        name = min(limits, key=lambda name: limits[name].window)
+        whose = "The context window" if transcript.too_long else "context_tokens"
+        reason = f"{whose} of {name} leaves too little room for the goal, the tools and the last turn: "
+        return Stop("limit", f"{reason}{window_advice(name, run.kernel.config.models[name])}.", cause="context")
+    if (smaller.folded, smaller.dropped) == (window.folded, window.dropped):
+        return window
     run.record(Folded(results=smaller.folded, turns=smaller.dropped))
     run.state.derived[ContextWindow] = smaller
     return smaller
@@ -167,6 +171,13 @@ def _result_chars(config: AgentConfig, resources: AgentResources, room: int) -> 
     if "result_chars" in config.model_fields_set or all(t.toolset != WORKSPACE for t in resources.tools.values()):
         return config.result_chars
     return max(config.result_chars, min(CODE_CHARS, room // 5))
+
+
+def _room(models: Collection[TokenLimits], too_long: int | None) -> tuple[int, int]:
+    """The bytes of a prompt past which it is folded, and past which it is not sent. Only the answer shrinks between."""
+    roomy = min(model.window - model.within(model.window // 4) for model in models) * BYTES_A_TOKEN
+    most = min(max(m.window, USUAL_WINDOW * m.window_is_listed) - m.least_output for m in models) * BYTES_A_TOKEN
+    return (min(roomy, int(too_long * AFTER_A_REFUSAL)), min(most, too_long - 1)) if too_long else (roomy, most)
 
 
 def _fold(window: ContextWindow, target: float) -> ContextWindow:

@@ -9,7 +9,7 @@ from checkrein.core.clock import format_duration
 from checkrein.core.status import Stop
 from checkrein.flows.agent.events import AgentStarted
 from checkrein.flows.agent.transcript import ProposedCall, Transcript
-from checkrein.kernel.ask import FRAMING_TOKENS
+from checkrein.kernel.ask import FRAMING_TOKENS, cut_off_advice
 from checkrein.kernel.run import Run
 
 _MILLISECOND = timedelta(milliseconds=1)
@@ -37,13 +37,15 @@ def out_of_time(run: Run, config: AgentConfig, transcript: Transcript) -> Stop |
 
 
 def before_step(run: Run, config: AgentConfig, transcript: Transcript) -> Stop | None:
+    if stop := after_cut_offs(run, transcript):
+        return stop
     most, setting = _limit(run, config, "steps")
     if transcript.used.steps >= most:
         return Stop("limit", f"{setting} is {most}, and that many were taken.", cause="steps")
     return out_of_time(run, config, transcript)
 
 
-def on_tokens(run: Run, config: AgentConfig, transcript: Transcript) -> Callable[[int], Stop | None] | None:
+def on_tokens(run: Run, config: AgentConfig, transcript: Transcript) -> Callable[[int], int | Stop] | None:
     """The check for each attempt, since one step can take several: after a pause, say."""
     most, setting = _limit(run, config, "tokens")
     if most is None:
@@ -51,12 +53,20 @@ def on_tokens(run: Run, config: AgentConfig, transcript: Transcript) -> Callable
     project = run.kernel.config
     output = max(project.models[name].max_output_tokens for name in project.model_chain(config.model))
 
-    def check(size: int) -> Stop | None:
+    def check(size: int) -> int | Stop:
         used, worst = transcript.follow().used.tokens, size + FRAMING_TOKENS + output
         reason = f"{setting} is {most}: {used} are used, and the next call could take {worst}."
-        return Stop("limit", reason, cause="tokens") if used + worst > most else None
+        return Stop("limit", reason, cause="tokens") if used + worst > most else most - used - worst + output
 
     return check
+
+
+def after_cut_offs(run: Run, transcript: Transcript) -> Stop | None:
+    """A third try would only be cut off again, at the same cost."""
+    if transcript.cut_offs < 2:
+        return None
+    advice = cut_off_advice(run, transcript.turns[-1].answered)
+    return Stop("limit", f"The model's answer was cut off twice in a row. {advice}", cause="max_output_tokens")
 
 
 def before_call(run: Run, config: AgentConfig, transcript: Transcript, item: ProposedCall) -> Stop | None:

@@ -93,7 +93,7 @@ class AgentFlow(Agent):
         for name, toolset in resources.toolsets.items():
             if news := toolset.news():
                 run.record(Told(about=name, text=news))
-        sent = context_window.fit(run, config, resources, transcript.follow())
+        sent = await context_window.fit(run, config, resources, transcript.follow())
         if isinstance(sent, Stop):
             return sent
         question = Question(
@@ -114,7 +114,13 @@ class AgentFlow(Agent):
         answered = await ask(run, question)
         if answered is OUT_OF_TIME:
             return limits.out_of_time(run, config, transcript.follow()) or OUT_OF_TIME
-        return answered if isinstance(answered, Stop) else _failure(answered.view(Answered))
+        if isinstance(answered, Stop):
+            return answered
+        # A prompt that was too long is folded, and asked again.
+        too_long = answered.outcome == "failed" and any(
+            one.cause == "context" for one in run.state.answers[question.step]
+        )
+        return None if too_long else _failure(answered)
 
     async def load_related(self, run: Run, *, for_undo: bool) -> None:
         await (load_children(run) if for_undo else load_ancestors(run))
@@ -141,4 +147,4 @@ def _failure(answered: Answered) -> Stop | None:
             return Stop("refused", "The model refused.", cause=outcome)
         case _:
             reason = f"The model gave no answer: {answered.problem}"
-            return Stop("off" if outcome == "denied" else "failed", reason, cause=outcome)
+            return Stop("off" if outcome == "denied" else "failed", reason, cause=answered.cause or outcome)

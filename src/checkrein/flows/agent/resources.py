@@ -2,12 +2,14 @@
 
 from checkrein.config import AgentConfig
 from checkrein.core.contracts import Contract
+from checkrein.core.errors import ConfigError
 from checkrein.core.prompts import ToolSchema
 from checkrein.core.values import dumps
 from checkrein.flows.agent.tool_results import PAGING_TOOL
 from checkrein.flows.agent.transcript import ProposedCall
 from checkrein.kernel.kernel import Kernel
 from checkrein.models.actions import described_size, uses_actions
+from checkrein.models.limits import most_tools
 from checkrein.tools.tool import Tool
 from checkrein.tools.toolset import StatefulToolset
 
@@ -34,6 +36,13 @@ class AgentResources:
         offered = [ToolSchema(name, scrub(t.description), scrub(t.contract.schema)) for name, t in tools.items()]
         # It is offered from the start, since a tool that came later would spoil the provider's cache.
         self.schemas = [*offered, PAGING_TOOL] if offered else []
+        for name in self.models:
+            model = kernel.config.models[name]
+            if (most := most_tools(model)) and len(self.schemas) > most and not uses_actions(model):
+                raise ConfigError(
+                    f"models.{name}: its provider takes {most - 1} tools beside Checkrein's own, and the agent has "
+                    f"{len(offered)}; name only those that it needs, as SERVER.tool"
+                )
         described = sum(len(dumps([t.name, t.description, t.schema]).encode()) + _FRAMING for t in self.schemas)
         if offered and any(uses_actions(kernel.config.models[name]) for name in self.models):
             described = max(described, described_size(self.schemas, scrub(answer.schema) if answer else None))

@@ -42,8 +42,8 @@ def reversals_of(agent: Agent, state: State) -> list[Reversal]:
             inner = reversals_of(agent.registry.flows[tool.agent], child)
             found += [replace(reversal, key=f"{item.key}/{reversal.key}") for reversal in inner]
         elif item.entry and end.outcome in ("ok", "confirmed", "timeout") and not (tool and tool.options.read_only):
-            # A result that was lost or scrubbed is never handed to an undo.
-            whole = end.has_value and not end.scrubbed
+            # A result that was lost, scrubbed or respelt is never handed to an undo.
+            whole = end.has_value and not (end.scrubbed or end.altered)
             undo = tool.undo if tool and whole else None
             effect = undo and partial(_undo, undo, item.entry["args"], end.value)
             found.append(

@@ -121,6 +121,10 @@ class Transcript:
         """The end of the last reply, while the model has nothing new to answer."""
         self.halted = False
         self.failures = 0
+        self.cut_offs = 0
+        """How many answers in a row were cut off."""
+        self.too_long: int | None = None
+        """The bytes of the last prompt that the provider's window could not hold."""
         self.seen = 0
         self._since: str | None = state.started.at
 
@@ -198,6 +202,8 @@ class Transcript:
                 self.used.time += self._span(event.at)
                 self.failures += event.status in _FAILURES
                 self._since = None
+                if event.cause in ("context", "max_output_tokens"):
+                    self.too_long, self.cut_offs = None, 0  # It may be resumed with other settings.
             case Resumed():
                 # After a crash, the work is taken to have ended with the last record.
                 self.used.time += self._span(self._last_worked())
@@ -211,6 +217,8 @@ class Transcript:
             # The model may have done the work, and nobody said how much.
             self.used.tokens += asked.reserved_tokens
         step = asked.step
+        if step.startswith(STEP) and event.cause == "context":
+            self.too_long, self.failures = event.prompt_bytes, self.failures + 1
         if step.startswith(STEP) and event.outcome in COUNTED:
             number, before = len(self.turns) + 1, self.used.tool_calls
             items = [
@@ -219,6 +227,7 @@ class Transcript:
             ]
             self.turns.append(Turn(self.state.answers[step], items))
             self.items.update((item.key, item) for item in items)
+            self.cut_offs = self.cut_offs + 1 if event.outcome == "cut_off" else 0
             self.used.steps += 1
             self.used.tool_calls += len(items)
 

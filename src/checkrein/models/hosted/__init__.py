@@ -8,6 +8,7 @@ from checkrein.core.errors import needs_extra
 from checkrein.core.forks import ProcessLock, cached_property
 from checkrein.core.money import Price
 from checkrein.core.prompts import Prompt, Reply
+from checkrein.core.secrets import Secrets
 from checkrein.models.hosted.endpoints import Endpoint, key_variables
 from checkrein.models.hosted.prices import listed_price
 
@@ -23,7 +24,8 @@ _CONNECTING = ProcessLock()
 class HostedModel:
     """A model behind a provider's API."""
 
-    def __init__(self, name: str, config: ModelConfig, price: Price | None) -> None:
+    def __init__(self, name: str, config: ModelConfig, price: Price | None, secrets: Secrets | None = None) -> None:
+        self._secrets = Secrets({}, {}) if secrets is None else secrets
         self._endpoint = Endpoint(name, config)
         self._price = price
         self._connections: dict[asyncio.AbstractEventLoop, ProviderConnection] = {}
@@ -55,5 +57,5 @@ class HostedModel:
             for ended in [other for other in list(self._connections) if other.is_closed()]:
                 del self._connections[ended]
             if loop not in self._connections:
-                self._connections[loop] = ProviderConnection(self._endpoint)
+                self._connections[loop] = ProviderConnection(self._endpoint, self._secrets)
             return self._connections[loop]

@@ -5,14 +5,17 @@ import os
 from contextlib import AsyncExitStack
 from typing import Any
 
+import httpx2
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.models import Model, infer_model
+from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.providers import Provider, infer_provider, infer_provider_class
 
 from checkrein.core.errors import hint
 from checkrein.models.hosted.endpoints import Endpoint, key_variables
+from checkrein.models.hosted.quirks import counting_every_token, restore_error_status
 
-PROVIDERS = ("anthropic", "bedrock", "ollama", "openai", "openai-chat")
+PROVIDERS = ("anthropic", "bedrock", "google", "ollama", "openai", "openai-chat")
 
 # Given no key at all, an SDK would send the one in the environment.
 _NO_KEY = "no-key"
@@ -20,11 +23,49 @@ _CONNECT_SECONDS = 5
 
 
 def open_model(endpoint: Endpoint, closing: AsyncExitStack) -> Model:
-    build = {"anthropic": _anthropic, "bedrock": _bedrock, "ollama": _openai, "openai": _openai}
+    build = {"anthropic": _anthropic, "bedrock": _bedrock, "google": _google, "ollama": _openai, "openai": _openai}
     try:
-        return build.get(endpoint.family, _other)(endpoint, closing)
+        given = endpoint.config.use
+        model = _copied(given) if isinstance(given, Model) else build.get(endpoint.family, _other)(endpoint, closing)
     except UserError as error:
         raise endpoint.mistake(str(error).split(". ")[0]) from None
+    adapter = unwrapped(model)
+    if any(kind.__name__ in ("OpenAIChatModel", "OpenAIResponsesModel") for kind in type(adapter).__mro__):
+        adapter.__class__ = counting_every_token(adapter.__class__)
+    if isinstance(given, Model) and _retries_by_itself(adapter):
+        raise endpoint.mistake(
+            'its boto client retries, which nothing reserves; give it retries={"total_max_attempts": 1}'
+        )
+    return model
+
+
+def unwrapped(model: Model) -> Model:
+    return unwrapped(model.wrapped) if isinstance(model, WrapperModel) else model
+
+
+def _copied(model: Model) -> Model:
+    """The user's object stays as it is. Its client is shared, and is theirs to close."""
+    copied = object.__new__(type(model))
+    vars(copied).update(vars(model))
+    if isinstance(copied, WrapperModel):
+        copied.wrapped = _copied(copied.wrapped)
+    return copied
+
+
+def _retries_by_itself(model: Any) -> bool:
+    """The other SDKs are told with each call not to."""
+    meta = getattr(getattr(model, "client", None), "meta", None)
+    return meta is not None and meta.config.retries.get("total_max_attempts") != 1
+
+
+def _http_client(endpoint: Endpoint) -> httpx2.AsyncClient:
+    seconds = endpoint.config.timeout.total_seconds()
+    return httpx2.AsyncClient(
+        timeout=httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS)),
+        follow_redirects=False,
+        limits=httpx2.Limits(max_connections=1000),
+        event_hooks={"response": [restore_error_status]},
+    )
 
 
 def _model(endpoint: Endpoint, provider: Provider[Any]) -> Model:
@@ -33,10 +74,7 @@ def _model(endpoint: Endpoint, provider: Provider[Any]) -> Model:
 
 def _options(endpoint: Endpoint, ambient_headers: str, omit: object) -> dict[str, Any]:
     """The arguments that the Anthropic and OpenAI clients share."""
-    import httpx2
-
-    key = endpoint.key() or _NO_KEY
-    seconds = endpoint.config.timeout.total_seconds()
+    key, http = endpoint.key() or _NO_KEY, _http_client(endpoint)
     headers: dict[str, object] = {}
     if endpoint.config.base_url or endpoint.family == "ollama":
         # The SDKs add headers from the environment, which are meant for the provider's own address.
@@ -48,8 +86,8 @@ def _options(endpoint: Endpoint, ambient_headers: str, omit: object) -> dict[str
         "base_url": endpoint.url,
         "default_headers": headers,
         "max_retries": 0,
-        "timeout": httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS)),
-        "http_client": httpx2.AsyncClient(follow_redirects=False, limits=httpx2.Limits(max_connections=1000)),
+        "timeout": http.timeout,
+        "http_client": http,
     }
 
 
@@ -81,6 +119,15 @@ def _openai(endpoint: Endpoint, closing: AsyncExitStack) -> Model:
     closing.push_async_callback(client.close)
     provider: Any = infer_provider_class(endpoint.provider)
     return _model(endpoint, provider(openai_client=client))
+
+
+def _google(endpoint: Endpoint, closing: AsyncExitStack) -> Model:
+    from google.genai.types import HttpRetryOptions
+    from pydantic_ai.providers.google import GoogleProvider
+
+    key, http, once = endpoint.key() or _NO_KEY, _http_client(endpoint), HttpRetryOptions(attempts=1)
+    closing.push_async_callback(http.aclose)
+    return _model(endpoint, GoogleProvider(api_key=key, http_client=http, base_url=endpoint.url, retry_options=once))
 
 
 def _bedrock(endpoint: Endpoint, closing: AsyncExitStack) -> Model:
@@ -148,8 +195,12 @@ def _other(endpoint: Endpoint, closing: AsyncExitStack) -> Model:
             f'"{endpoint.provider}" takes no {setting}; leave it out, or use "openai-chat:{endpoint.model}"'
             " with a base_url"
         )
+    http: dict[str, Any] = {}
+    if "/" not in endpoint.provider and {"openai_client", "http_client"} <= inspect.signature(kind).parameters.keys():
+        http["http_client"] = _http_client(endpoint)
+        closing.push_async_callback(http["http_client"].aclose)
     try:
-        provider = kind(**given) if given else infer_provider(endpoint.provider)
+        provider = kind(**given, **http) if given or http else infer_provider(endpoint.provider)
     except UserError:
         variables = key_variables(config)
         if variables and not any(map(os.environ.get, variables)):

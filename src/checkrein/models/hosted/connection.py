@@ -1,6 +1,7 @@
 """One attempt at a hosted model: a prompt in, and a reply or a fault out."""
 
 import json
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from typing import Any, cast
 
@@ -11,11 +12,14 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from checkrein.core.prompts import Prompt, Reply
-from checkrein.core.schemas import Schema, resolve
-from checkrein.models.hosted.clients import PROVIDERS, open_model
+from checkrein.config.fields import is_model_object
+from checkrein.core.prompts import ModelFault, Prompt, Reply, ToolSchema
+from checkrein.core.schemas import Schema
+from checkrein.core.secrets import Secrets
+from checkrein.models.hosted.clients import PROVIDERS, open_model, unwrapped
 from checkrein.models.hosted.endpoints import Endpoint
 from checkrein.models.hosted.faults import fault_of
+from checkrein.models.hosted.schemas import expressible, for_a_tool, without_bounds
 from checkrein.models.hosted.streaming import request
 from checkrein.models.hosted.translate import Translator, wire_name
 
@@ -25,62 +29,71 @@ _NO_TAGS = ("\udc00<", "\udc00>")
 # Some Claude models refuse thinking from before a change to the history. Where a profile says so,
 # pydantic-ai sends a second request that asks for such blocks to be dropped. We ask in the first.
 _BINDS_THINKING = "anthropic_binds_thinking_blocks"
-_DROP_STALE_THINKING = {"type": "adaptive", "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
-_INEXPRESSIBLE = {"allOf", "not", "if", "patternProperties", "prefixItems", "dependentSchemas", "$dynamicRef"}
+_DROP_STALE_THINKING = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+_OPENROUTER_CACHE = "openrouter_supports_cache_control"
 
 
 class ProviderConnection:
     """An open client of one provider's SDK, which sends single attempts."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
+    def __init__(self, endpoint: Endpoint, secrets: Secrets) -> None:
+        self._endpoint, config, headers = endpoint, endpoint.config, endpoint.headers(secrets)
         self._closing = AsyncExitStack()
         self.model = open_model(endpoint, self._closing)
-        self._translator = Translator(f"{endpoint.config.use}@{endpoint.host}", self.model.system)
+        adapter = unwrapped(self.model)
+        profile = cast(dict[str, Any], adapter.profile)
+        adapter.profile = cast(Any, {**profile, "thinking_tags": _NO_TAGS, _BINDS_THINKING: False})
+        binds = bool(profile.get(_BINDS_THINKING))
+        self._provider_drops_thinking = binds and endpoint.family == "anthropic"
+        origin, we_drop = f"{endpoint.use}@{endpoint.host}", binds and not self._provider_drops_thinking
+        self._translator = Translator(origin, self.model.system, secrets.scrub, drops_stale_thinking=we_drop)
         self._outputs: dict[str, dict[str, Any]] = {}
-        self._settings: dict[str, Any] = {"max_tokens": endpoint.config.max_output_tokens}
-        profile = cast(dict[str, Any], self.model.profile)
-        self._binds_thinking = endpoint.family == "anthropic" and profile.get(_BINDS_THINKING)
-        self.model.profile = cast(Any, {**profile, "thinking_tags": _NO_TAGS, _BINDS_THINKING: False})
-        if endpoint.provider in ("openai", "openai-responses"):
-            self._settings["openai_store"] = False
-        if endpoint.family not in PROVIDERS:
-            self._settings |= {"max_retries": 0, "timeout": endpoint.config.timeout.total_seconds()}
+        self._tools: tuple[Sequence[ToolSchema], list[ToolDefinition]] = (), []
+        self._settings: dict[str, Any] = {**(self.model.settings or {}), **config.settings}
+        self._settings["max_tokens"] = config.max_output_tokens
+        if headers:
+            self._settings["extra_headers"] = headers
+        if any(kind.__name__ == "OpenAIResponsesModel" for kind in type(adapter).__mro__):
+            self._settings.setdefault("openai_store", False)
+        if endpoint.family not in PROVIDERS or is_model_object(config.use):
+            self._settings |= {"max_retries": 0, "timeout": config.timeout.total_seconds()}
+        self._marks_cache = endpoint.family in ("anthropic", "bedrock") or bool(profile.get(_OPENROUTER_CACHE))
 
     async def send(self, prompt: Prompt) -> Reply:
-        settings = dict(self._settings)
-        if prompt.tools and self._endpoint.family in ("anthropic", "bedrock"):
-            settings["cache"] = True
-        if self._binds_thinking and any(message.opaque for message in prompt.messages):
-            settings["anthropic_thinking"] = _DROP_STALE_THINKING
+        settings, least = dict(self._settings), self._endpoint.config.max_output_tokens
+        settings["max_tokens"] = prompt.max_output_tokens or least
+        if prompt.tools and self._marks_cache:
+            settings.setdefault("cache", True)
+        if self._provider_drops_thinking and any(message.opaque for message in prompt.messages):
+            thinking = {"type": "adaptive", **settings.get("anthropic_thinking", {})}
+            if thinking["type"] == "adaptive" and settings.get("thinking") is not False:
+                settings["anthropic_thinking"] = thinking | _DROP_STALE_THINKING
+        history, prefix = self._translator.history(prompt)
         try:
             response = await request(
                 prompt.on_text,
                 self.model,
-                self._translator.history(prompt.messages),
+                history,
                 model_settings=cast(ModelSettings, settings),
                 model_request_parameters=self._parameters(prompt),
                 instrument=False,
             )
-            return self._translator.reply(response, prompt.tools)
+            if not (response.parts or response.provider_details or response.usage.input_tokens):
+                raise ModelFault("failed", "no readable reply came: it is empty", billed=True)
+            return self._translator.reply(response, prompt.tools, prefix)
         except Exception as error:
+            if getattr(error, "provider_error_code", None) == "tool_use_failed":
+                return Reply(stop="invalid")
             # The cause is left behind, since it holds the request and its key.
-            raise fault_of(error) from None
+            raise fault_of(error, can_shrink=settings["max_tokens"] > least) from None
 
     async def close(self) -> None:
         await self._closing.aclose()
 
     def _parameters(self, prompt: Prompt) -> ModelRequestParameters:
-        # A strict tool would have its schema rewritten, and its optional arguments made required.
-        tools = [
-            ToolDefinition(
-                name=wire_name(tool.name),
-                description=tool.description or None,
-                parameters_json_schema=tool.schema,
-                strict=False,
-            )
-            for tool in prompt.tools
-        ]
+        if self._tools[0] is not prompt.tools:
+            self._tools = prompt.tools, list(map(_definition, prompt.tools))
+        tools = self._tools[1]
         # Many servers hold every token to the schema, which leaves no way to call a tool.
         schema = None if tools else prompt.schema
         return ModelRequestParameters(
@@ -93,15 +106,16 @@ class ProviderConnection:
         """The parameters that hold the model to a schema, or none where it cannot be held."""
         key = json.dumps(schema)
         if key not in self._outputs:
+            sent = without_bounds(schema) if self._endpoint.family == "bedrock" else schema
             native: dict[str, Any] = {
                 "output_mode": "native",
-                "output_object": OutputObjectDefinition(schema, name="answer"),
+                "output_object": OutputObjectDefinition(sent, name="answer"),
                 "prompted_output_template": False,
             }
             # Ollama also takes a choice of objects, which is what a schema of actions is.
             choice = self._endpoint.family == "ollama" and "anyOf" in schema
             shape = {"anyOf": schema["anyOf"]} if choice else schema
-            fits = schema.get("type") == "object" and _expressible(shape, schema, ())
+            fits = schema.get("type") == "object" and expressible(shape, schema, ())
             self._outputs[key] = native if fits and self._accepts(native) else {}
         return self._outputs[key]
 
@@ -113,24 +127,11 @@ class ProviderConnection:
         return True
 
 
-def _expressible(node: object, root: Schema, within: tuple[str, ...]) -> bool:
-    """Whether providers can hold to this schema: they close every object, and refuse recursion."""
-    if not isinstance(node, dict) or node.keys() & _INEXPRESSIBLE:
-        return False
-    if reference := node.get("$ref"):
-        followable = reference.startswith("#/$defs/") and reference not in within
-        return followable and _expressible(resolve(reference, root), root, (*within, reference))
-    if choices := node.get("anyOf") or node.get("oneOf"):
-        return "type" not in node and all(_expressible(choice, root, within) for choice in choices)
-    kinds = node.get("type", ())
-    inside = list(node.get("properties", {}).values())
-    if "object" in kinds and (
-        not inside
-        or node.get("additionalProperties", False) is not False
-        or not set(node.get("required", ())) <= node["properties"].keys()
-    ):
-        return False
-    if "array" in kinds:
-        inside.append(node.get("items"))
-    typed = bool(node.keys() & {"type", "enum", "const"})
-    return typed and all(_expressible(child, root, within) for child in inside)
+def _definition(tool: ToolSchema) -> ToolDefinition:
+    # A strict tool would have its schema rewritten, and its optional arguments made required.
+    return ToolDefinition(
+        name=wire_name(tool.name),
+        description=tool.description or None,
+        parameters_json_schema=for_a_tool(tool.schema),
+        strict=False,
+    )

@@ -7,7 +7,10 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from checkrein.config import ModelConfig
+from checkrein.config.fields import is_model_object, name_of
 from checkrein.core.errors import ConfigError
+from checkrein.core.secrets import Secrets
+from checkrein.files.config import blame
 
 OLLAMA_URL = "http://127.0.0.1:11434/v1"
 
@@ -15,6 +18,7 @@ _FAMILIES = {"openai-chat": "openai", "openai-responses": "openai", "azure-respo
 _URL_VARIABLES = {
     "anthropic": ["ANTHROPIC_BASE_URL"],
     "bedrock": ["AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "AWS_ENDPOINT_URL"],
+    "google": ["GOOGLE_GEMINI_BASE_URL"],
     "ollama": ["OLLAMA_BASE_URL"],
     "openai": ["OPENAI_BASE_URL"],
 }
@@ -61,12 +65,16 @@ class Endpoint:
     config: ModelConfig
 
     @property
+    def use(self) -> str:
+        return str(name_of(self.config.use))
+
+    @property
     def provider(self) -> str:
-        return str(self.config.use).partition(":")[0].lower()
+        return self.use.partition(":")[0].lower()
 
     @property
     def model(self) -> str:
-        return str(self.config.use).partition(":")[2].strip()
+        return self.use.partition(":")[2].strip()
 
     @property
     def family(self) -> str:
@@ -75,11 +83,13 @@ class Endpoint:
 
     @property
     def extra(self) -> str:
-        return self.family if self.family in ("anthropic", "bedrock") else "openai"
+        return self.family if self.family in ("anthropic", "bedrock", "google") else "openai"
 
     @property
     def url(self) -> str | None:
         """None for the provider's own address."""
+        if is_model_object(self.config.use):
+            return getattr(self.config.use, "base_url", None)
         ambient = (os.environ.get(variable, "").strip() for variable in _URL_VARIABLES.get(self.family, ()))
         url = self.config.base_url or next(filter(None, ambient), None)
         if self.family != "ollama":
@@ -108,17 +118,28 @@ class Endpoint:
         """The key to send. None where none is needed, or where the SDK finds its own."""
         if self.config.api_key_env is None and (self.config.base_url or self.family not in _URL_VARIABLES):
             return None
-        variable = key_variables(self.config)[0]
+        variables = key_variables(self.config)
+        variable = next(filter(os.environ.get, variables if self.family == "google" else ()), variables[0])
         key = os.environ.get(variable, "").strip()
-        if not key and (self.config.api_key_env or self.family in ("anthropic", "openai")):
+        if not key and (self.config.api_key_env or self.family in ("anthropic", "google", "openai")):
             raise self.mistake(f"the environment variable {variable} is not set; put the key in it")
         if not (key.isascii() and key.isprintable()):
             raise self.mistake(f"the key in {variable} has a character that no key has; copy it again")
         return key or None
 
+    def headers(self, secrets: Secrets) -> dict[str, str]:
+        with blame(f"models.{self.name}.headers"):
+            values = {header: secrets[secret].strip() for header, secret in self.config.headers.items()}
+        for header, value in values.items():
+            if not (value.isascii() and value.isprintable()):
+                raise self.mistake(f"the secret for the header {header} has a character that no header can have")
+            # A server quotes a token without its scheme.
+            secrets.hide(self.config.headers[header], value.split()[-1])
+        return values
+
     def check(self) -> None:
         if not self.provider or not self.model:
-            raise self.mistake(f'use = "{self.config.use}" must be PROVIDER:MODEL, such as "ollama:qwen3"')
+            raise self.mistake(f'use = "{self.use}" must be PROVIDER:MODEL, such as "ollama:qwen3"')
         # Neither message quotes the value, which may hold a secret.
         if self.url and not self.host:
             source = "base_url" if self.config.base_url else " or ".join(_URL_VARIABLES[self.family])

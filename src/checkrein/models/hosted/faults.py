@@ -8,7 +8,9 @@ from pydantic_ai.exceptions import (
     ModelAPIError,
     ModelAuthenticationError,
     ModelConnectionError,
+    ModelContextWindowExceededError,
     ModelHTTPError,
+    ModelQuotaExceededError,
     ModelRateLimitError,
     ModelServerError,
     ModelTimeoutError,
@@ -18,14 +20,24 @@ from pydantic_ai.exceptions import (
 
 from checkrein.core.prompts import ModelFault
 
+_ABOUT_OUTPUT = re.compile(
+    r"max(imum)?[ _]?(completion|output|new)?[ _]?tokens|in the (completion|output)|output tokens", re.I
+)
+_TOO_LONG = re.compile(
+    r"(prompt|input) is too long|exceeds? (the )?(available |model's )?(maximum )?context|maximum context length"
+    r"|input token count .* exceeds|too (much media|many (images|documents))",
+    re.I,
+)
+"""As Anthropic, Bedrock, llama.cpp, vLLM and Gemini word it."""
 _PASSING = (ModelRateLimitError, ModelServerError, ModelUnavailableError)
 
 
-def fault_of(error: Exception) -> ModelFault:
+def fault_of(error: Exception, *, can_shrink: bool = False) -> ModelFault:
+    """With `can_shrink`, the output limit was of the harness's own choosing, and a lower one could be tried."""
     if isinstance(error, ModelFault):
         return error
     if isinstance(error, ModelHTTPError):
-        return _from_status(error)
+        return _from_status(error, can_shrink)
     if isinstance(error, ModelConnectionError):
         if error.phase in ("pool", "connect"):
             return ModelFault("unavailable", "could not connect to the provider", billed=False)
@@ -40,10 +52,12 @@ def fault_of(error: Exception) -> ModelFault:
     return ModelFault("failed", _line(f"no readable reply came: {detail}"), billed=True)
 
 
-def _from_status(error: ModelHTTPError) -> ModelFault:
+def _from_status(error: ModelHTTPError, can_shrink: bool) -> ModelFault:
     status, code = error.status_code, error.provider_error_code or ""
     outcome: Literal["unavailable", "denied", "failed"] = "failed"
-    if status in (401, 403) or isinstance(error, ModelAuthenticationError) or code.startswith("AccessDenied"):
+    if cause := _cause(error, can_shrink):
+        outcome = "failed"
+    elif status in (401, 403) or isinstance(error, ModelAuthenticationError) or code.startswith("AccessDenied"):
         outcome = "denied"
     elif status in (408, 409, 429) or status >= 500 or isinstance(error, ModelRateLimitError):
         outcome = "unavailable"
@@ -54,7 +68,19 @@ def _from_status(error: ModelHTTPError) -> ModelFault:
         _line(f"HTTP {status}: {_said(error.body)}").removesuffix(":"),
         billed=error.in_stream or not turned_away,
         retry_after=_retry_after(error),
+        cause=cause,
     )
+
+
+def _cause(error: ModelHTTPError, can_shrink: bool) -> Literal["context", "output_limit", "quota"] | None:
+    # Gemini calls a limit for each minute a quota too, and says when to come back.
+    if isinstance(error, ModelQuotaExceededError) and error.status_code != 403 and error.retry_after is None:
+        return "quota"
+    said = _said(error.body)[:2000] if error.status_code in (400, 413, 422) else ""
+    if can_shrink and _ABOUT_OUTPUT.search(said):
+        return "output_limit"
+    too_long = isinstance(error, ModelContextWindowExceededError) or error.status_code == 413 or _TOO_LONG.search(said)
+    return "context" if too_long else None
 
 
 def _retry_after(error: ModelHTTPError) -> float | None:

@@ -1,4 +1,4 @@
-"""List prices, from the data that ships inside genai-prices."""
+"""List prices and context windows, from the data that ships inside genai-prices."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -20,14 +20,28 @@ def listed_price(endpoint: Endpoint) -> Price | None:
         # Ollama passes a cloud model on to its paid service.
         return FREE if endpoint.on_loopback and not endpoint.model.endswith(("-cloud", ":cloud")) else None
     with needs_extra(endpoint.extra):
-        from genai_prices.data_snapshot import get_snapshot
-    provider = None if endpoint.url else endpoint.family
-    try:
-        _, model = get_snapshot().find_provider_model(endpoint.model, None, provider, endpoint.url)
-    except LookupError:
+        model = _listing(endpoint.model, None if endpoint.url else endpoint.family, endpoint.url)
+    if model is None:
         return None
     by_token = all(None not in (sheet.input_mtok, sheet.output_mtok) for sheet in _sheets(model))
     return ListPrice(model) if by_token else None
+
+
+def listed_window(endpoint: Endpoint) -> int | None:
+    """Unlike its price, a model's window is the same behind a gateway."""
+    with needs_extra(endpoint.extra):
+        model = _listing(endpoint.model, None, endpoint.url) if endpoint.url else None
+        model = model or _listing(endpoint.model, endpoint.family, None)
+    return model.context_window if model else None
+
+
+def _listing(model: str, provider: str | None, url: str | None) -> "ModelInfo | None":
+    from genai_prices.data_snapshot import get_snapshot
+
+    try:
+        return get_snapshot().find_provider_model(model, None, provider, url)[1]
+    except LookupError:
+        return None
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,9 +4,10 @@ import hashlib
 import json
 import re
 from base64 import b64decode
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
 from pydantic_ai.messages import (
@@ -25,10 +26,14 @@ from pydantic_ai.usage import RequestUsage
 
 from checkrein.core.attachments import Attachment
 from checkrein.core.money import Tokens
-from checkrein.core.prompts import Ending, Message, Reply, ToolCall, ToolSchema
+from checkrein.core.prompts import Ending, Message, Prompt, Reply, ToolCall, ToolSchema
+from checkrein.core.values import to_text
 
-_REASONS: dict[Ending, str] = {
-    "finished": "stop end_turn stop_sequence completed complete tool_use tool_call tool_calls function_call",
+_Stop = Ending | Literal["invalid"]
+_CALLED = ("tool_use", "tool_call", "tool_calls", "function_call")
+_REASONS: dict[_Stop, str] = {
+    "finished": f"stop end_turn stop_sequence completed complete eos eos_token {' '.join(_CALLED)}",
+    "invalid": "malformed_function_call unexpected_tool_call tool_use_failed malformed_tool_use malformed_model_output",
     "cut_off": "length max_tokens max_output_tokens model_length model_context_window_exceeded incomplete",
     "refused": "refusal content_filter content_filtered guardrail_intervened",
     "paused": "pause_turn",
@@ -54,24 +59,37 @@ def _digest(text: str) -> str:
 class Translator:
     """Turns our messages into pydantic-ai's, and its responses into our replies."""
 
-    def __init__(self, origin: str, system: str) -> None:
-        self._origin = origin
-        self._system = system
+    def __init__(
+        self, origin: str, system: str, scrub: Callable[[str], str] = str, *, drops_stale_thinking: bool = False
+    ) -> None:
+        """`drops_stale_thinking` is for a model that refuses its thinking once anything before it has changed."""
+        self._origin, self._system, self._scrub = origin, system, scrub
+        self._drops_stale_thinking = drops_stale_thinking
         self._known: WeakKeyDictionary[Message, ModelMessage] = WeakKeyDictionary()
+        self._digests: WeakKeyDictionary[Message, str] = WeakKeyDictionary()
 
-    def history(self, messages: Sequence[Message]) -> list[ModelMessage]:
+    def history(self, prompt: Prompt) -> tuple[list[ModelMessage], str | None]:
+        """The messages and, where thinking is bound to all that came before it, a digest of that."""
         turns: list[ModelMessage] = []
-        for message in messages:
+        prefix = _digest(repr((prompt.instructions, prompt.tools))) if self._drops_stale_thinking else None
+        for message in prompt.messages:
             if (turn := self._known.get(message)) is None:
                 turn = self._known[message] = self._turn(message)
+            if prefix:
+                stale = bool(message.opaque) and message.opaque.get("prefix") != prefix
+                if stale and isinstance(turn, ModelResponse):
+                    turn = replace(turn, parts=[part for part in turn.parts if not isinstance(part, ThinkingPart)])
+                if message not in self._digests:
+                    self._digests[message] = _digest(repr(message))
+                prefix = _digest(f"{prefix}{self._digests[message]}{stale}")
             if isinstance(turn, ModelRequest) and turns and isinstance(last := turns[-1], ModelRequest):
                 # The results of one turn's calls must arrive together.
                 turns[-1] = ModelRequest([*last.parts, *turn.parts])
             elif turn.parts:
                 turns.append(turn)
-        return turns
+        return turns, prefix
 
-    def reply(self, response: ModelResponse, tools: Sequence[ToolSchema]) -> Reply:
+    def reply(self, response: ModelResponse, tools: Sequence[ToolSchema], prefix: str | None = None) -> Reply:
         names = {wire_name(tool.name): tool.name for tool in tools}
         calls = tuple(
             ToolCall(
@@ -82,21 +100,40 @@ class Translator:
             for call in response.tool_calls
         )
         text = "".join(part.content for part in response.parts if isinstance(part, TextPart))
-        layout = list(_layout(response.parts))
+        layout = list(_layout(response.parts, self._scrub))
         needed = any(slot["kind"] == "thinking" or slot["details"] for slot in layout)
+        reason = str((response.provider_details or {}).get("finish_reason") or "")
+        bound = {"prefix": prefix} if prefix else {}
         return Reply(
             text=text or (response.provider_details or {}).get("refusal") or "",
             calls=calls,
-            stop=_stop(response),
+            stop="invalid"
+            if tools and not calls and _says_it_called(response, reason)
+            else self._stop(response, reason),
             tokens=_tokens(response.usage),
-            opaque={"origin": self._origin, "parts": layout} if needed else None,
+            opaque={"origin": self._origin, "parts": layout, **bound} if needed else None,
+            reason=reason,
         )
+
+    def _stop(self, response: ModelResponse, reason: str) -> _Stop:
+        """By the raw reason, since pydantic-ai reads a missing one as a normal stop."""
+        if response.finish_reason == "content_filter":
+            return "refused"
+        if known := _STOPS.get(reason.lower()):
+            return "cut_off" if known == "finished" and response.finish_reason == "length" else known
+        if response.finish_reason == "length":
+            return "cut_off"
+        # OpenRouter's raw reason is that of the model behind it, and pydantic-ai's stand-ins give none.
+        translated = self._system == "openrouter" and bool(reason) and response.finish_reason in ("stop", "tool_call")
+        return "finished" if translated or (self._system in ("function", "test") and not reason) else "unknown"
 
     def _turn(self, message: Message) -> ModelMessage:
         if message.role == "model":
             return ModelResponse(list(self._parts(message)), provider_name=self._system)
         files = [*message.attachments, *([Attachment(b64decode(message.image))] if message.image else [])]
-        content: Any = [message.text, *map(_binary, files)] if files else message.text
+        # Anthropic and Bedrock refuse a block of white space.
+        text = message.text if message.text.strip() else json.dumps(message.text)
+        content: Any = [text, *map(_binary, files)] if files else text
         if (call := message.answers) is None:
             return ModelRequest([UserPromptPart(content)])
         return ModelRequest([ToolReturnPart(wire_name(call.tool), content, self._id(call))])
@@ -116,7 +153,7 @@ class Translator:
                 texts -= 1
                 cut = slot["length"] if texts else len(text)
                 piece, text = text[:cut], text[cut:]
-                if piece:
+                if piece.strip():
                     yield TextPart(piece, **marks)
             elif call := calls.pop(slot["index"], None):
                 yield ToolCallPart(wire_name(call.tool), call.args, self._id(call), **marks)
@@ -136,17 +173,21 @@ def _binary(attachment: Attachment) -> BinaryContent:
     return BinaryContent(attachment.data, media_type=str(attachment.media_type))
 
 
-def _layout(parts: Sequence[ModelResponsePart]) -> Iterator[dict[str, Any]]:
-    """Signed thinking whole, and only the places of the text and the calls."""
+def _layout(parts: Sequence[ModelResponsePart], scrub: Callable[[str], str]) -> Iterator[dict[str, Any]]:
+    """The thinking that must go back, and only the places of the text and the calls."""
     # OpenAI signs a reasoning item once, however many parts its summary has.
     signed = {part.id for part in parts if isinstance(part, ThinkingPart) and part.signature and part.id}
-    calls = 0
+    calls, has_calls = 0, any(isinstance(part, ToolCallPart) for part in parts)
     for part in parts:
         details = part.provider_details or {}
         marks = {key: details[key] for key in _MARKS if key in details} or None
         if isinstance(part, ThinkingPart) and (part.signature or part.id in signed):
             block = {"content": part.content, "signature": part.signature}
             yield {"kind": "thinking", "id": part.id, "details": details or None, **block}
+        elif isinstance(part, ThinkingPart) and part.id == "reasoning_content" and has_calls:
+            # DeepSeek, and those that follow it, need this back with the calls that it led to.
+            block = {"content": scrub(to_text(part.content)), "signature": None}
+            yield {"kind": "thinking", "id": part.id, "details": None, **block}
         elif isinstance(part, TextPart):
             yield {"kind": "text", "id": part.id, "details": marks, "length": len(part.content)}
         elif isinstance(part, ToolCallPart):
@@ -154,12 +195,8 @@ def _layout(parts: Sequence[ModelResponsePart]) -> Iterator[dict[str, Any]]:
             calls += 1
 
 
-def _stop(response: ModelResponse) -> Ending:
-    if response.finish_reason == "content_filter":
-        return "refused"
-    # The raw reason, since pydantic-ai reads a missing one as a normal stop.
-    raw = (response.provider_details or {}).get("finish_reason")
-    return _STOPS.get(str(raw).lower(), "cut_off" if response.finish_reason == "length" else "unknown")
+def _says_it_called(response: ModelResponse, reason: str) -> bool:
+    return reason.lower() in _CALLED or response.finish_reason == "tool_call"
 
 
 def _tokens(usage: RequestUsage) -> Tokens | None:

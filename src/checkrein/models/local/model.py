@@ -19,6 +19,7 @@ DEFAULT_CONTEXT_TOKENS = 8192
 MOST_CHARACTERS_A_TOKEN = 16
 """Far above any real text, so that a huge prompt is refused without the seconds that counting takes."""
 
+_SAMPLING = ("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty")
 _ROLES = {"user": "user", "model": "assistant"}
 _STOPS: dict[str, Literal["finished", "cut_off"]] = {"stop": "finished", "length": "cut_off"}
 
@@ -79,6 +80,7 @@ class LocalModel:
         request: dict[str, Any] = {
             "messages": [{"role": role, "content": await self._as_text(server, text)} for role, text in turns],
             "temperature": 0,
+            **{key: value for key, value in self._config.settings.items() if key in _SAMPLING},
             "max_tokens": self._config.max_output_tokens,
         }
         if prompt.schema is not None:
@@ -129,4 +131,5 @@ class LocalModel:
             f"the prompt has {size} and the window holds {window} tokens; "
             f"shorten it, or raise models.{self._name}.context_tokens",
             billed=False,
+            cause="context",
         )
