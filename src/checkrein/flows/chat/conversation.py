@@ -16,7 +16,6 @@ from checkrein.core.status import Stop
 from checkrein.core.values import canonical, quote
 from checkrein.flows.agent import deferral
 from checkrein.flows.agent.agent import ANY_OBJECT
-from checkrein.flows.agent.context_window import BYTES_A_TOKEN
 from checkrein.flows.agent.events import AgentStarted, ChatInput
 from checkrein.flows.agent.loop import AgentFlow
 from checkrein.flows.chat.log import ChatLog
@@ -32,7 +31,7 @@ from checkrein.kernel.authority import expire
 from checkrein.kernel.flow import Flow
 from checkrein.kernel.run import Run
 from checkrein.kernel.starts import admit, request_key
-from checkrein.models import context_tokens
+from checkrein.models.limits import BYTES_A_TOKEN, token_limits
 
 LARGEST_SHARE = 0.75
 """Of the model's context window, what one message may fill."""
@@ -89,7 +88,7 @@ class Conversation:
     def require_room(self, message: NewMessage) -> None:
         """The last message is never folded away, so one that is too long would block every later one."""
         config = self.project.kernel.config
-        window = min(context_tokens(config.models[name]) for name in config.model_chain(self.agent.config.model))
+        window = min(token_limits(config.models[name]).window for name in config.model_chain(self.agent.config.model))
         most = int(window * BYTES_A_TOKEN * LARGEST_SHARE)
         if len(message.text.encode()) + sum(file["tokens"] for file in message.attachments) > most:
             raise InputError(f"the message is too long for the model; send up to {most:,} bytes, or fewer files")
