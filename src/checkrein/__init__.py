@@ -5,7 +5,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from checkrein.audit.caps import Cap
     from checkrein.audit.doctor import Checkup
-    from checkrein.audit.policy_testing import CaseResult, Change, PolicyTest, Replay
+    from checkrein.audit.policy_replay import Change, Replay
+    from checkrein.audit.policy_testing import CaseResult, PolicyTest
     from checkrein.audit.record_types import (
         AuditRecord,
         Checkpoint,
@@ -44,11 +45,13 @@ if TYPE_CHECKING:
         Limits,
         LoginConfig,
         LoginStep,
+        LookupConfig,
         McpConfig,
         ModelConfig,
         PriceConfig,
         Promises,
         PythonGateConfig,
+        Quota,
         QuotesGateConfig,
         Rate,
         RoleConfig,
@@ -89,7 +92,7 @@ if TYPE_CHECKING:
         NotAllowed,
         StoreError,
     )
-    from checkrein.core.events import Environment, FiredRule, GateStatus, ProofStatus, TokenCounts
+    from checkrein.core.events import Environment, FiredRule, GateStatus, ProofStatus, QuotaTotal, TokenCounts
     from checkrein.core.findings import (
         Call,
         CheckReport,
@@ -187,6 +190,7 @@ __all__ = [
     "LogEntry",
     "LoginConfig",
     "LoginStep",
+    "LookupConfig",
     "McpConfig",
     "MemberRun",
     "ModelConfig",
@@ -201,6 +205,8 @@ __all__ = [
     "ProofReport",
     "ProofStatus",
     "PythonGateConfig",
+    "Quota",
+    "QuotaTotal",
     "QuotesGateConfig",
     "Rate",
     "Replay",
@@ -266,6 +272,7 @@ _HOMES = (
     "audit.caps",
     "audit.doctor",
     "audit.policy_testing",
+    "audit.policy_replay",
     "audit.records",
     "audit.report",
     "audit.verification",

@@ -8,7 +8,7 @@ from checkrein.core.actors import Actor
 from checkrein.core.errors import ConfigError, NotAllowed
 from checkrein.core.events import Started
 from checkrein.core.results import ApprovalDetail
-from checkrein.flows.results import DECISION, approval_of
+from checkrein.flows.results import DECISION, approval_of, is_an_approver
 from checkrein.gates.human import SignOff
 from checkrein.journal.store import reading
 from checkrein.kernel import approvals
@@ -32,16 +32,17 @@ async def detail(kernel: Kernel, flow_of: FlowOf, approval: str, actor: Actor | 
     approvals.require_open(run, held)
     state, proposal, editable = run.state, run.state.proposal(held.proposal), None
     editors = [answer.by.id for answer in held.edits]
+    reviews, ruled = is_an_approver(state, held, actor), proposal.rulings[-1]
     with reading(run.id):
         # What a flow left waiting is still shown after the flow is taken out of the configuration.
         with suppress(ConfigError):
             editable = None if held.unknown_outcome else flow_of(state).editable(state, held.proposal)
         return ApprovalDetail(
-            **vars(approval_of(state, held)),
+            **vars(approval_of(state, held, for_approvers=reviews)),
             version=held.version,
             schema=editable.contract.schema if editable else None,
             fixed=list(editable.fixed) if editable else [],
-            fired=list(proposal.rulings[-1].fired),
+            fired=list(ruled.fired) if reviews or not ruled.full_reason else [],
             answer=state.answer(DECISION) if held.proposal == DECISION else None,
             goal=state.started.goal or None,
             approved_by=approved_by(proposal),

@@ -15,7 +15,7 @@ from checkrein.core.results import Approval, Printable, Result, TeamResult
 from checkrein.core.state import State
 from checkrein.core.status import STATUSES
 from checkrein.core.values import to_text
-from checkrein.flows.results import approval_of, result_of
+from checkrein.flows.results import approval_of, is_an_approver, result_of
 from checkrein.flows.team import team_progress
 from checkrein.journal import chain, queries
 from checkrein.journal.chain import BrokenChain, Receipt, Row
@@ -164,7 +164,7 @@ def _approvals(
                 states[run] = journal.fold(journal.rows(run))
             held = states[run].approvals[approval]
             if held in states[run].open_approvals and (held.opened.expires or "never") > now:
-                yield approval_of(states[run], held)
+                yield approval_of(states[run], held, for_approvers=is_an_approver(states[run], held, actor))
 
 
 def _cursor(kernel: Kernel, actor: Actor | None, approval: str | None) -> tuple[str, str]:

@@ -43,6 +43,7 @@ from checkrein.core.events import (
     Undoing,
 )
 from checkrein.core.findings import GateResult
+from checkrein.core.results import format_total
 from checkrein.core.state import State
 from checkrein.core.status import RESUMABLE
 from checkrein.core.values import loads
@@ -207,6 +208,7 @@ def _ruled(state: State, event: Ruled) -> Entry:
         notes.append(f"This overrides the model, which recommended {event.recommended.replace('_', ' ')}.")
     elif not event.rules and not notes:
         notes.append("No rule fired.")
+    notes += (f"Quota {format_total(total)}." for total in event.quotas)
     if "concern" in (call := event.view(GuardedCall).call):
         notes.append(call["concern"][1])
     by = ", ".join([*event.rules, *event.allowed])
@@ -215,7 +217,7 @@ def _ruled(state: State, event: Ruled) -> Entry:
         event.tool,
         event.rung,
         " ".join(notes),
-        values=[("Arguments", call.get("args"))],
+        values=[("Arguments", call.get("args")), ("Looked up", dict(event.lookups) or None)],
         rules=event.fired or [FiredRule(id=rule, rung=event.rung, reason="", error=None) for rule in event.rules],
         summary=Line(f"{_subject(state, event.tool)}: {event.rung}{by and f' ({by})'}", event.rung),
         call=_call_number(event.proposal),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from checkrein.cli import team_cards
 from checkrein.cli.screen import Rows, Screen, Styled, dollars, paragraph
+from checkrein.core.values import dumps
 
 if TYPE_CHECKING:
     from checkrein.core.results import Approval
@@ -82,6 +83,8 @@ def _as(result: dict[str, Any]) -> str:
 
 
 def show_approval(screen: Screen, harness: "Harness", held: "Approval") -> None:
+    from checkrein.core.results import format_total
+
     picture = held.screenshot and team_cards.hand_out(screen, harness, f"{held.id}.png", b64decode(held.screenshot))
     approval: dict[str, Any] = held.to_json() | {"screenshot": picture}
     if team_cards.is_a_plan(harness, held):
@@ -97,6 +100,8 @@ def show_approval(screen: Screen, harness: "Harness", held: "Approval") -> None:
         ("model", approval["recommended"]),
         ("rules", ", ".join(approval["rules"])),
         ("reason", approval["reason"]),
+        *((f"lookups.{name}", dumps(value)) for name, value in held.lookups.items()),
+        *(("quota", format_total(total)) for total in held.quotas),
         ("needs", ", ".join([*[f"confirmation by {held.requester}"] * held.confirm, *held.needs])),
         ("expires", approval["expires"] or "never"),
     ]

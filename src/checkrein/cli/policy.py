@@ -40,6 +40,10 @@ def _ruling(rung: str, rules: list[str] | None) -> str:
     return rung if rules is None else f"{rung} ({', '.join(rules) or 'no rule'})"
 
 
+def _asking(rung: str, approvers: list[str]) -> str:
+    return f"{rung} by {', '.join(approvers)}" if approvers else rung
+
+
 async def replay(session: CommandContext) -> None:
     """Show what today's rules would change over recorded history."""
     screen, report = session.screen, await session.harness.policy_replay(actor=session.actor)
@@ -47,9 +51,19 @@ async def replay(session: CommandContext) -> None:
         return screen.json(report)
     for title, changes in (("Would now be held", report.stricter), ("Would now get through", report.looser)):
         screen.line(f"{title}: {len(changes):,}", "bold")
-        rows = [(c.run, c.tool, c.was, c.now, ", ".join(c.rules_added), ", ".join(c.rules_dropped)) for c in changes]
+        rows = [
+            (
+                c.run,
+                c.tool,
+                _asking(c.was, c.approvers_dropped),
+                _asking(c.now, c.approvers_added),
+                ", ".join(c.rules_added),
+                ", ".join(c.rules_dropped),
+            )
+            for c in changes
+        ]
         screen.table(("run", "what", "was", "now", "now fires", "no longer fires"), rows, "")
     return screen.line(
         f"Judged: {report.judged:,}. Unchanged: {report.unchanged:,}. "
-        f"Not judged, as their content was pruned or their flow is gone: {report.not_judged:,}."
+        f"Not judged, as their content, their flow or what their rules read is missing: {report.not_judged:,}."
     )

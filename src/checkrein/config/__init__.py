@@ -18,7 +18,7 @@ from checkrein.config.gates import (
 from checkrein.config.guard import GuardConfig, GuardLimits
 from checkrein.config.lighthouse_gate import LighthouseFloors, LighthouseGateConfig
 from checkrein.config.models import ModelConfig, PriceConfig
-from checkrein.config.project import Allow, AuditConfig, Budget, Config, Rule, SecretConfig
+from checkrein.config.project import Allow, AuditConfig, Budget, Config, LookupConfig, Quota, Rule, SecretConfig
 from checkrein.config.sandbox import SandboxConfig
 from checkrein.config.site_gate import DisplayedCount, SiteGateConfig
 from checkrein.config.teams import MemberConfig, RoleConfig, TeamConfig, TeamLimits, TeamModels
@@ -53,12 +53,14 @@ __all__ = [
     "Limits",
     "LoginConfig",
     "LoginStep",
+    "LookupConfig",
     "McpConfig",
     "MemberConfig",
     "ModelConfig",
     "PriceConfig",
     "Promises",
     "PythonGateConfig",
+    "Quota",
     "QuotesGateConfig",
     "Rate",
     "RoleConfig",

@@ -94,7 +94,8 @@ Names = Annotated[list[str], listed]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Count = Annotated[int, Field(strict=True, ge=1)]
 Usd = Annotated[Decimal, Field(ge=0, le=10**9)]
-RungName = Annotated[Rung, BeforeValidator(_lowercased)]
+lowercased = BeforeValidator(_lowercased)
+RungName = Annotated[Rung, lowercased]
 Duration = Annotated[
     timedelta,
     PlainValidator(parse_duration, json_schema_input_type=str),

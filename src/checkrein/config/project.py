@@ -2,10 +2,12 @@
 
 import sys
 from collections import Counter
+from datetime import timedelta
+from decimal import Decimal
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from traceback import walk_stack
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
@@ -24,6 +26,7 @@ from checkrein.config.fields import (
     RungName,
     Text,
     Usd,
+    lowercased,
 )
 from checkrein.config.flows import CapabilityConfig, DecisionConfig, FlowConfig
 from checkrein.config.gates import (
@@ -69,6 +72,12 @@ class AuditConfig(Section):
     """How long `audit prune` and the worker leave the content of a finished run."""
 
 
+def _some_time(window: timedelta) -> timedelta:
+    if window < timedelta(milliseconds=1):
+        raise ValueError("a window needs a span of time above 0")
+    return window
+
+
 class Allow(Section):
     """A condition under which the starting rung is `auto_approve`. Rules still apply."""
 
@@ -86,7 +95,7 @@ class Rule(Allow):
     then: RungName
     """The least rung where it fires."""
     reason: str = ""
-    """What people and models are told."""
+    """What people and models are told. It can quote a value, as in `{args.amount}`."""
     approvers: Names = []
     """Groups of which one member each must approve."""
 
@@ -101,6 +110,40 @@ class Included(NamedTuple):
     """The ids of the packs' rules that are in force."""
     left_out: list[str]
     """The ids of those that are not."""
+
+
+class LookupConfig(Section):
+    """Live state for rules, which read it as `lookups.NAME`. It is never sent to a model."""
+
+    on: Annotated[Names, Field(min_length=1)]
+    """The flows or tools whose rules can read it, as a rule names them."""
+    get: Code
+    """It may take any of the call's arguments, `input` and a Context. Its return type is its contract."""
+    timeout: Duration = timedelta(seconds=10)
+    """After this, or if it raises, the rules that read it fire."""
+
+
+class Quota(Section):
+    """A limit on a total across runs and processes, within each tenant."""
+
+    id: Text
+    """Its name in records, which no rule shares. Under a new id the totals start from nothing."""
+    on: Annotated[Names, Field(min_length=1)]
+    """The flows or tools whose effects count, as a rule names them."""
+    amount: Text = "1"
+    """What one effect counts for, in CEL."""
+    per: Text | None = None
+    """In CEL: there is a total for each of its values. Left out, there is one."""
+    limit: Annotated[Decimal, Field(ge=0, le=10**12)]
+    """The highest total that does not fire it."""
+    window: Annotated[Duration, AfterValidator(_some_time)]
+    """How far back the total reaches, at any moment."""
+    then: Annotated[Literal["human_review", "reject"], lowercased] = "human_review"
+    """The least rung where it fires."""
+    reason: str = ""
+    """What people and models are told. By default it names the limit and the window."""
+    approvers: Names = []
+    """Groups of which one member each must approve."""
 
 
 def _calling_file() -> Path | None:
@@ -165,6 +208,10 @@ class Config(Section):
     """Where a rule fires, the ruling is at least `then`."""
     allow: list[Allow] = []
     """Where an entry matches, the starting rung is `auto_approve`. Rules still apply."""
+    lookups: dict[Name, LookupConfig] = {}
+    """Functions that give rules live state."""
+    quotas: list[Quota] = []
+    """Limits on what adds up across runs."""
     _included: Included | None = PrivateAttr(None)
 
     @property
@@ -199,6 +246,8 @@ class Config(Section):
             _declared(f'flow "{name}"', "group", [*flow.approvers, *getattr(flow, "senders", ())], self.groups)
         for rule in self.rules:
             _declared(f'rule "{rule.id}"', "group", rule.approvers, self.groups)
+        for quota in self.quotas:
+            _declared(f'quota "{quota.id}"', "group", quota.approvers, self.groups)
         for name, agent in self.agents.items():
             _declared(f'flow "{name}"', "gate", agent.verify, self.gates)
         for name, team in self.teams.items():
@@ -250,3 +299,14 @@ def _declared(where: str, what: str, names: list[str], known: dict[str, Any]) ->
     for name in names:
         if name not in known:
             raise ValueError(f'{where} names the {what} "{name}", which is not in [{what}s]; {hint(name, known)}')
+
+
+def named_in_on(config: Config) -> list[str]:
+    """Every flow, tool or glob that a rule, an allow entry, a quota or a look-up is on."""
+    entries: list[Allow | Quota | LookupConfig] = [
+        *config.rules,
+        *config.allow,
+        *config.quotas,
+        *config.lookups.values(),
+    ]
+    return [name for entry in entries for name in entry.on]

@@ -45,6 +45,53 @@ class Contact(TypedDict):
     count: int
 
 
+class QuotaTotal(TypedDict):
+    """What a proposal would bring a quota to. The numbers are decimal text."""
+
+    quota: str
+    key: str
+    """Stands for the quota, the tenant and the value of `per`, none of which can be read from it."""
+    amount: str
+    total: str
+    """With the amount."""
+    limit: str
+    window: str
+
+
+class Reservation(TypedDict):
+    """An amount that counts against a quota from the time `at`."""
+
+    key: str
+    amount: str
+    at: str
+
+
+class QuotaChange(Record):
+    """The part of an event that takes from quotas, or gives back to them."""
+
+    reserved: Sequence[Reservation] = fact(default=())
+    released: Sequence[Reservation] = fact(default=())
+
+
+class Observed(Record):
+    """The part of a ruling that came from outside its run. With it, the ruling can be made again anywhere."""
+
+    now: str | None = fact(default=None)
+    quotas: Sequence[QuotaTotal] = fact(default=())
+    live_rules: Sequence[str] = fact(default=())
+    """The rules and quotas that fired, and that read any of this."""
+    lookups: Mapping[str, Any] = content(default={})
+    failed_lookups: Mapping[str, str] = content(default={})
+    failed_quotas: Mapping[str, str] = content(default={})
+    """Why each had no amount or no key."""
+    full_reason: str = content(default="")
+    """The ruling's reason with all that it quotes, where that is more than a model may be told."""
+
+    @staticmethod
+    def within(record: Record) -> "Observed":
+        return Observed(**{name: getattr(record.view(Observed), name) for name in Observed._fields})
+
+
 class Environment(TypedDict):
     """Where a gate ran."""
 
@@ -236,7 +283,7 @@ class Folded(Event, kind="folded"):
 # Rulings and approvals
 
 
-class Ruled(Event, kind="ruled"):
+class Ruled(Observed, Event, kind="ruled"):
     """The policy's ruling on a proposal."""
 
     proposal: str = fact()
@@ -266,6 +313,8 @@ class Held(Event, kind="held"):
     about: Literal["proposal", "unknown_outcome"] = fact()
     needs: Sequence[str] = fact()
     expires: str | None = fact()
+    again: Sequence[str] = fact(default=())
+    """Those whose earlier yes no longer counts, because a fresh ruling found more than they were shown."""
     args: Any = content()
     reason: str = content(pruned="")
     image: str | None = content(default=None)
@@ -274,7 +323,7 @@ class Held(Event, kind="held"):
     """What the host's own `preview` function made of the arguments."""
 
 
-class Approved(Event, kind="approved"):
+class Approved(QuotaChange, Event, kind="approved"):
     """A person said yes. The approval stays open while it `needs` other groups."""
 
     approval: str = fact()
@@ -342,7 +391,7 @@ class Undoing(Event, kind="undoing"):
 # Effects
 
 
-class Intended(Event, kind="intended"):
+class Intended(QuotaChange, Event, kind="intended"):
     """An effect is about to run."""
 
     proposal: str = fact()
@@ -350,7 +399,7 @@ class Intended(Event, kind="intended"):
     repeatable: bool = fact()
 
 
-class NotStarted(Event, kind="not_started"):
+class NotStarted(QuotaChange, Event, kind="not_started"):
     """The caller was cancelled while an intent was being committed, so its effect certainly never began."""
 
     proposal: str = fact()
@@ -399,7 +448,7 @@ class EffectResult(ResultSource):
         return "place" in self.content
 
 
-class Acted(EffectResult, Event, kind="acted"):
+class Acted(EffectResult, QuotaChange, Event, kind="acted"):
     """The result of an effect."""
 
     proposal: str = fact()
@@ -414,7 +463,7 @@ class Acted(EffectResult, Event, kind="acted"):
     """The number of the event that ended its wait."""
 
 
-class Returned(EffectResult, Event, kind="returned"):
+class Returned(EffectResult, QuotaChange, Event, kind="returned"):
     """A call went back to whoever proposed it, and the harness did not run it."""
 
     proposal: str = fact()

@@ -5,7 +5,7 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from checkrein.core.events import FiredRule
+from checkrein.core.events import FiredRule, QuotaTotal
 from checkrein.core.ladder import Rung
 from checkrein.core.money import Tokens
 from checkrein.core.status import Status, WaitInfo
@@ -147,6 +147,10 @@ class Availability(Printable):
         return self.available
 
 
+def format_total(one: QuotaTotal) -> str:
+    return f"{one['quota']}: this adds {one['amount']}, which makes {one['total']} of {one['limit']} in {one['window']}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Approval(Printable):
     """A proposal that waits for a person's answer."""
@@ -172,6 +176,10 @@ class Approval(Printable):
     """What the call would touch, such as the `url` and the `element` of a click, or the `text` of a tool's preview."""
     screenshot: str | None
     """A PNG in base64."""
+    lookups: dict[str, Any] = field(default_factory=dict)
+    """The value of each look-up that the rules read. Like `quotas`, it is empty for one who is only to confirm."""
+    quotas: list[QuotaTotal] = field(default_factory=list)
+    """The `quota`, `amount`, `total`, `limit` and `window` of each that counts it. A yes holds up to that total."""
 
 
 @dataclass(frozen=True, kw_only=True)

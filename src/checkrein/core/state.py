@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from checkrein.core.actors import Actor
+from checkrein.core.actors import REQUESTER, REVIEWER, Actor, groups_among
 from checkrein.core.attachments import CheckedAttachment, StoredAttachment
 from checkrein.core.events import (
     Accepted,
@@ -25,6 +25,7 @@ from checkrein.core.events import (
     Parked,
     Pruned,
     Rejected,
+    Reservation,
     Resumed,
     Returned,
     Ruled,
@@ -50,6 +51,8 @@ class ApprovalState:
     opened: Held
     status: Literal["open", "approved", "rejected", "expired", "withdrawn"] = "open"
     answers: list[Approved | Rejected] = field(default_factory=list)
+    shown: Ruled | None = None
+    """The ruling that people were asked about, which is as much as their yes covers."""
 
     @property
     def id(self) -> str:
@@ -97,6 +100,11 @@ class Proposal:
     @property
     def intent(self) -> Intended | None:
         return self.intents[-1] if self.intents else None
+
+    @property
+    def reserved(self) -> list[Reservation]:
+        """What those attempts took from quotas."""
+        return [reservation for intent in self.intents for reservation in intent.reserved]
 
 
 class State:
@@ -243,10 +251,7 @@ class State:
             case Pruned():
                 self.pruned, self.keep_until = True, None
             case Held():
-                proposal = self.proposal(event.proposal)
-                self.approvals[event.approval] = proposal.approval = ApprovalState(event)
-                if proposal.approval.unknown_outcome:
-                    proposal.approved = []
+                self._held(event)
             case Approved():
                 self._approved(event)
             case Rejected():
@@ -298,6 +303,21 @@ class State:
             self.tokens = self.tokens.plus(Tokens(**tokens))
         if self.cost is not None:
             self.cost = None if cost_usd is None else self.cost + to_nanos(cost_usd)
+
+    def _held(self, event: Held) -> None:
+        proposal, approval = self.proposal(event.proposal), ApprovalState(event)
+        if approval.unknown_outcome:
+            approval.shown, proposal.approved = proposal.approval.shown if proposal.approval else None, []
+        else:
+            approval.shown = proposal.rulings[-1] if proposal.rulings else None
+            proposal.approved = [yes for yes in proposal.approved if self.speaks_for(yes.by).isdisjoint(event.again)]
+        self.approvals[event.approval] = proposal.approval = approval
+
+    def speaks_for(self, person: Actor) -> set[str]:
+        """The needs that their yes meets. The requester's stands for no group."""
+        if person.id == self.actor.id:
+            return {REQUESTER} if person.is_same(self.actor) else set()
+        return {REVIEWER, *groups_among(person.groups)}
 
     def _approved(self, event: Approved) -> None:
         approval = self.approvals[event.approval]

@@ -46,14 +46,17 @@ async def authorise_calls(
     A Stop is the rules' refusal. What the rules cannot settle alone goes to `ask_a_person`, whose answer is returned.
     No other call of the run may be ruled on meanwhile: an agent takes its calls in turn, and a guard holds its lock.
     """
-    calls = [RuledCall(case, await rule_async(run, case)) for case in cases]
+    calls: list[RuledCall] = []
+    for case in cases:
+        beside = [total for call in calls for total in run.state.proposal(call.case.key).rulings[-1].quotas]
+        calls.append(RuledCall(case, await rule_async(run, case, beside=beside)))
     if watch_only:
         return None
     unsettled = []
     for call in calls:
         proposal = run.state.proposal(call.case.key)
         # Once a person has been asked or the effect has begun, a change in the rules does not end the matter.
-        if proposal.approval or proposal.intent:
+        if proposal.approval or proposal.intent or call.ruling.provisional:
             unsettled.append(call)
         elif refusal := refusal_of(*call):
             return refusal

@@ -20,7 +20,7 @@ from checkrein.flows.manifest import ActionOutline, ConfiguredFlow, FlowOutline,
 from checkrein.kernel.ask import Question, ask
 from checkrein.kernel.authority import authorise
 from checkrein.kernel.cases import Case, explain, refusal_of, rule_async
-from checkrein.kernel.effects import act
+from checkrein.kernel.effects import act, count_without_effect
 from checkrein.kernel.flow import Editable, Reversal
 from checkrein.kernel.functions import Function, floor_of, load_function
 from checkrein.kernel.grants import subject_key
@@ -95,6 +95,8 @@ class CapabilityFlow(ConfiguredFlow):
             if (outcome := acted.outcome) in ("failed", "conflict"):
                 said = "Nothing was changed" if outcome == "conflict" else f"{function.name} failed"
                 return Stop("failed", f"{said}: {acted.problem}", cause=outcome)
+        elif stop := await count_without_effect(run, case):
+            return stop
         undo_until = run.kernel.clock.stamp(self.config.undo_for) if self._can_undo(run.state) else None
         return Stop("done", f"Accepted by {run.state.actor.id}.", answer, undo_until)
 
@@ -104,7 +106,7 @@ class CapabilityFlow(ConfiguredFlow):
         return self._case(values | state.proposal(key).edit)
 
     def _case(self, values: dict[str, Any]) -> Case:
-        repeatable = self.apply is not None and self.apply.options.idempotent
+        repeatable = self.apply is None or self.apply.options.idempotent
         return Case(SUGGESTION, self.name, self.targets[0], values, "answer", repeatable=repeatable)
 
     def example(self, on: str, values: dict[str, Any]) -> Case:
@@ -125,7 +127,11 @@ class CapabilityFlow(ConfiguredFlow):
         async def effect(context: Context) -> Any:
             return await function.call(context, self.input.build(given), kept)
 
-        return [Reversal(SUGGESTION, self.name, kept, effect, function.options.idempotent)]
+        return [
+            Reversal(
+                SUGGESTION, self.name, kept, effect, function.options.idempotent, state.proposal(SUGGESTION).reserved
+            )
+        ]
 
     def outline(self) -> FlowOutline:
         config = self.config

@@ -19,7 +19,7 @@ from checkrein.flows.results import DECISION
 from checkrein.kernel.ask import Question, ask
 from checkrein.kernel.authority import approved_by, authorise
 from checkrein.kernel.cases import Case, Recommendation, explain, rule_async
-from checkrein.kernel.effects import act
+from checkrein.kernel.effects import act, count_without_effect
 from checkrein.kernel.flow import Editable
 from checkrein.kernel.functions import Function, floor_of, load_function
 from checkrein.kernel.kernel import FlowTraits, Kernel
@@ -64,7 +64,7 @@ class DecisionFlow(ConfiguredFlow):
         people = " and ".join(approved_by(state.proposal(DECISION)))
         done = Stop("done", f"Approved by {people}." if people else explain(case, ruling))
         if (function := self.act) is None:
-            return done
+            return await count_without_effect(run, case) or done
 
         if what := _scrubbed(state, function):
             reason = f"The {what} held a secret, which was removed, so it cannot be acted on."
@@ -94,7 +94,7 @@ class DecisionFlow(ConfiguredFlow):
         answer = values.get("answer", {})
         recommended = answer.get("recommended_action")
         why = f"The model: {answer.get('reason') or recommended}" if answer else f"No valid answer: {problem}."
-        repeatable = self.act is not None and self.act.options.idempotent
+        repeatable = self.act is None or self.act.options.idempotent
         details = Recommendation(recommended=recommended)
         at_least: Rung = recommended or "human_review"
         return Case(DECISION, self.name, self.targets[0], values, "input", at_least, why, details, repeatable)

@@ -95,7 +95,9 @@ def describe(kernel: Kernel, flow: ConfiguredFlow) -> dict[str, Any]:
     config, outline, project, scrub = flow.config, flow.outline(), kernel.config, kernel.secrets.scrub
     rules = _rules(kernel.policy, outline, scrub)
     can_wait = bool(outline.agent or outline.team) or any(step.runs for step in outline.steps)
-    groups = sorted({*config.approvers, *(group for rule in rules for group in rule.approvers)})
+    quotas = _quotas(kernel.policy, outline, scrub)
+    named = [*(rule.approvers for rule in rules), *(quota.approvers for quota in quotas)]
+    groups = sorted(set(config.approvers).union(*named))
 
     def chains(*firsts: str) -> list[dict[str, Any]]:
         names = dict.fromkeys(name for first in firsts for name in project.model_chain(first))
@@ -109,6 +111,8 @@ def describe(kernel: Kernel, flow: ConfiguredFlow) -> dict[str, Any]:
         "sandbox": scrub(_sandbox(project.sandbox).model_dump()) if outline.sandboxed else None,
         "chat": _chat(config) if isinstance(config, AgentConfig) else None,
         "plugins": _plugins(kernel.policy, outline) or None,
+        "lookups": _lookups(kernel, outline) or None,
+        "quotas": quotas or None,
         "confirmations": [step.name for step in outline.steps if step.target.confirm] or None,
         "included": included(project),
         "guard": None,
@@ -246,9 +250,43 @@ def _rules(policy: Policy, outline: FlowOutline, scrub: Scrub) -> list[schema.Ru
     ]
 
 
+def _quotas(policy: Policy, outline: FlowOutline, scrub: Scrub) -> list[schema.QuotaUse]:
+    covering = {step.name: policy.quotas_for(step.target) for step in outline.steps}
+    quotas = {quota.id: quota for found in covering.values() for quota in found}
+    return [
+        schema.QuotaUse(
+            id=quota.id,
+            applies_to=[name for name, found in covering.items() if quota in found],
+            amount=scrub(quota.amount),
+            per=scrub(quota.per),
+            limit=_format_value(quota.limit),
+            window=_format_value(quota.window),
+            then=quota.then,
+            reason=scrub(quota.reason),
+            approvers=sorted(set(quota.approvers)),
+        )
+        for _, quota in sorted(quotas.items())
+    ]
+
+
+def _lookups(kernel: Kernel, outline: FlowOutline) -> list[schema.LookupUse]:
+    read = {step.name: kernel.policy.plan(step.target).lookups for step in outline.steps if kernel.lookups}
+    return [
+        schema.LookupUse(
+            name=name,
+            get=str(name_of(kernel.config.lookups[name].get)),
+            read_for=[step for step, names in read.items() if name in names],
+            json_schema=kernel.secrets.scrub(kernel.lookups[name].type.schema),
+            timeout=format_duration(kernel.config.lookups[name].timeout),
+        )
+        for name in sorted(set[str]().union(*read.values()))
+    ]
+
+
 def _action(policy: Policy, outline: FlowOutline, step: ActionOutline, scrub: Scrub) -> schema.Action:
     allow = sorted((entry.id, entry.when) for entry in policy.allow_for(step.target) if not step.always_held)
     rungs = {step.target.start, *(rule.then for rule in policy.rules_for(step.target))}
+    rungs |= {quota.then for quota in policy.quotas_for(step.target)}
     unasked = outline.grant is None and not step.target.confirm
     return schema.Action(
         name=step.name,

@@ -30,6 +30,7 @@ from checkrein.gates.kinds import load_gates
 from checkrein.journal import keys
 from checkrein.kernel.flow import Flow
 from checkrein.kernel.kernel import Kernel
+from checkrein.kernel.lookups import load_lookups
 from checkrein.kernel.standalone_approval import StandaloneApproval
 from checkrein.kernel.switch import switched_off
 from checkrein.models import connect, key_variables
@@ -67,7 +68,8 @@ class Project:
                     secrets.hide(variable, key)
         try:
             self.gates = load_gates(config, sources)
-            self.agents = AgentRegistry(config, sources, self.gates)
+            lookups = load_lookups(config, sources)
+            self.agents = AgentRegistry(config, sources, self.gates, lookups)
             teams = {name: TeamFlow(name, config, sources, self.gates, self.agents) for name in config.teams}
             self.members = {name: member for team in teams.values() for name, member in team.members.items()}
             self.agents.add_members(self.members)
@@ -90,7 +92,9 @@ class Project:
         folder = state or config.root / STATE_FOLDER
         temporal = None if state else os.environ.get("CHECKREIN_TEMPORAL", "").strip() or config.temporal.address
         given, digest = None if state else keys.supplied(os.environ), _digest(config, sources)
-        self.kernel = Kernel(config, digest, policy, models, secrets, clock, folder, url, temporal, given, _TRAITS)
+        self.kernel = Kernel(
+            config, digest, policy, models, secrets, clock, folder, url, temporal, given, _TRAITS, lookups
+        )
         self.chat_logs = ChatLogs(self.kernel)
         for private in keys.private_parts(given) if isinstance(given, bytes) else ():
             secrets.hide(keys.VARIABLE, private)

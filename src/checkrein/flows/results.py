@@ -3,7 +3,7 @@
 from typing import Any
 
 from checkrein.core.actors import REQUESTER, Actor, groups_among
-from checkrein.core.events import Acted, Stopped
+from checkrein.core.events import Acted, Observed, Stopped
 from checkrein.core.money import Tokens, to_usd
 from checkrein.core.results import AgentResult, Approval, CallSummary, Decision, Result, Suggestion, TeamResult
 from checkrein.core.state import ApprovalState, State
@@ -119,7 +119,9 @@ def _decision(state: State, common: dict[str, Any]) -> Decision:
     )
 
 
-def approval_of(state: State, approval: ApprovalState) -> Approval:
+def approval_of(state: State, approval: ApprovalState, *, for_approvers: bool = False) -> Approval:
+    """Unless it is `for_approvers`, it holds nothing that came from a look-up, and no quota's total."""
+    shown = approval.shown if approval.shown and for_approvers and not approval.unknown_outcome else Observed()
     proposal, opened = state.proposal(approval.proposal), approval.opened
     ruled = proposal.rulings[-1]
     return Approval(
@@ -129,7 +131,7 @@ def approval_of(state: State, approval: ApprovalState) -> Approval:
         tool=opened.tool,
         args=next(iter(proposal.edit.values()), opened.args),
         rules=list(ruled.rules),
-        reason=opened.reason,
+        reason=shown.full_reason or opened.reason,
         recommended=ruled.recommended,
         needs=groups_among(approval.needs),
         confirm=REQUESTER in approval.needs,
@@ -140,4 +142,12 @@ def approval_of(state: State, approval: ApprovalState) -> Approval:
         expires=opened.expires,
         preview={**opened.preview, **({} if approval.edits else opened.described)},
         screenshot=opened.image,
+        # After an edit they would be those of another call.
+        lookups={} if approval.edits else dict(shown.lookups),
+        quotas=[] if approval.edits else list(shown.quotas),
     )
+
+
+def is_an_approver(state: State, approval: ApprovalState, viewer: Actor | None) -> bool:
+    """The requester is one only where anybody may answer. To confirm a call is not to review it."""
+    return viewer is None or viewer.id != state.actor.id or not approval.opened.needs

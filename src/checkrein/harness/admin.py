@@ -16,6 +16,7 @@ from checkrein.audit import (
     verification,
 )
 from checkrein.audit.doctor import Checkup
+from checkrein.audit.policy_replay import Replay, replay
 from checkrein.audit.record_types import Checkpoint
 from checkrein.core.actors import Actor
 from checkrein.core.clock import parse_duration
@@ -84,9 +85,9 @@ class AdminMethods(HarnessBase):
         """Run example cases, by default those in `policy-cases.yaml`."""
         return await asyncio.to_thread(policy_testing.test_policy, self._project, files)
 
-    async def policy_replay(self, *, actor: Actor | None = None) -> policy_testing.Replay:
+    async def policy_replay(self, *, actor: Actor | None = None) -> Replay:
         """What today's rules would change over recorded history. No model is called."""
-        return await asyncio.to_thread(policy_testing.replay, self._project, actor)
+        return await asyncio.to_thread(replay, self._project, actor)
 
     async def token_add(self, name: str, role: str, *, actor: Actor, tenant: str | None = None) -> tokens.Token:
         """A token for the console and the API. Its `secret` is returned this once."""

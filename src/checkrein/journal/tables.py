@@ -26,7 +26,7 @@ from checkrein.core.events import (
 )
 from checkrein.core.state import State
 from checkrein.core.status import RESUMABLE
-from checkrein.journal import balances, db_locks, tallies
+from checkrein.journal import balances, db_locks, quotas, tallies
 from checkrein.journal.database import WriteConflict
 from checkrein.journal.derived import Change, Table
 from checkrein.journal.queries import REQUESTS
@@ -122,7 +122,7 @@ APPROVALS = Table(
 )
 PARKED = Table("parked", ("id",), ("run", "expires"), (Parked, Signalled, Elapsed, Stopped, Pruned), _parked)
 SWITCHES = Table("switches", ("name",), ("actor", "at"), (Switched,), _switches, keeps_first=True, in_baseline=True)
-DERIVED = (TOKENS, SWITCHES, REQUESTS, APPROVALS, PARKED, balances.RESERVATIONS, balances.BALANCES)
+DERIVED = (TOKENS, SWITCHES, REQUESTS, APPROVALS, PARKED, balances.RESERVATIONS, balances.BALANCES, quotas.TOTALS)
 """The tables that `audit verify` compares with the events, and that `audit rebuild` restores."""
 _FOLLOWED = tuple({kind for table in DERIVED for kind in table.on})
 _WITH_TABLES = (Granted, Accepted, Checked, Rotated, Pruned)

@@ -90,7 +90,7 @@ def approve(
         if checked != case.values[case.editable]:
             changed = {case.editable: checked}
             case, given = flow.edited(run.state, case, checked), []
-            ruling = rule(run, case)
+            ruling = rule(run, case, edited=True)
             groups = needed(run.state, flow.config, case, ruling)
     if is_refused(case, ruling) and not happened:
         what = ("reject {}" if ruling.rung == "reject" else "send {} back").format("this edit" if changed else "it")
@@ -105,7 +105,8 @@ def approve(
     needs = still_needed(run.state, groups, [*given, yes(needs=())])
     if given and needs and needs == still_needed(run.state, groups, given):
         raise NotAllowed(f"{approval.id} now needs {format_needs(needs)}")
-    run.record(yes(needs=needs))
+    did_not_happen = approval.unknown_outcome and not happened and not needs
+    run.record(yes(needs=needs, released=run.state.proposal(approval.proposal).reserved if did_not_happen else ()))
 
 
 def reject(run: Run, flow: Flow, approval: ApprovalState, actor: Actor, *, reason: str) -> None:

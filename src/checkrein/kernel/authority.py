@@ -8,7 +8,9 @@ from checkrein.core.actors import REQUESTER, REVIEWER, groups_among
 from checkrein.core.events import Approved, Expired, Held
 from checkrein.core.state import ApprovalState, Proposal, State
 from checkrein.core.status import Stop
+from checkrein.kernel.ask import NOT_HERE
 from checkrein.kernel.cases import Case, explain, named_by, refusal_of
+from checkrein.kernel.observations import beyond
 from checkrein.kernel.run import Run
 from checkrein.kernel.waits import elapse
 from checkrein.policy import Ruling
@@ -30,7 +32,11 @@ def next_step(
     approval = proposal.approval
     if proposal.result is not None or case.key in state.parked:
         return None
-    missing = still_needed(state, needed(state, flow, case, ruling), proposal.approved) if approval else []
+    if ruling.provisional and (approval is None or approval.status in ("approved", "withdrawn")):
+        # Only a process that has the host's `deps` can make the ruling that decides.
+        return refusal_of(case, ruling) if is_refused(case, ruling) and proposal.intent is None else NOT_HERE
+    needs = needed(state, flow, case, ruling)
+    missing = approval is not None and bool(still_needed(state, needs, proposal.approved) or _not_shown(proposal))
     if proposal.intent is not None and (missing or not _can_repeat(proposal, case, ruling)):
         if approval is None or approval.opened.seq < proposal.intent.seq:
             return "unknown_outcome"
@@ -68,11 +74,7 @@ def needed(
 
 def still_needed(state: State, groups: Iterable[str], given: Sequence[Approved]) -> list[str]:
     """The groups of which no member but the requester has approved, and the requester if they have yet to confirm."""
-    met = {group for yes in given if yes.by.id != state.actor.id for group in groups_among(yes.by.groups)}
-    if any(yes.by.is_same(state.actor) for yes in given):
-        met.add(REQUESTER)
-    if any(yes.by.id != state.actor.id for yes in given):
-        met.add(REVIEWER)
+    met = {need for yes in given for need in state.speaks_for(yes.by)}
     return [group for group in groups if group not in met]
 
 
@@ -86,6 +88,18 @@ def expire(run: Run) -> None:
     for approval in run.state.open_approvals:
         if (expires := approval.opened.expires) is not None and expires <= run.kernel.clock.stamp():
             run.record(Expired(approval=approval.id))
+
+
+def _not_shown(proposal: Proposal) -> list[str]:
+    """The rules and quotas of the last ruling that go beyond what people were asked about."""
+    return beyond(proposal.rulings[-1], proposal.approval.shown) if proposal.approval and proposal.rulings else []
+
+
+def _asked_again(proposal: Proposal, ruling: Ruling, needs: list[str]) -> list[str]:
+    """Those whom these rules name. Where one names nobody, it is a matter for all who approve."""
+    unseen = _not_shown(proposal)
+    anybody = [need for need in needs if need != REQUESTER] or needs
+    return sorted({need for rule in ruling.fired if rule.id in unseen for need in rule.approvers or anybody})
 
 
 def _can_repeat(proposal: Proposal, case: Case, ruling: Ruling) -> bool:
@@ -102,7 +116,10 @@ def _can_repeat(proposal: Proposal, case: Case, ruling: Ruling) -> bool:
 
 def _open(run: Run, flow: ApprovalConfig, case: Case, ruling: Ruling, *, unknown_outcome: bool) -> ApprovalState:
     id = f"{run.id}-{len(run.state.approvals) + 1}"
-    given = [] if unknown_outcome else run.state.proposal(case.key).approved
+    state, needs = run.state, needed(run.state, flow, case, ruling, unknown_outcome=unknown_outcome)
+    proposal = state.proposal(case.key)
+    again = [] if unknown_outcome else _asked_again(proposal, ruling, needs)
+    given = [] if unknown_outcome else [yes for yes in proposal.approved if state.speaks_for(yes.by).isdisjoint(again)]
     lifetime = None if unknown_outcome else flow.approval_for
     reason = (
         f"{case.tool} was started and its outcome is unknown; a stalled process may still land it. Find out, then "
@@ -116,7 +133,8 @@ def _open(run: Run, flow: ApprovalConfig, case: Case, ruling: Ruling, *, unknown
         proposal=case.key,
         tool=case.tool,
         about="unknown_outcome" if unknown_outcome else "proposal",
-        needs=still_needed(run.state, needed(run.state, flow, case, ruling, unknown_outcome=unknown_outcome), given),
+        needs=still_needed(state, needs, given),
+        again=again,
         expires=None if lifetime is None else run.kernel.clock.stamp(lifetime),
         args=case.values[case.editable],
         reason=reason,

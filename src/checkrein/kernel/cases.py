@@ -1,17 +1,19 @@
 """A proposal as the policy and an approver see it, and the ruling on it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from checkrein.core.actors import REQUESTER, Actor
-from checkrein.core.events import FiredRule, Ruled
+from checkrein.core.events import FiredRule, Observed, QuotaTotal, Reservation, Ruled
 from checkrein.core.fields import Record, fact
 from checkrein.core.ladder import Rung
 from checkrein.core.state import State
 from checkrein.core.status import Stop
+from checkrein.kernel.observations import observe, on_record
 from checkrein.kernel.run import Run
-from checkrein.policy import Ruling, Target
+from checkrein.policy import Fired, Ruling, Target
+from checkrein.policy.plan import Age
 
 
 class Recommendation(Record):
@@ -53,6 +55,8 @@ class Case:
     """Groups beyond the flow's and the rules', such as those of a parent run."""
     undoer: Actor | None = None
     """Set where the effect reverses another, which a person may do even while the flow is off."""
+    gives_back: Sequence[Reservation] = ()
+    """What the effect that it reverses took from quotas."""
 
 
 UNRULED = Target((), {}, "auto_approve")
@@ -72,17 +76,51 @@ def as_asked(state: State, key: str) -> Case:
     return human_case(key, proposal.rulings[-1].tool, held.args or {} if held else {}, held.reason if held else "")
 
 
-def rule(run: Run, case: Case) -> Ruling:
-    """Rule by today's rules, and record the ruling unless it is the one on record."""
-    return _recorded(run, case, run.kernel.policy.rule(case.target, case.values, at_least=case.at_least))
+def rule(run: Run, case: Case, *, edited: bool = False) -> Ruling:
+    """Rule by today's rules, and record the ruling unless it is the one on record.
+
+    Nothing is looked up. It goes by what the last ruling saw, unless the case has been `edited` since.
+    """
+    observed = _last_observed(run, case, edited=edited)
+    ruling = run.kernel.policy.rule(case.target, case.values, at_least=case.at_least, observed=observed, age="stale")
+    return _recorded(run, case, ruling, observed)
 
 
-async def rule_async(run: Run, case: Case) -> Ruling:
-    """As `rule`, for a model's proposal: large values, and the functions of plugins, are evaluated in a thread."""
-    return _recorded(run, case, await run.kernel.policy.rule_async(case.target, case.values, at_least=case.at_least))
+async def rule_async(run: Run, case: Case, *, beside: Iterable[QuotaTotal] = ()) -> Ruling:
+    """As `rule`, for a proposal that may be about to take effect: whatever its rules read is looked up afresh.
+
+    Large values, and the functions of plugins, are evaluated in a thread. `beside` is as `observe` takes it.
+    """
+    policy, plan = run.kernel.policy, run.kernel.policy.plan(case.target)
+    observed: Observed | None = None
+    age: Age = "fresh"
+    if plan.reads_world or plan.reads_time:
+        if _can_take_effect(run.state, case.key) and (run.live or not plan.reads_world):
+            observed = await observe(run, case.key, case.target, case.values, beside)
+        else:
+            observed, age = _last_observed(run, case), "stale"
+    ruling = await policy.rule_async(case.target, case.values, at_least=case.at_least, observed=observed, age=age)
+    if ruling.provisional and not refusal_of(case, ruling):
+        return ruling
+    return _recorded(run, case, ruling, observed)
 
 
-def _recorded(run: Run, case: Case, ruling: Ruling) -> Ruling:
+def _can_take_effect(state: State, key: str) -> bool:
+    """While people are being asked, what they are shown stands still."""
+    proposal = state.proposal(key)
+    unanswered = proposal.approval is not None and proposal.approval.status not in ("approved", "withdrawn")
+    return proposal.result is None and key not in state.parked and not unanswered
+
+
+def _last_observed(run: Run, case: Case, *, edited: bool = False) -> Observed | None:
+    plan, rulings = run.kernel.policy.plan(case.target), run.state.proposal(case.key).rulings
+    if not (plan.reads_world or plan.reads_time):
+        return None
+    observed = Observed(now=run.kernel.clock.stamp() if plan.reads_time else None)
+    return observed.including(on_record(rulings[-1])) if rulings and not edited else observed
+
+
+def _recorded(run: Run, case: Case, ruling: Ruling, observed: Observed | None) -> Ruling:
     proposal = run.state.proposal(case.key)
     if proposal.result is not None or case.key in run.state.parked:
         return ruling
@@ -99,6 +137,12 @@ def _recorded(run: Run, case: Case, ruling: Ruling) -> Ruling:
         config=run.kernel.digest if run.kernel.digest != run.state.started.config else None,
         fired=[FiredRule(id=f.id, rung=f.rung, reason=f.reason, error=f.error) for f in ruling.fired],
     )
+    if observed:
+        ruled.including(
+            observed, Observed(live_rules=[f.id for f in ruling.fired if f.live and f.rung != "auto_approve"])
+        )
+    if any(fired.public_reason is not None for fired in ruling.fired):
+        ruled.including(Observed(full_reason=explain(case, ruling, for_approvers=True)))
     if case.details:
         ruled.including(case.details)
     if isinstance(case.details, EarlierRules):
@@ -113,8 +157,9 @@ def named_by(case: Case, ruling: Ruling) -> list[str]:
     return [*ruling.approvers, *[REQUESTER] * case.target.confirm]
 
 
-def _gist(ruled: Ruled) -> dict[str, object]:
-    return {name: value for name, value in ruled.facts.items() if name not in ("config", "scrubbed")}
+def _gist(ruled: Ruled) -> tuple[object, ...]:
+    facts = {name: value for name, value in ruled.facts.items() if name not in ("config", "scrubbed", "now")}
+    return facts, ruled.lookups, ruled.failed_lookups, ruled.failed_quotas
 
 
 def refusal_of(case: Case, ruling: Ruling, *, quoting: bool = True) -> Stop | None:
@@ -125,23 +170,28 @@ def refusal_of(case: Case, ruling: Ruling, *, quoting: bool = True) -> Stop | No
     return Stop("rejected" if ruling.rung == "reject" else "needs_info", reason, cause="rules")
 
 
-def explain(case: Case, ruling: Ruling, *, quoting: bool = True) -> str:
-    """Why the ruling is at its rung. Without `quoting`, no value from the proposal is in it."""
+def explain(case: Case, ruling: Ruling, *, quoting: bool = True, for_approvers: bool = False) -> str:
+    """Why the ruling is at its rung. Without `quoting`, no error quotes a value from the proposal.
+
+    Unless it is `for_approvers` a model may be told it, so it holds nothing of a look-up or of a withheld field.
+    """
     rung = "request_more_info" if ruling.sent_back else ruling.rung
     # A person who is asked also learns what a rule found missing.
     rungs = (rung, "request_more_info") if rung == "human_review" else (rung,)
-    reasons = [
-        f'The rule "{fired.id}" could not be evaluated, so it counts as fired{f": {fired.error}" * quoting}.'
-        if fired.error
-        else rule_reason(fired.id, fired.reason)
-        for fired in ruling.fired
-        if fired.rung in rungs
-    ]
+    reasons = [_why(fired, quoting, for_approvers) for fired in ruling.fired if fired.rung in rungs]
     if case.why and case.at_least == rung and (not reasons or rung != "reject"):
         reasons.append(case.why)
     if case.target.confirm and rung == "human_review":
         reasons.append(confirmation_reason(case.tool))
     return " ".join(reasons) or default_reason(case.tool, ruling.start)
+
+
+def _why(fired: Fired, quoting: bool, for_approvers: bool) -> str:
+    public = None if for_approvers else fired.public_reason
+    if fired.error:
+        error = f": {fired.error}" if quoting and public is None else ""
+        return f'The rule "{fired.id}" could not be evaluated, so it counts as fired{error}.'
+    return rule_reason(fired.id, public or fired.reason)
 
 
 def rule_reason(rule: str, reason: str) -> str:

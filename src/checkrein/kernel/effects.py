@@ -17,7 +17,7 @@ from checkrein.core.fields import Record, fact
 from checkrein.core.status import Stop
 from checkrein.core.values import MAX_BYTES, to_nearest_value, to_text, to_value
 from checkrein.core.waits import Wait, WaitState
-from checkrein.kernel import spans, waits
+from checkrein.kernel import quotas, spans, waits
 from checkrein.kernel.ask import NOT_HERE
 from checkrein.kernel.cases import Case
 from checkrein.kernel.run import Run
@@ -57,7 +57,10 @@ async def act(
         return proposal.result
     actor = case.undoer or run.state.actor
 
-    def record(result: EffectResult, millis: int | None = None, waited: int | None = None) -> Acted:
+    def record(
+        result: EffectResult, millis: int | None = None, waited: int | None = None, *, ran: bool = True
+    ) -> Acted:
+        undone = case.gives_back if result.outcome in ("ok", "confirmed") else ()
         acted = Acted(
             proposal=case.key,
             tool=case.tool,
@@ -66,6 +69,7 @@ async def act(
             outcome=result.outcome,
             duration_ms=millis,
             waited=waited,
+            released=undone if ran else proposal.intents[-1].reserved,
         )
         return run.record(acted.including(details, result) if details else acted.including(result))
 
@@ -81,7 +85,8 @@ async def act(
         return NOT_HERE
     try:
         async with run.transaction() as tx:
-            tx.then.append(Intended(proposal=case.key, tool=case.tool, repeatable=case.repeatable))
+            (reserved,) = quotas.reserve(tx, run, case.key)
+            tx.then.append(Intended(proposal=case.key, tool=case.tool, repeatable=case.repeatable, reserved=reserved))
             if not case.undoer:
                 require_on(tx, run, case.tool)
     except SwitchedOff as off:
@@ -91,11 +96,24 @@ async def act(
         returned = await _perform(run, effect, run.context(case.key, actor), timeout, case.repeatable)
         if isinstance(returned, Stop):
             return returned
+        ran = isinstance(returned, Wait) or returned.outcome not in ("failed", "conflict")
         if isinstance(returned, Wait):
             if not (problem := _why_no_wait(run, returned, can_wait)):
                 return collect(waits.park(run, case, returned))
             returned = EffectResult(outcome="failed", problem=f"it ran and returned a Wait, but {problem}")
-        return record(returned, round((time.monotonic() - began) * 1000))
+        return record(returned, round((time.monotonic() - began) * 1000), ran=ran)
+
+
+async def count_without_effect(run: Run, case: Case) -> Stop | None:
+    """Where the application acts on an authorised proposal itself, its quotas are charged all the same."""
+
+    async def nothing(_context: Context) -> None:
+        pass
+
+    if not run.state.proposal(case.key).rulings[-1].quotas:
+        return None
+    acted = await act(run, case, nothing)
+    return acted if isinstance(acted, Stop) else None
 
 
 def _why_no_wait(run: Run, wait: Wait, can_wait: bool) -> str | None:

@@ -1,13 +1,14 @@
 """What the kernel needs from a flow."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from checkrein.config import ApprovalConfig
 from checkrein.core.contracts import Contract, require
 from checkrein.core.errors import ConfigError, InputError
+from checkrein.core.events import Reservation
 from checkrein.core.state import State
 from checkrein.core.status import Stop
 from checkrein.kernel.cases import Case
@@ -27,6 +28,8 @@ class Reversal:
     effect: Effect | None
     """None where the effect has no undo."""
     repeatable: bool = False
+    reserved: Sequence[Reservation] = ()
+    """What the effect took from quotas."""
 
 
 @dataclass(frozen=True, slots=True)

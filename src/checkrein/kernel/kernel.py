@@ -25,6 +25,7 @@ from checkrein.journal.keys import Source
 from checkrein.journal.store import Journal
 from checkrein.journal.transaction import Transaction
 from checkrein.kernel.live import Listener
+from checkrein.kernel.lookups import Lookup
 from checkrein.models.limits import TokenLimits, is_hosted, token_limits
 from checkrein.policy import Policy
 
@@ -72,6 +73,7 @@ class Kernel:
     """Signing keys from outside the state folder."""
     traits: Mapping[str, FlowTraits] = field(default_factory=dict)
     """By kind of flow."""
+    lookups: Mapping[str, Lookup] = field(default_factory=dict)
     prepared: set[tuple[str, str]] = field(default_factory=set)
     """Each flow with a model that has been ready for it before."""
     listeners: WeakValueDictionary[str, Listener] = field(default_factory=WeakValueDictionary)

@@ -286,7 +286,7 @@ class Run:
     def retract(self, call: Event) -> None:
         """Record that a call which is in the state was never made."""
         if isinstance(call, Intended):
-            self.record(NotStarted(proposal=call.proposal, tool=call.tool))
+            self.record(NotStarted(proposal=call.proposal, tool=call.tool, released=call.reserved))
         elif isinstance(call, Asked):
             self.record_answer(call, ModelResult(outcome="not_started", problem="it was never sent"), "0")
 

@@ -7,7 +7,7 @@ from typing import Any
 from checkrein.config import ApprovalConfig
 from checkrein.core.actors import Actor
 from checkrein.core.contracts import Contract
-from checkrein.core.events import Started
+from checkrein.core.events import Observed, Started
 from checkrein.core.fields import Record, content, fact
 from checkrein.core.schemas import Schema
 from checkrein.core.state import State
@@ -73,7 +73,7 @@ class StandaloneApproval(Flow):
         """The run that needs the answer applies its own rules, so here there are none."""
         asked = state.started.view(ApprovalRequest)
         case = human_case(key, asked.what, args_asked_about(state), asked.reason)
-        details = EarlierRules(rules=asked.rules)
+        details = EarlierRules(rules=asked.rules).including(Observed.within(asked))
         return replace(
             case, details=details, approvers=asked.approvers, preview=dict(asked.preview), described=asked.described
         )

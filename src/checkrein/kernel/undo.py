@@ -38,6 +38,7 @@ def _case(state: State, reversal: Reversal) -> Case:
         "args",
         repeatable=reversal.repeatable,
         undoer=state.undoing.by,
+        gives_back=reversal.reserved,
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError
-from checkrein.core.events import Accepted, Declined, Undoing
+from checkrein.core.events import Accepted, Declined, Observed, Undoing
 from checkrein.core.state import State
 from checkrein.core.status import RESUMABLE, Stop
 from checkrein.journal import queries
@@ -82,7 +82,8 @@ def _use_grant(run: Run, flow: Flow, actor: Actor, edit: Any) -> Stop | None:
     run.claim()
     run.record(Accepted(proposal=key, by=actor, edited=edited, edit={offered.editable: checked} if edited else {}))
     case = flow.case(state, key)
-    return refusal_of(case, run.kernel.policy.rule(case.target, case.values))
+    nothing_yet = Observed(now=run.kernel.clock.stamp())
+    return refusal_of(case, run.kernel.policy.rule(case.target, case.values, observed=nothing_yet, age="stale"))
 
 
 async def undo(kernel: Kernel, flow_of: FlowOf, run_id: str, actor: Actor, deps: Any) -> State | Refusal:

@@ -10,9 +10,11 @@ from checkrein.manifest.schema import (
     AgentManifest,
     BrowserManifest,
     GateUse,
+    LookupUse,
     Manifest,
     MemberManifest,
     ModelUse,
+    QuotaUse,
     RuleUse,
     SandboxManifest,
     ServerManifest,
@@ -180,3 +182,20 @@ def sandbox(walls: SandboxManifest) -> Iterator[str]:
     )
     but = f" The configuration sets {', '.join(walls.variables)}." if walls.variables else ""
     yield f"Commands inherit no environment variable.{but}"
+
+
+def lookup(m: Manifest, use: LookupUse) -> str:
+    return (
+        f"Rules on {calls(m, use.read_for)} read {use.name} from {use.get}, afresh before each effect. "
+        f"It is never sent to a model. If it fails or takes over {span(use.timeout)}, those rules fire."
+    )
+
+
+def quota(m: Manifest, use: QuotaUse) -> str:
+    counted = f"{use.limit} uses" if use.amount == "1" else f"a total {use.amount} of {use.limit}"
+    each = f" for each {use.per}" if use.per else ""
+    approvers = f", and needs one member of each of: {', '.join(use.approvers)}" if use.approvers else ""
+    return (
+        f'The quota "{use.id}" allows {calls(m, use.applies_to)} {counted} in any {span(use.window)}{each}, '
+        f"over all of a tenant's runs. What would pass that {RUNGS[use.then]}{approvers}."
+    )

@@ -107,6 +107,32 @@ class Action(Part):
     """Whether the floor, a rule or the model's recommendation can reject it."""
 
 
+class LookupUse(Part):
+    """Live state that rules read. No model is sent it."""
+
+    name: str
+    get: str
+    """The application's function."""
+    read_for: list[str]
+    """The actions whose rules read it."""
+    json_schema: dict[str, Any]
+    timeout: str
+
+
+class QuotaUse(Part):
+    """A limit on a total across runs, within each tenant."""
+
+    id: str
+    applies_to: list[str]
+    amount: str
+    per: str | None
+    limit: str
+    window: str
+    then: Rung
+    reason: str
+    approvers: list[str]
+
+
 class Grant(Part):
     """What a suggestion is bound to, and how long it can be accepted and undone."""
 
@@ -387,6 +413,10 @@ class Manifest(Part):
     """Only a flow that uses some has it."""
     confirmations: list[str] | None = None
     """The actions that the requester must confirm each time. Only a flow that has some has it."""
+    lookups: list[LookupUse] | None = None
+    """Only a flow whose rules read some has it."""
+    quotas: list[QuotaUse] | None = None
+    """Only a flow that some count has it."""
     included: IncludedManifest | None = None
     """Only a project that sets `include` has it."""
     guard: GuardManifest | None = None

@@ -42,6 +42,8 @@ def manifest_sections(manifest: dict[str, Any]) -> list[ManifestSection]:
         "Included rules": _included(m.included) if m.included else (),
         **({"Sandbox": phrases.sandbox(m.sandbox)} if m.sandbox else {}),
         "Conversations": _chat(m.chat) if m.chat else (),
+        "Look-ups": [phrases.lookup(m, lookup) for lookup in m.lookups or ()],
+        "Quotas": [phrases.quota(m, quota) for quota in m.quotas or ()],
         "Plugins": [
             f"It uses the {used.kind} {used.name}, from the package {used.package} {used.version}."
             for used in m.plugins or ()

@@ -44,8 +44,13 @@ _SAMPLES = {
     "anything": _T.DYN,
 }
 _CALLS, _TOOL = Read(("run", "calls")), Read(("tool",))
+NOW = "now"
 _STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
 _UNBOUND = re.compile(r'No value with name "(\w+)"')
+
+
+class Unevaluated(Exception):
+    """Why an expression has no value."""
 
 
 @cache
@@ -90,12 +95,13 @@ def complaint(call: Node) -> str | None:
 
 
 class Condition:
-    """A rule's `when`, parsed."""
+    """A rule's `when`, parsed. One that `gives` other kinds of value is a quota's `amount` or `per`."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, gives: tuple[str, ...] = ("boolean",)) -> None:
+        self.gives = gives
         self.reads: dict[str, Read] = {}
         try:
-            self.tree = read_tree(_environment().compile(source, disable_check=True).serialize())
+            self.tree = _with_now(read_tree(_environment().compile(source, disable_check=True).serialize()))
         except RuntimeError as error:
             if "recursion limit" in str(error):
                 raise RecursionError from None
@@ -108,6 +114,11 @@ class Condition:
             _environment().deserialize(write_tree(self.serialized))
         except RuntimeError:
             raise RecursionError from None
+
+    @cached_property
+    def paths(self) -> set[tuple[str, ...]]:
+        """All that it reads, each as far as it is spelt out."""
+        return {(*read.path, read.key) if read.asks in ("has", "in") else read.path for read in self.reads.values()}
 
     def _rewrite(self, node: Node, local: frozenset[str]) -> Node:
         """Turn each read into a variable, and arithmetic and rule functions into calls of our own."""
@@ -143,6 +154,15 @@ class Condition:
         read = _CALLS._replace(key=sha256(repr(skips).encode()).hexdigest(), wants=wants)
         self.reads[read.variable] = read
         return Node("name", read.variable)
+
+
+def _with_now(node: Node) -> Node:
+    """The values hold the time as text, as JSON must, and a condition sees a timestamp."""
+    if node.form == "name":
+        return Node("call", "timestamp", (node,)) if node.name == NOW else node
+    if node.form == "loop" and node.name == NOW:
+        return node._replace(args=(_with_now(node.args[0]), *node.args[1:]))
+    return node._replace(args=tuple(map(_with_now, node.args)))
 
 
 def _as_read(node: Node, local: frozenset[str]) -> Read | None:
@@ -192,8 +212,8 @@ class Batch:
                 count += read.size(values, limit - count)
         return count
 
-    def evaluate(self, values: Mapping[str, Any]) -> Sequence[object]:
-        """For each condition: True, False, or as a string the reason why it is neither."""
+    def _activation(self, values: Mapping[str, Any]) -> tuple[cel.Activation, dict[str, str]]:
+        """With why each read that is missing from it could not be made."""
         data: dict[str, object] = {}
         unread: dict[str, str] = {}
         for name, read, shape in self._reads:
@@ -201,7 +221,16 @@ class Batch:
                 data[name] = read.take(values, shape)
             except Exception as error:
                 unread[name] = read.explain(values, error)
-        activation = self._environment.Activation(data)
+        return self._environment.Activation(data), unread
+
+    def compute(self, values: Mapping[str, Any]) -> list[Any]:
+        """The value of each expression. Raises Unevaluated."""
+        activation, unread = self._activation(values)
+        return [_value(program, activation, unread) for program in self._apart]
+
+    def evaluate(self, values: Mapping[str, Any]) -> Sequence[object]:
+        """For each condition: True, False, or as a string the reason why it is neither."""
+        activation, unread = self._activation(values)
         if self._together is not None:
             try:
                 outcomes = self._together.eval(activation).plain_value()
@@ -215,15 +244,21 @@ class Batch:
 
 def _outcome(program: cel.Expression, activation: cel.Activation, unread: dict[str, str]) -> bool | str:
     try:
+        value = _value(program, activation, unread)
+    except Unevaluated as error:
+        return str(error)
+    return value if type(value) is bool else "the condition gave neither true nor false"
+
+
+def _value(program: cel.Expression, activation: cel.Activation, unread: dict[str, str]) -> Any:
+    try:
         result = program.eval(activation)
-        value = result.value()
-        if type(value) is bool:
-            return value
         if result.type() != _T.ERROR:
-            return "the condition gave neither true nor false"
+            return result.plain_value()
+        value = result.value()
     except Exception as error:
         value = str(error)
     if unbound := _UNBOUND.search(value):
-        return unread.get(unbound[1], "a value is missing")
+        raise Unevaluated(unread.get(unbound[1], "a value is missing"))
     # A long one quotes a value. Cut short, it could end inside a secret, which the scrub would then miss.
-    return said if 0 < len(said := _STATUS.sub("", value)) <= 300 else "the condition failed"
+    raise Unevaluated(said if 0 < len(said := _STATUS.sub("", value)) <= 300 else "the condition failed")

@@ -1,36 +1,36 @@
 """Which rules apply to what, and the rung that they come to."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from fnmatch import fnmatchcase
-from functools import partial
-from itertools import accumulate, compress
+from functools import partial, reduce
+from itertools import accumulate
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from checkrein.config import Allow, Rule
-from checkrein.core.errors import ConfigError, hint
-from checkrein.core.ladder import Rung, highest
+from checkrein.config import Allow, Quota, Rule
+from checkrein.core.errors import ConfigError
+from checkrein.core.events import Observed
+from checkrein.core.ladder import Rung
 from checkrein.core.plugins import Plugin, PluginError
 from checkrein.core.threads import ThreadPool
-from checkrein.policy.cel import Batch, Condition
-from checkrein.policy.ruling import Fired, Ruling, Target
-from checkrein.policy.static_types import ANYTHING, Shape
-from checkrein.policy.syntax import Mistake
-from checkrein.policy.type_check import check, check_one_target
+from checkrein.policy.cel import Condition
+from checkrein.policy.plan import Age, Plan
+from checkrein.policy.quotas import Demand, Meter, expressions_of
+from checkrein.policy.reasons import LOOKUPS, quoted_paths
+from checkrein.policy.ruling import LookupType, Ruling, Target
+from checkrein.policy.scopes import Scopes, covers
+from checkrein.policy.static_types import KINDS
+from checkrein.policy.syntax import Mistake, format_field
 
 LARGE = 1000
 """Conditions and values, beyond which a ruling takes more than a millisecond or two."""
 _PER_EVALUATION = 20
 """What one call into the CEL library costs, counted in values."""
 _THREADS = ThreadPool()
-_WILDCARD = re.compile(r"[*?]|\[.+?\]")
-_OF_ANY_TOOL = dict.fromkeys(("tool", "args", "input", "run", "actor"), ANYTHING)
 
 
 class Policy:
-    """A project's rules and allow entries, checked against the targets that they are on."""
+    """A project's rules, allow entries and quotas, checked against the targets that they are on."""
 
     def __init__(
         self,
@@ -39,34 +39,65 @@ class Policy:
         targets: Sequence[Target],
         *,
         later: Sequence[str] = (),
+        lookups: Sequence[LookupType] = (),
+        quotas: Sequence[Quota] = (),
     ) -> None:
         """Raises ConfigError for a rule that is wrong. `later` has globs for names that are not known yet."""
-        self._rules, self._allow = tuple(rules), tuple(allow)
+        self._rules, self._allow, self._quotas = tuple(rules), tuple(allow), tuple(quotas)
         self._conditions: dict[str, Condition] = {}
-        self._plans: WeakKeyDictionary[Target, _Plan] = WeakKeyDictionary()
-        scopes = _Scopes(targets, later)
+        self._expressions: dict[str, tuple[Condition, Condition]] = {}
+        self._plans: WeakKeyDictionary[Target, Plan] = WeakKeyDictionary()
+        self._scopes = Scopes(targets, later, lookups)
+        for lookup in lookups:
+            with _naming(f"lookups.{lookup.name}"):
+                self._scopes.covered(lookup.on)
         for entry in (*rules, *allow):
-            with _naming(entry):
+            with _naming(f'{"rule" if isinstance(entry, Rule) else "allow entry"} "{entry.id}"'):
                 if entry.id in self._conditions:
                     raise Mistake("has the id of an earlier rule or allow entry; give each its own")
                 condition = self._conditions[entry.id] = Condition(entry.when)
-                scopes.check(entry.on, condition)
+                self._check(entry, condition)
+        for quota in quotas:
+            with _naming(f'quota "{quota.id}"'):
+                self._add_quota(quota)
+
+    def _add_quota(self, quota: Quota) -> None:
+        if quota.id in self._conditions or quota.id in self._expressions:
+            raise Mistake("has the id of a rule, an allow entry or an earlier quota; give each its own")
+        covered, pending = self._scopes.covered(quota.on)
+        if not pending and not any(target.has_effect for target in covered):
+            raise Mistake("is on nothing that takes effect; put it on the team's name or its tools")
+        expressions = self._expressions[quota.id] = expressions_of(quota)
+        self._check(quota, *expressions)
+
+    def _check(self, entry: Allow | Quota, *conditions: Condition) -> None:
+        """Of what a reason quotes only look-ups are checked, since other braces may be meant as they stand."""
+        quoted = quoted_paths(entry.reason) if isinstance(entry, Rule | Quota) else ()
+        reads = [Condition(reduce(format_field, path), gives=tuple(KINDS)) for path in quoted if path[0] == LOOKUPS]
+        for condition in (*conditions, *reads):
+            self._scopes.check(entry.on, condition)
 
     def rules_for(self, target: Target) -> list[Rule]:
-        return [rule for rule in self._rules if _covers(rule.on, target)]
+        return [rule for rule in self._rules if covers(rule.on, target)]
 
     def allow_for(self, target: Target) -> list[Allow]:
-        return [entry for entry in self._allow if _covers(entry.on, target)]
+        return [entry for entry in self._allow if covers(entry.on, target)]
+
+    def quotas_for(self, target: Target) -> list[Quota]:
+        return [quota for quota in self._quotas if target.has_effect and covers(quota.on, target)]
 
     def plugins(self, target: Target | None = None) -> set[Plugin]:
         """The installed rule functions that are called for this target, or for any."""
-        entries = (entry for entry in (*self._rules, *self._allow) if target is None or _covers(entry.on, target))
-        functions = (function for entry in entries for function in self._conditions[entry.id].functions.values())
+        entries = (entry for entry in (*self._rules, *self._allow) if target is None or covers(entry.on, target))
+        conditions = [self._conditions[entry.id] for entry in entries]
+        for quota in self._quotas if target is None else self.quotas_for(target):
+            conditions += self._expressions[quota.id]
+        functions = (function for condition in conditions for function in condition.functions.values())
         return {function.plugin for function in functions if function.plugin.package}
 
     def is_large(self, target: Target, values: Mapping[str, Any]) -> bool:
         """Whether a ruling may hold up an event loop. Finding out takes far less than the ruling would."""
-        batch = self._plan(target).batch
+        batch = self.plan(target).batch
         if batch.calls_a_plugin:
             return True
         if (parts := target.parts(values)) is None:
@@ -74,112 +105,56 @@ class Policy:
         sizes = (batch.size(part, LARGE) + _PER_EVALUATION for part in parts)
         return any(total >= LARGE for total in accumulate(sizes))
 
-    async def rule_async(self, target: Target, values: Mapping[str, Any], *, at_least: Rung = "auto_approve") -> Ruling:
+    async def rule_async(
+        self,
+        target: Target,
+        values: Mapping[str, Any],
+        *,
+        at_least: Rung = "auto_approve",
+        observed: Observed | None = None,
+        age: Age = "fresh",
+    ) -> Ruling:
         """As `rule`, and in a thread if it is large. The values must not change meanwhile."""
-        if self.is_large(target, values):
-            return await _THREADS.run(partial(self.rule, target, values, at_least=at_least))
-        return self.rule(target, values, at_least=at_least)
+        rule = partial(self.rule, target, values, at_least=at_least, observed=observed, age=age)
+        large = self.is_large(target, {LOOKUPS: observed.lookups, **values} if observed else values)
+        return await _THREADS.run(rule) if large else rule()
 
-    def rule(self, target: Target, values: Mapping[str, Any], *, at_least: Rung = "auto_approve") -> Ruling:
-        """The highest of the start, `at_least` and every rule that fires. No value makes this raise."""
-        plan = self._plan(target)
-        outcomes = plan.batch.evaluate(values) if (parts := target.parts(values)) is None else plan.of_each(parts)
-        # A reason is as true as True, so a rule that could not be evaluated fires.
-        fired = tuple(
-            rule if outcome is True else _unevaluated(rule, str(outcome))
-            for rule, outcome in zip(compress(plan.rules, outcomes), filter(None, outcomes), strict=False)
-        )
-        allowed = tuple(name for place, name in plan.allow if outcomes[place] is True)
-        start = "auto_approve" if allowed else target.start
-        ruled = highest(start, at_least, *{rule.rung for rule in fired})
-        rung = highest(ruled, "human_review") if target.confirm else ruled
-        lacking = "request_more_info" in (ruled, *(rule.rung for rule in fired))
-        sent_back = target.is_call and rung == "human_review" and lacking
-        return Ruling(rung, start, allowed, fired, rung != ruled, sent_back)
+    async def demands(
+        self, target: Target, values: Mapping[str, Any], observed: Observed
+    ) -> tuple[list[Demand], dict[str, str]]:
+        """What a proposal asks of each quota, and for those that cannot say, why not."""
+        plan = self.plan(target)
+        work = partial(plan.demands, values, observed)
+        large = any(meter.is_large({LOOKUPS: observed.lookups, **values}, LARGE) for meter in plan.meters)
+        return await _THREADS.run(work) if large else work()
 
-    def _plan(self, target: Target) -> "_Plan":
+    def rule(
+        self,
+        target: Target,
+        values: Mapping[str, Any],
+        *,
+        at_least: Rung = "auto_approve",
+        observed: Observed | None = None,
+        age: Age = "fresh",
+    ) -> Ruling:
+        """The highest of the start, `at_least` and every rule and quota that fires. No value makes this raise."""
+        return self.plan(target).rule(values, at_least, observed, age)
+
+    def plan(self, target: Target) -> Plan:
         if (plan := self._plans.get(target)) is None:
-            plan = self._plans[target] = _Plan(target, self.rules_for(target), self.allow_for(target), self._conditions)
+            variables, conditions = self._scopes.of(target), self._conditions
+            plan = self._plans[target] = Plan(
+                target,
+                variables,
+                [(rule, conditions[rule.id]) for rule in self.rules_for(target)],
+                [(entry, conditions[entry.id]) for entry in self.allow_for(target)],
+                [Meter(one, self._expressions[one.id], variables, target.each) for one in self.quotas_for(target)],
+            )
         return plan
 
 
-class _Plan:
-    """All that can be prepared for one target."""
-
-    def __init__(self, target: Target, rules: list[Rule], allow: list[Allow], conditions: dict[str, Condition]) -> None:
-        self.rules = [Fired(rule.id, rule.then, rule.reason, tuple(rule.approvers)) for rule in rules]
-        self.allow = list(enumerate((entry.id for entry in allow), len(rules)))
-        self.batch = Batch((conditions[entry.id] for entry in (*rules, *allow)), _shapes(target))
-
-    def of_each(self, parts: Sequence[Mapping[str, Any]]) -> list[Any]:
-        """A rule fires if it does for any one. An allow entry counts only where some entry allows every one."""
-        rows = [self.batch.evaluate(part) for part in parts]
-        count = len(self.rules)
-        covered = all(any(outcome is True for outcome in row[count:]) for row in rows)
-        columns = list(zip(*rows, strict=True))
-        fired = [any(one is True for one in column) or next(filter(None, column), False) for column in columns[:count]]
-        return fired + [covered and any(one is True for one in column) for column in columns[count:]]
-
-
-def _unevaluated(rule: Fired, error: str) -> Fired:
-    return Fired(rule.id, highest(rule.rung, "human_review"), rule.reason, rule.approvers, error)
-
-
-class _Scopes:
-    """What the variables may be, for each `on`."""
-
-    def __init__(self, targets: Sequence[Target], later: Sequence[str]) -> None:
-        self._variables = {target: _shapes(target) for target in targets}
-        self._names = {name for target in targets for name in target.names}
-        self._later = later
-        self._found: dict[tuple[str, ...], tuple[dict[str, Shape], list[Target]]] = {}
-
-    def check(self, on: list[str], condition: Condition) -> None:
-        if tuple(on) not in self._found:
-            self._found[tuple(on)] = self._find(on)
-        variables, named = self._found[tuple(on)]
-        check(condition, variables)
-        for target in named:
-            check_one_target(condition, self._variables[target], ".".join(target.names))
-
-    def _find(self, on: list[str]) -> tuple[dict[str, Shape], list[Target]]:
-        """The variables of all the targets taken together and, of several, those that `on` names exactly."""
-        pending = [entry for entry in on if any(overlap(entry, glob) for glob in self._later)]
-        for entry in on:
-            if entry not in pending and not any(_matches(entry, name) for name in self._names):
-                raise Mistake(f'is on "{entry}", which matches no flow or tool; {hint(entry, self._names)}')
-        covered = [target for target in self._variables if _covers(on, target)]
-        scopes = [self._variables[target] for target in covered] + ([_OF_ANY_TOOL] if pending else [])
-        names = {name for scope in scopes for name in scope}
-        together = {name: Shape.either(scope[name] for scope in scopes if name in scope) for name in names}
-        named = [target for target in covered if not set(on).isdisjoint(target.names)]
-        return together, named if len(scopes) > 1 else []
-
-
-def _shapes(target: Target) -> dict[str, Shape]:
-    return {name: Shape.of(schema) for name, schema in target.variables.items()}
-
-
-def _covers(on: list[str], target: Target) -> bool:
-    return any(_matches(entry, name) for entry in on for name in target.names)
-
-
-def _matches(entry: str, name: str) -> bool:
-    return entry == name or fnmatchcase(name, entry)
-
-
-def overlap(one: str, other: str) -> bool:
-    """Whether some name could match both globs, judged by their fixed ends."""
-    first, second = _WILDCARD.split(one), _WILDCARD.split(other)
-    if len(first) == 1 or len(second) == 1:
-        return fnmatchcase(one, other) or fnmatchcase(other, one)
-    starts_alike = first[0].startswith(second[0]) or second[0].startswith(first[0])
-    return starts_alike and (first[-1].endswith(second[-1]) or second[-1].endswith(first[-1]))
-
-
 @contextmanager
-def _naming(entry: Allow) -> Iterator[None]:
-    name = f'{"rule" if isinstance(entry, Rule) else "allow entry"} "{entry.id}"'
+def _naming(name: str) -> Iterator[None]:
     try:
         yield
     except Mistake as mistake:

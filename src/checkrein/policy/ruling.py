@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from checkrein.core.ladder import Rung
 from checkrein.core.schemas import Schema
@@ -23,6 +23,10 @@ class Target:
     """Whether the run's own actor must say yes, whatever the rules come to."""
     split: Callable[[Mapping[str, Any]], Sequence[Mapping[str, Any]]] | None = None
     """For a call that bundles several, such as edits: the values of each. A condition sees one at a time."""
+    sends: Sequence[str] | None = None
+    """The only fields of `input` that a model may be told, where some are withheld."""
+    has_effect: bool = True
+    """False where nothing is done that a quota could count."""
 
     def parts(self, values: Mapping[str, Any]) -> Sequence[Mapping[str, Any]] | None:
         """None where the values are ruled on as a whole."""
@@ -36,6 +40,14 @@ class Target:
         return "tool" in self.variables
 
 
+class LookupType(NamedTuple):
+    """A look-up as the policy knows it: what it is on, and the schema of its value."""
+
+    name: str
+    on: Sequence[str]
+    schema: Schema
+
+
 @dataclass(frozen=True)
 class Fired:
     """A rule that fired, or that could not be evaluated and so counts as fired."""
@@ -46,6 +58,10 @@ class Fired:
     approvers: tuple[str, ...]
     error: str | None = None
     """Why the rule could not be evaluated. It may quote a value, so it is content."""
+    live: bool = False
+    """Whether it reads a look-up, the time or a quota's total."""
+    public_reason: str | None = None
+    """Set where the reason quotes, or the error may quote, what no model may be told."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +75,8 @@ class Ruling:
     fired: tuple[Fired, ...]
     only_to_confirm: bool = False
     """Whether nothing but the tool's `confirm` makes it wait."""
+    provisional: bool = False
+    """Whether it rests on look-ups or totals that were not read for it. Nothing may take effect on such a ruling."""
     sent_back: bool = False
     """Whether a call that a person would be asked about first goes back to its model, for what a rule found missing."""
 

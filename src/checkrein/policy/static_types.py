@@ -1,7 +1,7 @@
 """What is known at load about a value: from its JSON Schema, or from the expression that makes it."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from checkrein.core.forks import cached_property
@@ -30,6 +30,8 @@ class _Option:
     root: Schema
     made_of: "Shape | None" = None
     """The items of a list that an expression builds."""
+    parts: "Mapping[str, Shape] | None" = None
+    """The fields of an object that is put together from several schemas."""
 
     @cached_property
     def listed(self) -> list[list[object]]:
@@ -52,6 +54,8 @@ class _Option:
         return Shape.of({"allOf": uniform}, self.root)
 
     def field(self, name: str) -> "Shape | None":
+        if self.parts is not None:
+            return self.parts.get(name)
         found = [part for schema in self.schemas for part in _describing(schema, name)]
         if found:
             return Shape.of({"allOf": found}, self.root)
@@ -109,6 +113,10 @@ class Shape:
     @staticmethod
     def list_of(items: "Shape") -> "Shape":
         return Shape([_Option(({"type": "array"},), {}, items)])
+
+    @staticmethod
+    def object_of(parts: Mapping[str, "Shape"]) -> "Shape":
+        return Shape([_Option(({"type": "object", "properties": dict.fromkeys(parts, True)},), {}, parts=parts)])
 
     @staticmethod
     def either(shapes: Iterable["Shape"]) -> "Shape":

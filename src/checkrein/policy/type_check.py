@@ -12,7 +12,7 @@ from checkrein.core.plugins import RULE_FUNCTIONS
 from checkrein.policy.cel import Condition, complaint, returns
 from checkrein.policy.functions import ARITHMETIC
 from checkrein.policy.rule_functions import RuleFunction
-from checkrein.policy.static_types import ANYTHING, KINDS, OF_KIND, Shape
+from checkrein.policy.static_types import ANYTHING, KINDS, OF_KIND, Shape, format_kind
 from checkrein.policy.syntax import ACCUMULATOR, CEL_FUNCTIONS, TYPE_NAMES, Mistake, Node, format_field, spell
 
 _BOOLEAN, _NUMBER, _STRING = OF_KIND["boolean"], OF_KIND["number"], OF_KIND["string"]
@@ -22,13 +22,13 @@ _TIMES = {"timestamp", "duration"}
 
 def check(condition: Condition, variables: Mapping[str, Shape]) -> None:
     """Raise a Mistake unless the condition makes sense for some value of the variables."""
-    _Checker(variables, condition.functions, alone=False).condition(condition.tree)
+    _Checker(variables, condition.functions, alone=False).whole(condition)
 
 
 def check_one_target(condition: Condition, variables: Mapping[str, Shape], name: str) -> None:
     """Raise a Mistake where a condition that is sound for several targets can never work for this one."""
     try:
-        _Checker(variables, condition.functions, alone=True).condition(condition.tree)
+        _Checker(variables, condition.functions, alone=True).whole(condition)
     except Mistake as mistake:
         raise Mistake(f'cannot work on "{name}", where it {mistake}. Narrow `on`, or add a guard') from None
 
@@ -53,6 +53,12 @@ class _Checker:
     def __init__(self, variables: Mapping[str, Shape], functions: Mapping[str, RuleFunction], *, alone: bool) -> None:
         self._variables, self._functions = variables, functions
         self._alone = alone
+
+    def whole(self, condition: Condition) -> None:
+        if condition.gives == ("boolean",):
+            self.condition(condition.tree)
+        elif not (term := self._term(condition.tree)).may_be(*condition.gives):
+            raise Mistake(f"has {term} where it needs {' or '.join(map(format_kind, condition.gives))}")
 
     def condition(self, node: Node) -> Shape:
         term = self._term(node)

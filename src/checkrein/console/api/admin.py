@@ -6,7 +6,8 @@ from fastapi import Depends, Request, Response
 from pydantic import BaseModel, Field
 
 from checkrein.audit.doctor import Checkup
-from checkrein.audit.policy_testing import PolicyTest, Replay
+from checkrein.audit.policy_replay import Replay
+from checkrein.audit.policy_testing import PolicyTest
 from checkrein.audit.record_types import Checkpoint
 from checkrein.audit.verification import Verification
 from checkrein.console.access import Admin, Approver, Visitor, root_of

@@ -173,7 +173,7 @@ class CallRunner:
         run, ((case, ruling),) = self._run, calls
         proposal, args = run.state.proposal(item.key), case.values["args"]
         toolset = self._resources.toolsets.get(self._resources.toolset_of(item) or "")
-        if toolset and not (proposal.approval or proposal.intent):
+        if toolset and not (proposal.approval or proposal.intent or ruling.provisional):
             if earlier := self._unused_approval(item, args):
                 run.record(Carried(proposal=item.key, source=earlier.key))
             else:

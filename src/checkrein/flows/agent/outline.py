@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from checkrein.config import AgentConfig, Config, JudgeGateConfig, ToolConfig, name_of
+from checkrein.config.project import named_in_on
 from checkrein.core.clock import format_duration
 from checkrein.core.contracts import Contract
 from checkrein.core.ladder import RUNGS, Rung
@@ -17,7 +18,7 @@ from checkrein.gates.runner import with_needs
 from checkrein.kernel.functions import Function
 from checkrein.manifest import schema
 from checkrein.policy import Target
-from checkrein.policy.engine import overlap
+from checkrein.policy.scopes import overlap
 from checkrein.tools.tool import TIMEOUT, Tool
 from checkrein.tools.toolbox import Toolbox
 from checkrein.tools.workspace import WORKSPACE
@@ -189,7 +190,7 @@ def _served(box: Toolbox, path: tuple[str, ...], server: str, glob: str) -> Acti
     if hinted and not floored:
         settings.append(f"mcp.{server}.trust_hints, by which the server can call any tool read-only; set it to false")
     # The policy matches names, so each `on` that could match a tool of the server counts as one of its names.
-    reaching = [on for entry in (*config.rules, *config.allow) for on in entry.on if overlap(on, glob)]
+    reaching = [on for on in named_in_on(config) if overlap(on, glob)]
     confirmed = any(table.confirm for table in whole) and all(
         table.confirm for table in tables.values() if "confirm" in table.model_fields_set
     )

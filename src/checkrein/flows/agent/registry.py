@@ -14,9 +14,10 @@ from checkrein.flows.agent.loop import AgentFlow
 from checkrein.gates.gate import Gates
 from checkrein.journal import queries
 from checkrein.kernel.kernel import Kernel
+from checkrein.kernel.lookups import Lookup
 from checkrein.kernel.run import Run
 from checkrein.policy import Policy, Target
-from checkrein.policy.engine import overlap
+from checkrein.policy.scopes import overlap
 from checkrein.tools.toolbox import Specs
 
 PINS = "pins"
@@ -27,8 +28,8 @@ RUNS_SEARCHED = 20
 class AgentRegistry:
     """Every agent of a project by name, with the checks that need to see them all."""
 
-    def __init__(self, config: Config, sources: Sources, gates: Gates) -> None:
-        self.config = config
+    def __init__(self, config: Config, sources: Sources, gates: Gates, lookups: Mapping[str, Lookup]) -> None:
+        self.config, self._lookups = config, lookups
         self.flows = {
             name: AgentFlow(name, agent, f"agents.{name}", config, sources, gates, self)
             for name, agent in config.agents.items()
@@ -73,7 +74,11 @@ class AgentRegistry:
         for flow in self.flows.values():
             later += [*flow.above, flow.name] if flow.toolbox.servers.keys() - specs.keys() else []
             served += (flow.target(tool, flow.above) for tool in flow.toolbox.served(specs, {}).values())
-        return Policy(self.config.rules, self.config.allow, [*targets, *served], later=later)
+        config, known, types = self.config, [*targets, *served], [lookup.type for lookup in self._lookups.values()]
+        policy = Policy(config.rules, config.allow, known, later=later, lookups=types, quotas=config.quotas)
+        for name, lookup in self._lookups.items():
+            lookup.check(target for target in known if name in policy.plan(target).lookups)
+        return policy
 
     def check_rules(self, specs: Specs, guarded: Sequence[Target] = ()) -> None:
         """`guarded` are the tools that an outside agent is about to be given."""

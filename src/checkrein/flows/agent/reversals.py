@@ -46,9 +46,8 @@ def reversals_of(agent: Agent, state: State) -> list[Reversal]:
             whole = end.has_value and not (end.scrubbed or end.altered)
             undo = tool.undo if tool and whole else None
             effect = undo and partial(_undo, undo, item.entry["args"], end.value)
-            found.append(
-                Reversal(item.key, item.call.tool, item.entry["args"], effect, bool(tool and tool.undo_is_repeatable))
-            )
+            repeatable, reserved = bool(tool and tool.undo_is_repeatable), state.proposal(item.key).reserved
+            found.append(Reversal(item.key, item.call.tool, item.entry["args"], effect, repeatable, reserved))
     return found
 
 

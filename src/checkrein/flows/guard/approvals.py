@@ -10,7 +10,7 @@ from itertools import starmap
 from typing import Any, Literal, NamedTuple
 
 from checkrein.core.actors import groups_among
-from checkrein.core.events import Intended
+from checkrein.core.events import Intended, Observed
 from checkrein.core.state import ApprovalState, State
 from checkrein.flows.authorisation import RuledCall
 from checkrein.flows.guard.events import ApprovalStarted
@@ -19,6 +19,7 @@ from checkrein.journal import queries
 from checkrein.journal.database import WriteConflict
 from checkrein.kernel.authority import approvers, still_needed
 from checkrein.kernel.cases import explain
+from checkrein.kernel.observations import beyond, together
 from checkrein.kernel.previews import describe
 from checkrein.kernel.proposal_functions import ProposalFunction
 from checkrein.kernel.run import Run
@@ -76,15 +77,24 @@ class CallApproval:
         groups = sorted({group for call in calls for group in approvers(self._flow.config, *call)})
         reason = kernel.secrets.scrub(" ".join(dict.fromkeys(starmap(explain, calls))))
         # The host's prompt goes to whoever runs the agent, who cannot stand for a group.
-        prompts = self._host_can_ask and not groups_among(groups)
-        if self._used and not prompts:
+        # Nor does it show a total, and the host would go ahead after it with no fresh look-up.
+        reads_world = any(kernel.policy.plan(case.target).reads_world for case, _ in calls)
+        prompts = self._host_can_ask and not groups_among(groups) and not reads_world
+        fresh = together([run.state.proposal(case.key).rulings[-1] for case, _ in calls])
+        if self._used and not prompts and await self._still_holds(run, self._used, fresh):
             return Verdict("passed", approval=self._used)
         case, preview = calls[0].case, self.host.preview or self._flow.preview(self._call["tool"])
         described = await describe(run, case.key, preview, case.values) if preview else {}
         if prompts:
             return Verdict("prompted", f"{described.get('text', '')} {reason}".strip())
         rules = list(dict.fromkeys(id for _, ruling in calls for id in ruling.rules))
-        return await self._open_or_use(run, reason, rules, groups, described)
+        return await self._open_or_use(run, reason, rules, groups, described, fresh)
+
+    async def _still_holds(self, run: Run, used: str, fresh: Observed) -> bool:
+        if not fresh.live_rules:
+            return True
+        approval = approval_of((await Run.load(run.kernel, used.partition("-")[0])).state)
+        return approval is not None and not beyond(fresh, approval.shown)
 
     def about(self, run: Run) -> list[Any]:
         """What the calls that share this approval have in common."""
@@ -95,7 +105,7 @@ class CallApproval:
         return ApprovalStarted(session=run.id)
 
     async def _open_or_use(
-        self, run: Run, reason: str, rules: list[str], groups: list[str], described: dict[str, Any]
+        self, run: Run, reason: str, rules: list[str], groups: list[str], described: dict[str, Any], fresh: Observed
     ) -> Verdict:
         call, actor, about = self._call, run.state.actor, self.about(run)
         preview = {"folder": call["folder"]} if call.get("folder", ".") != "." else {}
@@ -108,7 +118,7 @@ class CallApproval:
             preview=preview,
             described=described,
             once=True,
-        ).including(self.details(run))
+        ).including(self.details(run), fresh)
 
         def used_up(earlier: State) -> bool:
             """A no holds for its session, and a yes for one call."""
@@ -120,7 +130,9 @@ class CallApproval:
             if args_asked_about(earlier) != call["args"]:
                 return True
             late = (proposal.approval.opened.expires or "never") <= run.kernel.clock.stamp()
-            return late or bool(still_needed(earlier, groups, proposal.approved))
+            return late or bool(
+                still_needed(earlier, groups, proposal.approved) or beyond(fresh, proposal.approval.shown)
+            )
 
         while True:
             asked = await self._flow.approvals.put(run.kernel, actor, about, request, again=used_up)

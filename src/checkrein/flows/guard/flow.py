@@ -6,6 +6,7 @@ from typing import Any
 
 from checkrein.config import Config, ToolConfig
 from checkrein.config.guard import GuardConfig
+from checkrein.config.project import named_in_on
 from checkrein.core.errors import InputError
 from checkrein.core.events import Ruled, Stopped
 from checkrein.core.ladder import Rung
@@ -50,7 +51,7 @@ class GuardFlow(Flow):
         self.approvals = StandaloneApproval(GUARD, project.guard)
         self._targets: dict[tuple[str, Rung, bool], Target] = {}
         self._toolbox = Toolbox(None, project, sources)
-        named = {name for entry in (*project.rules, *project.allow) for name in entry.on}
+        named = set(named_in_on(project))
         # A project that guards nothing keeps these names out of its policy, and out of its hints.
         in_use = "guard" in project.model_fields_set or not named.isdisjoint((GUARD, *CODING_TOOLS))
         self.targets = [self.target(name) for name in CODING_TOOLS if in_use]

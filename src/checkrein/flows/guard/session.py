@@ -13,7 +13,7 @@ from uuid import uuid4
 from checkrein.config.tools import Context
 from checkrein.core.actors import Actor
 from checkrein.core.errors import StoreError
-from checkrein.core.events import Acted, Returned
+from checkrein.core.events import Acted, QuotaChange, Returned
 from checkrein.core.state import State
 from checkrein.core.status import Stop
 from checkrein.flows.authorisation import Concern, authorise_calls
@@ -25,6 +25,7 @@ from checkrein.flows.guard.self_protection import SelfProtection
 from checkrein.journal import queries
 from checkrein.journal.database import WriteConflict
 from checkrein.journal.queries import RequestVersion
+from checkrein.kernel import quotas
 from checkrein.kernel.cases import Case
 from checkrein.kernel.effects import Basis, Effect, act
 from checkrein.kernel.kernel import Kernel
@@ -283,7 +284,11 @@ async def _record_verdict(run: Run, cases: Sequence[Case], verdict: Verdict) -> 
     try:
         async with run.transaction() as tx:
             require_on(tx, run, *(case.tool for case in cases))
-            tx.then += (_returned(case, verdict) for case in cases)
+            tx.then += (returned := [_returned(case, verdict) for case in cases])
+            if verdict.outcome == "passed":
+                # The host makes the call and never says how it went, so the amounts stay.
+                for event, reserved in zip(returned, quotas.reserve(tx, run, *(c.key for c in cases)), strict=True):
+                    event.including(QuotaChange(reserved=reserved))
     except SwitchedOff as off:
         verdict = Verdict("rejected", off.stop.reason)
         async with run.transaction() as tx:

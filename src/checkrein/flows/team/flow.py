@@ -30,7 +30,7 @@ from checkrein.gates.gate import Gates
 from checkrein.kernel.approvals import cancel_children
 from checkrein.kernel.ask import Question, ask, prepare
 from checkrein.kernel.authority import authorise
-from checkrein.kernel.cases import Case, Recommendation, as_asked, refusal_of, rule
+from checkrein.kernel.cases import Case, Recommendation, as_asked, refusal_of, rule_async
 from checkrein.kernel.flow import Editable
 from checkrein.kernel.kernel import FlowTraits, Kernel
 from checkrein.kernel.run import Run
@@ -64,8 +64,8 @@ class TeamFlow(ConfiguredFlow):
         known: dict[str, Any] = {"demand": {"type": "string"}, "input": {}, "actor": ACTOR_SCHEMA}
         planned = {PLAN: self.plan.schema, "complexity": RATING.schema["properties"]["complexity"]}
         self.targets = [
-            Target((f"{name}.{TRIAGE}",), known | {"answer": RATING.schema}, "auto_approve"),
-            Target((f"{name}.{PLAN}",), known | planned, "human_review"),
+            Target((f"{name}.{TRIAGE}",), known | {"answer": RATING.schema}, "auto_approve", has_effect=False),
+            Target((f"{name}.{PLAN}",), known | planned, "human_review", has_effect=False),
         ]
 
     @property
@@ -76,7 +76,9 @@ class TeamFlow(ConfiguredFlow):
         if run.lease and not run.state.asked:
             await self._get_ready(run.kernel)
         team = TeamRun(run, self.config, self.members)
-        stop = await self._triage(run) or await self._council(team) or await self._plan(team) or self._approval(run)
+        stop = (
+            await self._triage(run) or await self._council(team) or await self._plan(team) or await self._approval(run)
+        )
         stop = stop or await PlanExecution(team).finish()
         if stop.status not in RESUMABLE:
             await cancel_children(run, run.state.actor, f"the team's run ended as {stop.status}.")
@@ -99,7 +101,7 @@ class TeamFlow(ConfiguredFlow):
         if isinstance(answered, Stop):
             return answered
         case = self.case(run.state, TRIAGE)
-        return refusal_of(case, rule(run, case))
+        return refusal_of(case, await rule_async(run, case))
 
     async def _council(self, team: TeamRun) -> Stop | None:
         """No chair sees another's opinion."""
@@ -120,9 +122,9 @@ class TeamFlow(ConfiguredFlow):
             return None
         return Stop("failed", f"There is no plan. {problem}", cause="no_plan")
 
-    def _approval(self, run: Run) -> Stop | None:
+    async def _approval(self, run: Run) -> Stop | None:
         case = self.case(run.state, PLAN)
-        return authorise(run, self.config, case, rule(run, case))
+        return authorise(run, self.config, case, await rule_async(run, case))
 
     def case(self, state: State, key: str) -> Case:
         if key not in (TRIAGE, PLAN):
