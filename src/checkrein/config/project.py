@@ -20,6 +20,8 @@ from pydantic.json_schema import SkipJsonSchema
 from checkrein.config.agents import AgentConfig, McpConfig, ToolConfig
 from checkrein.config.browser import BrowserConfig
 from checkrein.config.fields import (
+    Code,
+    Duration,
     Lifetime,
     Name,
     Names,
