@@ -83,16 +83,17 @@ def test_however_a_text_is_split_what_is_shown_is_the_start_of_its_scrubbed_form
     assert "".join(pieces) == secrets.scrub(text)
 
 
-def test_thinking_is_not_shown():
+@pytest.mark.parametrize("tag", ["think", "thinking"])
+def test_thinking_is_not_shown(tag):
     pieces = []
     write = TextFilter(Secrets({}, {}), pieces.append)
-    for letter in "\n<think>They may be lying.</think>\n\nHello <b>":
+    for letter in f"\n<{tag}>They may be lying.</{tag}>\n\nHello <b>":
         write(letter)
     assert "".join(pieces) == "Hello <b>"
 
 
 async def test_an_answer_is_held_until_its_blocking_gate_passes(project):
-    lines = final("Go away now."), final("How can I help?"), final("Go away."), final("Go away!")
+    lines = final("Go away now.", pace=0.02), final("How can I help?"), final("Go away."), final("Go away!")
     flow = 'stream = true\nverify = ["polite"]\nlimits.verify_attempts = 2'
     async with shop(project, *lines, flow=flow, more=GATE, code=POLITE).open() as harness:
         chat = harness.chat("support", actor=ANA)
@@ -175,3 +176,23 @@ def test_blocking_code_can_stream(project):
     events = list(harness.chat("support", actor=ANA).stream_sync("slowly 0.01"))
     harness.close_sync()
     assert (shown(events), events[-1].result.status) == (["one two three four five six"], "done")
+
+
+async def test_what_a_rule_looked_up_is_not_in_the_stream_even_with_details(project):
+    code = "def risk_of(order: int) -> str:\n    return 'chargeback-7731'"
+    rule = """
+        [lookups.risk]
+        on = "pay_back"
+        get = "tools.py:risk_of"
+        [[rules]]
+        id = "risky"
+        on = "pay_back"
+        when = 'lookups.risk != ""'
+        then = "human_review"
+        reason = "It has {lookups.risk}."
+    """
+    async with shop(project, code=code, more=rule).open() as harness:
+        chat = harness.chat("support", actor=ANA, details=True)
+        events = await read(chat.stream("pay 20"))
+        assert "chargeback-7731" in repr(await harness.approval(events[-1].result.approvals[0]))
+        assert "chargeback-7731" not in repr([events, await chat.confirm(events[-2].approval)])

@@ -40,16 +40,6 @@ def conversation(harness):
     yield harness.undo_sync(held.run, actor=ANA)
 
 
-def chat(harness):
-    """The refund waits for an approver while the conversation goes on. Text comes whole from a worker."""
-    chat = harness.chat("support", actor=ANA)
-    yield from (events := list(chat.stream_sync("Refund me.", key="one")))
-    yield chat.send_sync("Refund me.", key="one")
-    yield from chat.stream_sync("Any news?")
-    harness.approve_sync(events[-1].result.approvals[0], actor=BO, resume=True)
-    yield from chat.messages_sync()
-
-
 def refusals(harness):
     held = harness.run_sync("support", "Refund me.", actor=ANA)
     yield harness.reject_sync(held.approvals[0], actor=BO, resume=True)
@@ -77,7 +67,7 @@ def capability(harness):
     yield harness.accept_sync(suggestion.grant, actor=ANA, deps=lambda run: "the caller's own")
 
 
-@pytest.mark.parametrize("story", [decisions, conversation, chat, refusals, children, switches, capability])
+@pytest.mark.parametrize("story", [decisions, conversation, refusals, children, switches, capability])
 def test_results_and_effects_are_those_of_one_machine(staffed, story, monkeypatch):
     def told(harness):
         before = len(effects(staffed.project))

@@ -8,6 +8,7 @@ from checkrein.core.actors import Actor
 from checkrein.core.errors import ConfigError, NotAllowed
 from checkrein.core.events import Started
 from checkrein.core.results import ApprovalDetail
+from checkrein.flows.agent.transcript import Transcript
 from checkrein.flows.results import DECISION, approval_of, is_an_approver
 from checkrein.gates.human import SignOff
 from checkrein.journal.store import reading
@@ -44,7 +45,7 @@ async def detail(kernel: Kernel, flow_of: FlowOf, approval: str, actor: Actor | 
             fixed=list(editable.fixed) if editable else [],
             fired=list(ruled.fired) if reviews or not ruled.full_reason else [],
             answer=state.answer(DECISION) if held.proposal == DECISION else None,
-            goal=state.started.goal or None,
+            goal=Transcript.of(state).request if state.is_chat else state.started.goal or None,
             approved_by=approved_by(proposal),
             edited_by=editors[-1] if editors else None,
         )

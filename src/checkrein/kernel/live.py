@@ -10,7 +10,7 @@ from checkrein.core.events import Event
 from checkrein.core.prompts import ModelFault, Prompt
 from checkrein.core.secrets import Secrets
 
-_THINKING, _THOUGHT = "<think>", "</think>"
+_THINKING_TAGS = {"<think>": "</think>", "<thinking>": "</thinking>"}
 _UNSHOWABLE = re.compile("[\ud800-\udfff]")
 
 
@@ -36,7 +36,9 @@ class TextFilter:
     def __init__(self, secrets: Secrets, show: Callable[[str], None]) -> None:
         self._secrets, self._show = secrets, show
         self._held = ""
-        self._begun = self._thinks = self._has_thought = False
+        self._begun = self._has_thought = False
+        self._closing: str | None = None
+        """The tag that will end the thinking that is being written."""
 
     def __call__(self, piece: str) -> None:
         self._held += piece
@@ -46,14 +48,17 @@ class TextFilter:
 
     def _skip_thinking(self) -> bool:
         """Whether the answer itself has begun."""
-        if self._thinks or self._held.lstrip().startswith(_THINKING):
-            _, closed, after = self._held.partition(_THOUGHT)
-            self._thinks, self._has_thought = not closed, True
-            self._held = after if closed else self._held[-len(_THOUGHT) :]
-            return bool(closed) and self._skip_thinking()
-        if self._has_thought:
+        start = self._held.lstrip()
+        if not self._has_thought and (tag := next(filter(start.startswith, _THINKING_TAGS), None)):
+            self._closing, self._has_thought = _THINKING_TAGS[tag], True
+        if self._closing:
+            _, closed, after = self._held.partition(self._closing)
+            self._held, self._closing = (after, None) if closed else (self._held[-len(self._closing) :], self._closing)
+        if not self._has_thought:
+            self._begun = not any(tag.startswith(start) for tag in _THINKING_TAGS)
+        elif not self._closing:
             self._held = self._held.lstrip()
-        self._begun = not _THINKING.startswith(self._held.lstrip())
+            self._begun = bool(self._held)
         return self._begun
 
 

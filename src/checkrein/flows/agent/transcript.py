@@ -192,6 +192,7 @@ class Transcript:
             case Replied():
                 self.replied, self.used, self._since = event, Usage(first_turn=len(self.turns)), event.at
                 self.failures += event.status in _FAILURES
+                self.cut_offs = 0
             case Halted():
                 self.halted = True
             case Connected():
@@ -256,6 +257,7 @@ class Transcript:
             case "message":
                 self.used, self.refused, self.obstacle = Usage(first_turn=len(self.turns)), [], None
                 self.request, self.replied, self.halted = event.text, None, False
+                self.cut_offs = 0
             case "outcome":
                 self.untold.pop(event.view(OutcomeTold).proposal, None)
                 self.replied = None
