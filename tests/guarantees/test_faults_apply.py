@@ -16,7 +16,7 @@ def test_each_of_the_twelve_guarantees_has_its_tests_and_two_faults():
     assert len(GATES) == 12
     for gate in GATES.values():
         assert len(gate["defects"]) >= 2
-        assert all((ROOT / "tests" / "guarantees" / name).is_file() for name in re.findall(r"\w+\.py", gate["run"]))
+        assert all((ROOT / "tests" / "guarantees" / name).is_file() for name in re.findall(r"[\w./]+\.py", gate["run"]))
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from checkrein.flows.agent.cases import ANCESTORS
 from checkrein.flows.agent.transcript import Transcript
 from checkrein.flows.project import Project
 from checkrein.journal.store import reading
-from checkrein.kernel.authority import approvers
+from checkrein.kernel.authority import needed
 from checkrein.kernel.cases import named_by
 from checkrein.kernel.observations import on_record
 from checkrein.kernel.undo import is_undo
@@ -128,7 +128,7 @@ def _judge(project: Project, state: State, key: str, above: list[State]) -> _Aga
     held = [one for one in state.approvals.values() if one.proposal == key and not one.unknown_outcome]
     if len(held) == 1 and not held[0].edits and held[0].shown is was:
         # The approval names the flow's own groups too.
-        return _Again(ruling, set(held[0].opened.needs), set(approvers(flow.config, case, ruling)))
+        return _Again(ruling, set(held[0].opened.needs), set(needed(state, flow.config, case, ruling)))
     # A ruling of the first format does not name its groups, and a rule that still fires is taken to have kept its own.
     kept = {group for rule in ruling.fired if rule.id in was.rules for group in rule.approvers}
     return _Again(ruling, set(was.approvers) or kept, set(named_by(case, ruling)))
