@@ -108,6 +108,22 @@ async def test_a_long_conversation_drops_its_oldest_turns_and_a_huge_message_is_
         assert (await chat.send("Still there?")).status == "done"
 
 
+async def test_a_long_history_is_cut_and_a_message_that_does_not_fit_blocks_no_later_one(project):
+    history = [{"role": role, "content": "word " * 100} for role in ("user", "assistant") * 50]
+    async with shop(project, model="context_tokens = 4000\nmax_output_tokens = 500").open() as harness:
+        chat = harness.chat("support", actor=ANA, history=history)
+        causes = [(await chat.send(text)).cause for text in ("Hello", "word " * 1700, "Hello?")]
+    assert causes == ["unchecked", "context", "unchecked"]
+
+
+async def test_an_agent_with_an_id_field_has_one_conversation_for_each_id(project):
+    async with shop(project, flow='id_field = "ticket"').open() as harness:
+        first, second = (harness.chat("support", actor=ANA, input={"ticket": "T-1"}) for _ in "ab")
+        assert {result.status for result in await asyncio.gather(first.send("a"), first.send("b"))} == {"done"}
+        with pytest.raises(InputError, match="one run for each ticket"):
+            await second.send("c")
+
+
 async def test_a_reply_that_fails_or_meets_a_limit_does_not_end_the_conversation(project):
     lines = {"fault": "failed"}, calls(call("lookup", order=7)), final("Here.")
     async with shop(project, *lines, flow="limits.steps = 1").open() as harness:

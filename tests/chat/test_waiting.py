@@ -99,6 +99,9 @@ async def test_a_call_that_already_waits_is_not_held_twice_and_its_outcome_canno
         held = await chat.send("Refund me")
         assert (await chat.send("Do it now")).approvals == held.approvals
         await harness.reject(held.approvals[0], actor=BO, reason="on the fraud list", resume=True)
+        with pytest.raises(NotAllowed) as late:
+            await chat.confirm(held.approvals[0])
+        assert " bo " not in str(late.value)
         messages = await chat.messages()
     mark = model.prompts[-1].messages[-1].text[:18]
     assert mark.startswith("[outcome ")

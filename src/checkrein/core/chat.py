@@ -59,7 +59,7 @@ class ApprovalEvent(Printable):
     confirm: bool
     """Whether it waits for the conversation's own actor. Otherwise it waits for an approver."""
     preview: str | None
-    """What the tool's `preview` says that the call will do."""
+    """For a call that the actor confirms: what the tool's `preview` says that it will do."""
     expires: str | None
 
 

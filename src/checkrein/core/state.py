@@ -164,6 +164,11 @@ class State:
         return self.started.lineage
 
     @property
+    def weight(self) -> int:
+        """Roughly the megabytes that it takes in memory, and at least one."""
+        return 1 + len(self.events) // 500 + sum(map(len, self.files.values())) // 2**19
+
+    @property
     def is_chat(self) -> bool:
         return self.started.chat and self.started.flow == "agent" and not self.lineage
 

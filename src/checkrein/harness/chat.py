@@ -170,6 +170,8 @@ async def take_message(
                 raise InputError(f"the key {quote(key)} was used for a different message; use a new one")
             events = chat._follower(log, details=details).events(earlier.number, earlier.number, repeat=True)
             return Taken(message_id(log.run, earlier.number, "assistant"), events)
+        if refusal := await conversation.over_rate():
+            return _refused(chat, log or ChatLog(""), refusal, details)
         if log is None or log.has_ended(conversation.idle_since):
             log = conversation.project.chat_logs.of(new_run_id())
             work = conversation.start(log, runs + 1, message, here=here)
@@ -179,7 +181,7 @@ async def take_message(
             work = conversation.add(log, message, here=here)
         follower = chat._follower(log, details=details)
         if isinstance(taken := await follower.deliver(work, message.key), Stop):
-            return Taken(None, _only(follower.end(_refusal(conversation, log, taken))))
+            return _refused(chat, log, taken, details)
         if taken and message.is_same(taken.message or log.state.started):
             return Taken(message_id(log.run, taken.number, "assistant"), follower.events(taken.number, taken.number))
 
@@ -236,9 +238,9 @@ def _message(log: ChatLog, role: Any, text: str, at: str, reply: int, **more: An
     return replace(plain, **more)
 
 
-def _refusal(conversation: Conversation, log: ChatLog, stop: Stop) -> ChatResult:
-    """The result of a message that was not taken."""
-    return ChatResult(
+def _refused(chat: Chat, log: ChatLog, stop: Stop, details: bool) -> Taken:
+    conversation = chat._conversation
+    result = ChatResult(
         run=log.run if log.seq else "",
         name=conversation.agent.name,
         status=stop.status,
@@ -259,3 +261,4 @@ def _refusal(conversation: Conversation, log: ChatLog, stop: Stop) -> ChatResult
         reply=0,
         pending=[],
     )
+    return Taken(None, _only(chat._follower(log, details=details).end(result)))

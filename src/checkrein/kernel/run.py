@@ -138,7 +138,7 @@ class Run:
     def keep(self) -> None:
         """Leave a conversation for the next `take`. The caller changes it no more."""
         if self.state.is_chat and not self.pending and not self.state.pruned:
-            self.kernel.recent.keep(self.id, KeptRun(self.state, self.head, self.prepared))
+            self.kernel.recent.keep(self.id, KeptRun(self.state, self.head, self.prepared), self.state.weight)
 
     @property
     def id(self) -> str:

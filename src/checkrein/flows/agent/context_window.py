@@ -3,7 +3,7 @@
 What is sent grows only at its end, but for rare, large folds, so that a provider's cache keeps its prefix.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from itertools import groupby
 from operator import itemgetter
 
@@ -48,10 +48,11 @@ class ContextWindow:
         started = transcript.state.started
         facts = f"\n\nFacts from the application:\n{dumps(started.input)}" if started.input else ""
         goal, files = started.goal, _given(transcript.state)
-        if not dropped:
-            self._add(_history(started.view(ChatInput).history))
-        elif transcript.state.is_chat:
+        self.left_out = transcript.left_out
+        if transcript.state.is_chat and (dropped or self.left_out):
             goal, files = _BEGINS, []
+        else:
+            self._add(_history(started.view(ChatInput)))
         self._add([Message("user", goal + facts, attachments=files)])
         if dropped:
             self._add([Message("user", f"[Your first {dropped} turns are left out, to make room.]")])
@@ -80,6 +81,7 @@ class ContextWindow:
         """A person's messages are part of the goal, and always stay. A conversation's go with their turns."""
         if self.transcript.state.is_chat and self._turns < self.dropped:
             return []
+        told = [event for event in told if event.seq not in self.left_out]
         stays = self._turns > max(self.dropped, self._trail)
         read, kept = self.transcript.state.attachments, ("message", "outcome")
         return [Message("user", e.text, attachments=read(e.attachments)) for e in told if stays or e.about in kept]
@@ -122,8 +124,9 @@ def _given(state: State) -> list[CheckedAttachment]:
     return state.attachments(state.started.attachments)
 
 
-def _history(earlier: Sequence[Sequence[str]]) -> list[Message]:
+def _history(given: ChatInput) -> list[Message]:
     """The roles take turns and the person begins, as some providers demand."""
+    earlier = given.history[given.unsent :]
     messages = [
         Message("user" if role == "user" else "model", "\n\n".join(text for _, text in said))
         for role, said in groupby(earlier, itemgetter(0))
@@ -142,7 +145,8 @@ async def fit(run: Run, config: AgentConfig, resources: AgentResources, transcri
     limits = {name: await run.kernel.token_limits(name) for name in resources.models}
     room, most = (size - resources.size for size in _room(limits.values(), transcript.too_long))
     window = run.state.derived.get(ContextWindow)
-    if window is None or window.transcript is not transcript or window.page is not transcript.page:
+    basis = transcript, transcript.page, transcript.left_out
+    if window is None or (window.transcript, window.page, window.left_out) != basis:
         folded, dropped = (transcript.folded.results, transcript.folded.turns) if transcript.folded else (0, 0)
         browser, chars = run.kernel.config.browser, _result_chars(config, resources, room)
         sizes = tool_results.Sizes(chars, browser.page_chars if browser else chars)

@@ -25,6 +25,9 @@ def awaits_actor(approval: ApprovalState | None) -> bool:
 def set_aside(run: Run, why_not: str) -> None:
     """Close the model's last turn. A call that has begun or is with a person is deferred, and any other is dropped."""
     transcript = Transcript.of(run.state)
+    for approval in run.state.open_approvals:
+        if approval.proposal not in transcript.items:  # It is about an obstacle, or the files that an answer changed.
+            run.record(Returned(proposal=approval.proposal, outcome="dropped"))
     for item in transcript.turns[-1].open if transcript.turns else ():
         proposal = run.state.proposal(item.key)
         if proposal.intent or proposal.approval:

@@ -29,6 +29,8 @@ class ChatInput(Record):
     """The sender's key for it, blinded."""
     history: Sequence[Sequence[str]] = content(default=())
     """With the first: the role and the text of each message that the host already had."""
+    unsent: int = fact(default=0)
+    """How many of the oldest of those the model has no room for."""
 
 
 class Deferred(Event, kind="deferred"):

@@ -120,6 +120,8 @@ class Transcript:
         self.replied: Replied | None = None
         """The end of the last reply, while the model has nothing new to answer."""
         self.halted = False
+        self.left_out: frozenset[int] = frozenset()
+        """A conversation's messages that were too much for the model's window, and would block every later one."""
         self.failures = 0
         self.cut_offs = 0
         """How many answers in a row were cut off."""
@@ -172,6 +174,9 @@ class Transcript:
         return datetime.fromisoformat(end) - datetime.fromisoformat(self._since) if self._since else timedelta()
 
     def _apply(self, event: Event) -> None:
+        if isinstance(event, Stopped | Replied) and event.cause == "context" and self.state.is_chat:
+            unanswered = self.turns[-1].told if self.turns else self.told_first
+            self.left_out |= {self.state.started.seq, *(told.seq for told in unanswered)}
         match event:
             case Answered():
                 self._answered(event)
@@ -192,7 +197,7 @@ class Transcript:
             case Replied():
                 self.replied, self.used, self._since = event, Usage(first_turn=len(self.turns)), event.at
                 self.failures += event.status in _FAILURES
-                self.cut_offs = 0
+                self.too_long, self.cut_offs = None, 0
             case Halted():
                 self.halted = True
             case Connected():

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 from checkrein.core.actors import Actor
@@ -11,6 +12,7 @@ from checkrein.core.attachments import StoredAttachment
 from checkrein.core.contracts import require
 from checkrein.core.errors import InputError, NotAllowed, NotFound
 from checkrein.core.events import Halted, Started, Told
+from checkrein.core.prompts import Message
 from checkrein.core.state import ApprovalState
 from checkrein.core.status import Stop
 from checkrein.core.values import canonical, quote
@@ -33,8 +35,8 @@ from checkrein.kernel.run import Run
 from checkrein.kernel.starts import admit, request_key
 from checkrein.models.limits import BYTES_A_TOKEN, token_limits
 
-LARGEST_SHARE = 0.75
-"""Of the model's context window, what one message may fill."""
+MESSAGE_SHARE, HISTORY_SHARE = 0.75, 0.4
+"""Of the model's context window, what one message and the host's history may fill."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,17 +88,23 @@ class Conversation:
                 log.add([row.event() for row in rows])
 
     def require_room(self, message: NewMessage) -> None:
-        """The last message is never folded away, so one that is too long would block every later one."""
-        config = self.project.kernel.config
-        window = min(token_limits(config.models[name]).window for name in config.model_chain(self.agent.config.model))
-        most = int(window * BYTES_A_TOKEN * LARGEST_SHARE)
+        most = int(self._window_bytes * MESSAGE_SHARE)
         if len(message.text.encode()) + sum(file["tokens"] for file in message.attachments) > most:
             raise InputError(f"the message is too long for the model; send up to {most:,} bytes, or fewer files")
+
+    async def over_rate(self) -> Stop | None:
+        """A look before any work is done for a message. The commit that takes it is what counts it."""
+        kernel, name, rate = self.project.kernel, self.agent.name, self.agent.config.limits.rate
+        if rate is None:
+            return None
+        reached = await kernel.query(budget.is_at_rate, kernel, name, self.actor, rate)
+        return budget.over_rate(name, self.actor, rate) if reached else None
 
     async def start(self, log: ChatLog, version: int, message: NewMessage, *, here: bool) -> Stop | None:
         """Begin the run that `log` is for. A Stop is a refusal. If another came first, the log stays empty."""
         kernel, agent = self.project.kernel, self.agent
         entry = admit(kernel, {} if self.input is None else self.input, "the input")
+        history = read_history(admit(kernel, self.history, "the history").value)
         started = AgentStarted(
             goal=message.text,
             attachments=message.attachments,
@@ -106,19 +114,15 @@ class Conversation:
             protected=await agent.snapshot(),
             queued=not here,
             chat=True,
-        ).including(ChatInput(key=message.key, history=read_history(admit(kernel, self.history, "the history").value)))
+        ).including(ChatInput(key=message.key, history=history, unsent=_too_old(history, self._window_bytes)))
         claims = {self._key: RequestVersion(version, "", "", log.run)}
         if field := agent.config.id_field:
-            claims[key := request_key(kernel, agent.name, self.actor, started.input.get(field))] = RequestVersion(
-                1, "", "", log.run
-            )
-            if (
-                await kernel.query(queries.requests, key)
-                and len(await kernel.query(queries.requests, self._key)) < version
-            ):
-                raise InputError(
-                    f"{agent.name} has one run for each {field}, and {quote(started.input.get(field))} has had it"
-                )
+            key = request_key(kernel, agent.name, self.actor, request := started.input.get(field))
+            if await kernel.query(queries.requests, key):
+                if (await self.find())[1] >= version:
+                    return None
+                raise InputError(f"{agent.name} has one run for each {field}, and {quote(request)} has had it")
+            claims[key] = RequestVersion(1, "", "", log.run)
         run = Run.start(kernel, agent.name, agent.kind, self.actor, started, run_id=log.run)
         run.with_next_commit.append(partial(queries.claim_requests, claims=claims))
         with kernel.journal.locks.take(run.id), suppress(WriteConflict):
@@ -181,7 +185,7 @@ class Conversation:
 
         def record(holder: Run, flow: Flow, held: ApprovalState) -> None:
             if not deferral.awaits_actor(held):
-                raise NotAllowed(f"{held.id} waits for an approver, and not for {actor.id}")
+                raise NotAllowed(f"{held.id} is not a confirmation")
             if yes:
                 approvals.approve(holder, flow, held, actor, edit=edit, reason=reason, happened=False, version=None)
             else:
@@ -192,7 +196,12 @@ class Conversation:
             state = (await approvals.find(kernel, approval, actor))[0].state
         if state is None or run != (state.lineage[0][0] if state.lineage else state.run):
             raise NotFound(f"this conversation has no confirmation {approval[:80]!r}")
-        await approvals.answer(kernel, self.project.flow_of, approval, actor, record)
+        try:
+            await approvals.answer(kernel, self.project.flow_of, approval, actor, record)
+        except NotAllowed as refusal:
+            # Its own words may name an approver, or quote what a rule looked up.
+            why = "it is closed, it waits for an approver, or the rules do not allow the call as it is"
+            raise NotAllowed(f"{approval} cannot be answered: {why}") from refusal
 
     async def halt(self, log: ChatLog, reply: int) -> None:
         """Ask whoever writes the reply with this number to stop."""
@@ -206,6 +215,12 @@ class Conversation:
                 return await run.commit()
 
     @property
+    def _window_bytes(self) -> int:
+        config = self.project.kernel.config
+        models = config.model_chain(self.agent.config.model)
+        return min(token_limits(config.models[name]).window for name in models) * BYTES_A_TOKEN
+
+    @property
     def _key(self) -> str:
         return self.project.kernel.journal.blind(
             canonical(["chat", self.agent.name, self.actor.tenant, self.actor.id, self.id])
@@ -214,6 +229,12 @@ class Conversation:
 
 def text_of(message: Started | Told) -> str:
     return message.goal if isinstance(message, Started) else message.text
+
+
+def _too_old(history: Sequence[Sequence[str]], window: int) -> int:
+    """How many of the first messages do not fit in the history's share of the window."""
+    sizes = accumulate(Message("user", text).size for _, text in reversed(history))
+    return sum(size > window * HISTORY_SHARE for size in sizes)
 
 
 def read_history(given: Any) -> list[list[str]]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
+from checkrein.core.actors import REQUESTER
 from checkrein.core.chat import ApprovalEvent, CallEvent, CallOutcome, ChatEvent, ChatResult, ResultEvent, TextEvent
 from checkrein.core.events import (
     Acted,
@@ -309,7 +310,7 @@ class ChatLogs:
         with self._lock:
             if not isinstance(log := self._listeners.get(run), ChatLog):
                 log = self._listeners[run] = ChatLog(run)
-        self._kept.keep(run, log)
+        self._kept.keep(run, log, log.state.weight)
         return log
 
 
@@ -322,15 +323,16 @@ def call_id(run: str, key: str) -> str:
 
 
 def approval_event(state: State, approval: ApprovalState, call: str) -> ApprovalEvent:
-    """Without the rules' reasons, which are for approvers."""
+    """Without the rules' reasons, or a preview that was written for an approver alone."""
     opened = approval.opened
+    theirs = REQUESTER in opened.needs and not approval.edits
     return ApprovalEvent(
         approval=approval.id,
         call=call,
         tool=opened.tool,
         args=state.proposal(approval.proposal).edit.get("args", opened.args),
         confirm=awaits_actor(approval),
-        preview=None if approval.edits else opened.described.get("text"),
+        preview=opened.described.get("text") if theirs else None,
         expires=opened.expires,
     )
 
