@@ -105,4 +105,5 @@ def test_facts_and_history_come_from_the_host_and_the_rate_is_a_429(project):
         assert [chunk["status"] for chunk in sent if chunk["type"] == "result"] == ["rejected"]
         assert get(url, "/conversations/c/messages").json()[0]["text"] == "Welcome."
         assert chunks(get(url, "/conversations/c/reply"))[-1] == sent[-1]
+        assert "cost_usd" not in sent[-1]["result"]
         assert post(url, "/ai-sdk", {"id": "c", "messages": [user("Again")]}).status_code == 429

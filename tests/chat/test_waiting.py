@@ -68,6 +68,7 @@ async def test_the_chat_goes_on_while_an_approver_decides_and_the_outcome_arrive
             meanwhile = await chat.send(text)
             assert (meanwhile.status, meanwhile.output) == ("done", f"You said: {text}")
             assert (meanwhile.approvals, meanwhile.pending[0].confirm) == (held.approvals, False)
+        assert (await console.approval(held.approvals[0])).goal == "refund 20"
         later = asyncio.create_task(read(chat.follow(after=meanwhile.reply)))
         await console.approve(held.approvals[0], actor=BO)
         events = await later

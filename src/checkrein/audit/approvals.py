@@ -45,7 +45,7 @@ async def detail(kernel: Kernel, flow_of: FlowOf, approval: str, actor: Actor | 
             fixed=list(editable.fixed) if editable else [],
             fired=list(ruled.fired) if reviews or not ruled.full_reason else [],
             answer=state.answer(DECISION) if held.proposal == DECISION else None,
-            goal=Transcript.of(state).request if state.is_chat else state.started.goal or None,
+            goal=(Transcript(state).follow(held.opened.seq).request if state.is_chat else state.started.goal) or None,
             approved_by=approved_by(proposal),
             edited_by=editors[-1] if editors else None,
         )

@@ -183,6 +183,7 @@ def _chat(chat: ChatManifest) -> Iterator[str]:
             "Its text may be shown while it is written, with secrets removed, and is withdrawn if it is then cut off. "
             "An answer that has a contract or a blocking gate is shown only once it has passed."
         )
+    yield "The person in a conversation answers only confirmations. Whatever else is held needs someone else."
     yield f"A conversation ends after {phrases.span(chat.idle_for)} of silence, unless a call waits for someone else."
 
 

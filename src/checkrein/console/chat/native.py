@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from checkrein.console.api.events import MOUNTED_FOR
 from checkrein.console.api.routing import Body, reply, routes
 from checkrein.console.chat.wire import STREAM, Chats, Chunk, file_of, joined, require_taken, respond
-from checkrein.core.chat import ChatEvent, ChatMessage
+from checkrein.core.chat import ChatEvent, ChatMessage, EndEvent
 from checkrein.harness.chat import Confirmation, Events, take_answers, take_message
 
 router = routes("chat")
@@ -51,13 +51,16 @@ class StopResponse(BaseModel):
 
 
 class NativeEncoder:
-    """Writes each event as its own JSON."""
+    """Writes each event as its own JSON, without what the conversation has cost the host."""
 
     def begin(self) -> Iterable[Chunk]:
         return ()
 
     def encode(self, event: ChatEvent) -> Iterable[Chunk]:
-        yield event.to_json()
+        chunk = event.to_json()
+        if isinstance(event, EndEvent):
+            del chunk["result"]["cost_usd"], chunk["result"]["tokens"]
+        yield chunk
 
     def fail(self, message: str) -> Iterable[Chunk]:
         yield {"type": "error", "error": message}

@@ -8,6 +8,8 @@ from pydantic_ai.messages import ModelResponse, PartDeltaEvent, PartStartEvent, 
 
 from checkrein.core.prompts import ModelFault
 
+_ENDED_EARLY = "the stream ended before the answer did; if this server cannot stream, set stream = false"
+
 
 async def request(on_text: Callable[[str], None] | None, *args: Any, **named: Any) -> ModelResponse:
     """The arguments are those of `model_request`. Without `on_text`, the provider is not asked to stream."""
@@ -23,5 +25,5 @@ async def request(on_text: Callable[[str], None] | None, *args: Any, **named: An
         response = stream.get()
     # A stream that just stops raises nothing, and may read as a normal stop. Its usage, if it has any, is too low.
     if response.finish_reason != "content_filter" and not (response.provider_details or {}).get("finish_reason"):
-        raise ModelFault("unavailable", "the provider's stream ended before the answer did", billed=True)
+        raise ModelFault("unavailable", _ENDED_EARLY, billed=True)
     return response
