@@ -17,7 +17,7 @@ from checkrein.flows.agent.transcript import Transcript
 from checkrein.flows.project import Project
 from checkrein.journal.store import reading
 from checkrein.kernel.authority import needed
-from checkrein.kernel.cases import named_by
+from checkrein.kernel.cases import named_by, ruling_on
 from checkrein.kernel.observations import on_record
 from checkrein.kernel.undo import is_undo
 from checkrein.policy import Ruling
@@ -122,9 +122,7 @@ def _judge(project: Project, state: State, key: str, above: list[State]) -> _Aga
     flow, proposal = project.flow_of(state), state.proposal(key)
     case, was = flow.case(_as_ruled(state, key, above), key), proposal.rulings[-1]
     observed = Observed(now=was.at).including(on_record(was))
-    ruling = project.kernel.policy.rule(
-        case.target, case.values, at_least=case.at_least, observed=observed, age="recorded"
-    )
+    ruling = ruling_on(project.kernel.policy, case, observed, "recorded")
     held = [one for one in state.approvals.values() if one.proposal == key and not one.unknown_outcome]
     if len(held) == 1 and not held[0].edits and held[0].shown is was:
         # The approval names the flow's own groups too.

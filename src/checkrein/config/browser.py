@@ -37,6 +37,12 @@ def _origin(value: str) -> str:
     return origin
 
 
+def _short(wait: timedelta) -> timedelta:
+    if wait > timedelta(minutes=10):
+        raise ValueError("must be at most 10m; an answer that comes later still counts")
+    return wait
+
+
 Origin = Annotated[str, AfterValidator(_origin)]
 
 
@@ -104,6 +110,10 @@ class BrowserConfig(Section):
     """How much of a page the model is sent at once."""
     timeout: Duration = timedelta(seconds=15)
     """For a page to load, for a control to become ready, and for each step of a sign-in."""
+    approval_wait: Annotated[Duration, AfterValidator(_short)] = timedelta(seconds=30)
+    """How long the browser keeps a held request waiting for its approval, before the run parks. At most 10 minutes."""
+    passwords_from_goal: bool = False
+    """Lets the model type a password that the goal gives, in a form that is no sign-in."""
 
     @model_validator(mode="after")
     def _logins_in_origins(self) -> Self:

@@ -406,6 +406,15 @@ class NotStarted(QuotaChange, Event, kind="not_started"):
     tool: str = fact()
 
 
+class Suspended(NotStarted, kind="suspended"):
+    """A call stopped short of its effect, which is a request that waits for a person. It is made again afterwards."""
+
+    request: str = fact()
+    """The proposal that waits."""
+    toolset: str = fact()
+    place: Any = content(default=None, always=True)
+
+
 class ResultSource(Record):
     """Where the result of a call came from."""
 

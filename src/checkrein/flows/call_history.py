@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from checkrein.core.events import Acted, Approved, Event, Held, Intended, NotStarted, Parked, Returned
+from checkrein.core.events import Acted, Approved, Event, Held, Intended, NotStarted, Parked, Returned, Suspended
 from checkrein.core.state import State
 from checkrein.policy.call_list import CallList
 
@@ -57,6 +57,9 @@ class CallHistory:
                 self.unknown[event.proposal] = entry
             case Acted() | Returned() if entry := self.by_key.get(event.proposal):
                 self._end(entry, event)
+            case Suspended() if entry := self.by_key.get(event.proposal):
+                entry["status"] = "waiting"
+                self.unknown.pop(event.proposal, None)
             case NotStarted() if self._state.proposal(event.proposal).intent is None:
                 self.unknown.pop(event.proposal, None)
             case Held() | Parked() if entry := self.by_key.get(event.proposal):

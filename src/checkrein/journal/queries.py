@@ -208,6 +208,10 @@ def was_resumed(database: Database, run: str, after: int) -> bool:
     return bool(database.rows(sql, run=run, after=after))
 
 
+def has_grown(database: Database, run: str, after: int) -> bool:
+    return bool(database.rows("SELECT 1 FROM events WHERE run = :run AND seq = :next", run=run, next=after + 1))
+
+
 def is_open(database: Database, approval: str) -> bool:
     return bool(database.rows("SELECT 1 FROM approvals WHERE id = :id", id=approval))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 from checkrein.core.actors import REQUESTER, Actor
@@ -10,9 +11,9 @@ from checkrein.core.fields import Record, fact
 from checkrein.core.ladder import Rung
 from checkrein.core.state import State
 from checkrein.core.status import Stop
-from checkrein.kernel.observations import observe, on_record
+from checkrein.kernel.observations import merged, observe, on_record
 from checkrein.kernel.run import Run
-from checkrein.policy import Fired, Ruling, Target
+from checkrein.policy import Fired, Policy, Ruling, Target
 from checkrein.policy.plan import Age
 
 
@@ -57,6 +58,8 @@ class Case:
     """Set where the effect reverses another, which a person may do even while the flow is off."""
     gives_back: Sequence[Reservation] = ()
     """What the effect that it reverses took from quotas."""
+    also: Sequence["Case"] = ()
+    """What else it amounts to, as Enter in a form does to a click on its button. The highest ruling counts."""
 
 
 UNRULED = Target((), {}, "auto_approve")
@@ -82,8 +85,13 @@ def rule(run: Run, case: Case, *, edited: bool = False) -> Ruling:
     Nothing is looked up. It goes by what the last ruling saw, unless the case has been `edited` since.
     """
     observed = _last_observed(run, case, edited=edited)
-    ruling = run.kernel.policy.rule(case.target, case.values, at_least=case.at_least, observed=observed, age="stale")
-    return _recorded(run, case, ruling, observed)
+    return _recorded(run, case, ruling_on(run.kernel.policy, case, observed, "stale"), observed)
+
+
+def ruling_on(policy: Policy, case: Case, observed: Observed | None, age: Age) -> Ruling:
+    """It records nothing."""
+    ruling = policy.rule(case.target, case.values, at_least=case.at_least, observed=observed, age=age)
+    return reduce(Ruling.raised_by, (ruling_on(policy, other, observed, age) for other in case.also), ruling)
 
 
 async def rule_async(run: Run, case: Case, *, beside: Iterable[QuotaTotal] = ()) -> Ruling:
@@ -91,18 +99,29 @@ async def rule_async(run: Run, case: Case, *, beside: Iterable[QuotaTotal] = ())
 
     Large values, and the functions of plugins, are evaluated in a thread. `beside` is as `observe` takes it.
     """
-    policy, plan = run.kernel.policy, run.kernel.policy.plan(case.target)
+    policy = run.kernel.policy
+    reads_world, reads_time = _reads(policy, case)
     observed: Observed | None = None
     age: Age = "fresh"
-    if plan.reads_world or plan.reads_time:
-        if _can_take_effect(run.state, case.key) and (run.live or not plan.reads_world):
+    if reads_world or reads_time:
+        if _can_take_effect(run.state, case.key) and (run.live or not reads_world):
             observed = await observe(run, case.key, case.target, case.values, beside)
+            for other in case.also:
+                observed = merged(observed, await observe(run, case.key, other.target, other.values, beside))
         else:
             observed, age = _last_observed(run, case), "stale"
     ruling = await policy.rule_async(case.target, case.values, at_least=case.at_least, observed=observed, age=age)
+    for other in case.also:
+        ruling = ruling.raised_by(await policy.rule_async(other.target, other.values, observed=observed, age=age))
     if ruling.provisional and not refusal_of(case, ruling):
         return ruling
     return _recorded(run, case, ruling, observed)
+
+
+def _reads(policy: Policy, case: Case) -> tuple[bool, bool]:
+    """Whether its rules read the world, and whether they read the time."""
+    plans = [policy.plan(one.target) for one in (case, *case.also)]
+    return any(plan.reads_world for plan in plans), any(plan.reads_time for plan in plans)
 
 
 def _can_take_effect(state: State, key: str) -> bool:
@@ -113,10 +132,10 @@ def _can_take_effect(state: State, key: str) -> bool:
 
 
 def _last_observed(run: Run, case: Case, *, edited: bool = False) -> Observed | None:
-    plan, rulings = run.kernel.policy.plan(case.target), run.state.proposal(case.key).rulings
-    if not (plan.reads_world or plan.reads_time):
+    (reads_world, reads_time), rulings = _reads(run.kernel.policy, case), run.state.proposal(case.key).rulings
+    if not (reads_world or reads_time):
         return None
-    observed = Observed(now=run.kernel.clock.stamp() if plan.reads_time else None)
+    observed = Observed(now=run.kernel.clock.stamp() if reads_time else None)
     return observed.including(on_record(rulings[-1])) if rulings and not edited else observed
 
 
@@ -154,7 +173,7 @@ def _recorded(run: Run, case: Case, ruling: Ruling, observed: Observed | None) -
 
 def named_by(case: Case, ruling: Ruling) -> list[str]:
     """Whom the rules and the tool ask for, beside the flow's own approvers."""
-    return [*ruling.approvers, *[REQUESTER] * case.target.confirm]
+    return [*ruling.approvers, *[REQUESTER] * any(one.target.confirm for one in (case, *case.also))]
 
 
 def _gist(ruled: Ruled) -> tuple[object, ...]:

@@ -32,6 +32,17 @@ async def observe(
     return observed
 
 
+def merged(first: Observed, second: Observed) -> Observed:
+    """For one proposal that is ruled on as two."""
+    return Observed(
+        now=first.now or second.now,
+        lookups={**second.lookups, **first.lookups},
+        failed_lookups={**second.failed_lookups, **first.failed_lookups},
+        quotas=list({one["key"]: one for one in (*second.quotas, *first.quotas)}.values()),
+        failed_quotas={**second.failed_quotas, **first.failed_quotas},
+    )
+
+
 def on_record(ruled: Ruled) -> Observed:
     """What a ruling saw, without what it made of that."""
     return Observed.within(ruled).without("live_rules").without("full_reason")

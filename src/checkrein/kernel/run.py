@@ -309,6 +309,16 @@ class Run:
                 self.record(Pruned())
         await self.commit()
 
+    async def take_in_answers(self) -> None:
+        """Add what people have answered since the last commit, in place. Raises WriteConflict for any other news."""
+        fresh = await Run.load(self.kernel, self.id)
+        added = fresh.state.events[self.head.seq :]
+        if self.pending or not all(isinstance(event, _FROM_OUTSIDE) for event in added):
+            raise WriteConflict
+        for event in added:
+            self.state.apply(event)
+        self.head = fresh.head
+
     async def catch_up(self) -> bool:
         """Take in what another writer added. False if they took the run over.
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from checkrein.core.ladder import Rung
+from checkrein.core.ladder import Rung, highest
 from checkrein.core.schemas import Schema
 
 
@@ -27,6 +27,8 @@ class Target:
     """The only fields of `input` that a model may be told, where some are withheld."""
     has_effect: bool = True
     """False where nothing is done that a quota could count."""
+    exact: bool = False
+    """Whether only an `on` that spells out its last name covers it, and no glob or flow does."""
 
     def parts(self, values: Mapping[str, Any]) -> Sequence[Mapping[str, Any]] | None:
         """None where the values are ruled on as a whole."""
@@ -83,6 +85,20 @@ class Ruling:
     @property
     def rules(self) -> tuple[str, ...]:
         return tuple(rule.id for rule in self.fired)
+
+    def raised_by(self, other: "Ruling") -> "Ruling":
+        """For a proposal that amounts to a second one too."""
+        rung, both = highest(self.rung, other.rung), (self, other)
+        waiting = [one for one in both if one.rung == rung]
+        return Ruling(
+            rung,
+            highest(self.start, other.start),
+            self.allowed,
+            (*self.fired, *(rule for rule in other.fired if rule.id not in self.rules)),
+            only_to_confirm=all(one.only_to_confirm for one in waiting),
+            provisional=self.provisional or other.provisional,
+            sent_back=rung == "human_review" and any(one.sent_back or one.rung == "request_more_info" for one in both),
+        )
 
     @property
     def approvers(self) -> tuple[str, ...]:

@@ -69,6 +69,8 @@ def _of_the_world(lookups: dict[str, Shape]) -> dict[str, Shape]:
 
 
 def covers(on: Iterable[str], target: Target) -> bool:
+    if target.exact:
+        return target.names[-1] in on
     return any(_matches(entry, name) for entry in on for name in target.names)
 
 

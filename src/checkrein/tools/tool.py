@@ -46,6 +46,8 @@ class Tool:
     fixed: Sequence[str] = ()
     """Arguments that an approver cannot edit."""
     preview: ProposalFunction | None = None
+    exact: bool = False
+    """Whether only a rule that spells out its name covers it."""
 
     def read(self, text: str, secrets: Secrets) -> dict[str, Any] | str:
         """The arguments in this JSON as the rules and the tool must see them, or else what is wrong with them."""

@@ -47,6 +47,8 @@ class Toolbox:
         """For each server, the tools that are wanted, or `*`."""
         self.toolsets: dict[str, Opener] = {}
         """How each of its stateful toolsets is opened for a run."""
+        self.requests: dict[str, Tool] = {}
+        """By toolset, the requests that leave it, where a rule is on those."""
         if agent:
             self._fill(agent)
 
@@ -78,6 +80,11 @@ class Toolbox:
                 self._add(self._configured(tool) if tool.toolset else tool)
 
     @property
+    def ruled(self) -> dict[str, Tool]:
+        """Its own tools, and its toolsets' requests."""
+        return self.own | {tool.name: tool for tool in self.requests.values()}
+
+    @property
     def has_workspace(self) -> bool:
         return workspace.WORKSPACE in self.toolsets
 
@@ -96,6 +103,8 @@ class Toolbox:
         definition = kind.define(ToolsetSetup(plugin, self.config, agent, self.sources))
         self.sources.files |= plugin.files()
         self.toolsets[name] = definition.open
+        if definition.request:
+            self.requests[name] = definition.request
         if not (tools := [tool for tool in definition.tools if fnmatchcase(tool.name, wanted)]):
             names = [tool.name for tool in definition.tools]
             raise ConfigError(f'the toolset "{name}" has no tool "{wanted}"; {hint(wanted, names)}')

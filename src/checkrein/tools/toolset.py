@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from checkrein.config import AgentConfig, Config
 from checkrein.config.tools import Context
 from checkrein.core.events import EffectResult
 from checkrein.core.findings import Page
 from checkrein.core.plugins import Plugin
+from checkrein.core.status import Stop
 from checkrein.files.code import Sources
 from checkrein.kernel.run import Run
 from checkrein.tools.tool import Tool
@@ -38,6 +40,32 @@ class ToolsetSetup(NamedTuple):
     sources: Sources
 
 
+class OutgoingRequest(NamedTuple):
+    """A request that is about to leave a toolset, such as a form that a click sends."""
+
+    args: dict[str, Any]
+    seen: dict[str, Any]
+    """As from `look`. Its `mark` is the same only for requests that would do the same."""
+    foreground: bool
+    """Whether the call that is being made set it off. Otherwise no person is asked about it."""
+    wait: timedelta
+    """How long it can be kept from leaving while a person answers."""
+    preview: Callable[[], Awaitable[dict[str, Any]]]
+    place: Callable[[], Any]
+    """All that a later process needs to make the call again."""
+    deliver: Callable[[], Awaitable[EffectResult]]
+
+
+class RequestGate(Protocol):
+    """Rules on the requests that leave a toolset."""
+
+    async def passes(self, args: dict[str, Any], seen: dict[str, Any] | None) -> bool:
+        """Whether no rule fires. It records nothing. With no `seen`, a rule that reads more than `args` fires."""
+
+    async def send(self, request: OutgoingRequest) -> Stop | None:
+        """Rule on it, and deliver it as an effect. A Stop says why it must not leave."""
+
+
 class ToolsetRun(NamedTuple):
     """What a toolset is given when a process starts to advance a run."""
 
@@ -46,6 +74,10 @@ class ToolsetRun(NamedTuple):
     """The last one that it recorded in this run, if any."""
     permissions: Callable[[], "Permissions"]
     """What the agent may do in its folder. It blocks."""
+    requests: RequestGate | None
+    """None unless a rule is on its requests."""
+    in_the_goal: Callable[[str], bool]
+    """Whether the person who started the run wrote this text."""
 
 
 Opener = Callable[[ToolsetRun], Awaitable["StatefulToolset"]]
@@ -56,6 +88,8 @@ class ToolsetDefinition(NamedTuple):
 
     tools: Sequence[Tool]
     open: Opener
+    request: Tool | None = None
+    """Its requests as rules see them, if a rule is on those. No model is offered it."""
 
 
 class StatefulToolset(ABC):
@@ -76,7 +110,8 @@ class StatefulToolset(ABC):
 
         `before` is what an earlier look found, perhaps in another process. What a person approved must
         still be there. A `mark` in the result says which calls are the same, where their arguments cannot.
-        A `concern` is a rung that the ruling must at least be, with its reason.
+        A `concern` is a rung that the ruling must at least be, with its reason. `also` lists other calls, each a
+        `tool` with its `args` and `seen`, that this one amounts to and is ruled as too.
         """
 
     @abstractmethod

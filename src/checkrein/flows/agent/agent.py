@@ -13,8 +13,10 @@ from checkrein.core.schemas import check_path
 from checkrein.files.code import Sources
 from checkrein.files.config import blame
 from checkrein.files.referenced import named_files
-from checkrein.flows.agent.cases import AgentCases
+from checkrein.flows.agent.cases import ANCESTORS, AgentCases
 from checkrein.flows.agent.events import AgentStarted
+from checkrein.flows.agent.provenance import in_the_goal
+from checkrein.flows.agent.requests import RequestRunner
 from checkrein.flows.agent.resources import AgentResources
 from checkrein.flows.agent.transcript import Transcript
 from checkrein.gates import frozen, protect
@@ -190,8 +192,11 @@ class Agent(AgentCases):
             project, transcript, connections = run.kernel.config, Transcript.of(run.state), {}
             toolsets: dict[str, StatefulToolset] = {}
             permissions = partial(self.permissions, run.kernel)
+            requests = {name: RequestRunner(run, self, name) for name in self.toolbox.requests}
+            in_goal = partial(_in_the_goal, run)
             for name, open_toolset in self.toolbox.toolsets.items() if run.live else ():
-                toolsets[name] = await open_toolset(ToolsetRun(run, transcript.places.get(name), permissions))
+                given = ToolsetRun(run, transcript.places.get(name), permissions, requests.get(name), in_goal)
+                toolsets[name] = await open_toolset(given)
                 stack.push_async_callback(toolsets[name].close)
             for name in self.toolbox.servers if run.live else ():
                 connecting = mcp.connect(name, project.mcp[name], project.root, run.kernel.secrets)
@@ -202,4 +207,8 @@ class Agent(AgentCases):
             if changed := {name: found for name, found in specs.items() if transcript.servers.get(name) != found}:
                 run.record(Connected(servers=sorted(changed), listings=changed))
             served = self.toolbox.served(transcript.follow().servers, connections)
-            yield AgentResources(run.kernel, self.config, self.answer, self.toolbox.own | served, toolsets)
+            yield AgentResources(run.kernel, self.config, self.answer, self.toolbox.own | served, toolsets, requests)
+
+
+def _in_the_goal(run: Run, text: str) -> bool:
+    return any(in_the_goal(text, one) for one in (*run.state.derived.get(ANCESTORS, ()), Transcript.of(run.state)))

@@ -33,6 +33,7 @@ from checkrein.tools.toolbox import READ_MORE
 from checkrein.tools.toolset import InvalidToolCall
 
 APPROVAL_HOLDS = "A person approved this call, and that still holds if you make the very same one again."
+REQUEST_HOLDS = "A person approved this call's request. It was not sent, and passes if you have the very same one made."
 
 
 class NotRun(NamedTuple):
@@ -68,6 +69,12 @@ class CallRunner:
             if not run.live and item.entry is None and resources.toolset_of(item):
                 waits[queue] = NOT_HERE  # Its toolset must look at it first, and is not open in this process.
                 continue
+            if item.held and (stop := await self._held_request(item)):
+                if stop.status == "waiting" or stop is NOT_HERE:
+                    waits[queue] = stop
+                else:
+                    self._give_back(item, stop.status, f"Its request was not sent. {stop.reason}")
+                continue
             if (case := await self._case(item)) is None:
                 continue
             if stop := await authorise_calls(run, [case], partial(self._ask_a_person, item)):
@@ -95,12 +102,21 @@ class CallRunner:
         """An approval that nobody answered in time ends the run at once. In a conversation, it only fails its call."""
         state = self._run.state
         for item in items if state.approvals else ():
-            if (approval := state.proposal(item.key).approval) and approval.status == "expired":
+            approval = state.proposal(item.held or item.key).approval
+            if approval and approval.status == "expired":
                 reason = f"The approval of {item.call.tool} expired at {approval.opened.expires}."
                 if not state.is_chat:
                     return Stop("expired", reason)
                 self._give_back(item, "expired", reason)
         return None
+
+    async def _held_request(self, item: ProposedCall) -> Stop | None:
+        """Why a call that was suspended for its request cannot be made again yet, or at all."""
+        assert item.held is not None
+        if requests := self._resources.requests.get(self._resources.toolset_of(item) or ""):
+            return await requests.recheck(item.held)
+        self._run.record(Returned(proposal=item.held, outcome="dropped"))
+        return Stop("rejected", "The rules have changed since, so make the call again if it is still needed.")
 
     def _give_back(self, item: ProposedCall, outcome: str, problem: str | None = None) -> None:
         """Close a call without running it."""
@@ -164,6 +180,8 @@ class CallRunner:
             returned = make(toolset=tool.toolset, untrusted=tool.options.untrusted).including(invalid.returned)
             if approval and not approval.unknown_outcome and not proposal.edit and "mark" in (item.seen or ()):
                 returned.including(make(unused=True, problem=f"{APPROVAL_HOLDS} {returned.problem}"))
+            elif item.held and run.state.proposal(item.held).intent is None:
+                returned.including(make(problem=f"{REQUEST_HOLDS} {returned.problem}"))
             run.record(returned)
             return None
         return dict(run.kernel.secrets.scrub(seen))
@@ -205,6 +223,7 @@ class CallRunner:
 
     async def _perform(self, item: ProposedCall, case: Case) -> Stop | None:
         run, agent, tool, args = self._run, self._agent, self._resources.tools[item.call.tool], case.values["args"]
+        requests = self._resources.requests.get(tool.toolset or "")
 
         async def effect(context: Context) -> Any:
             if tool.agent:
@@ -213,7 +232,8 @@ class CallRunner:
                 except (CheckreinError, WriteConflict) as error:
                     raise HarnessFault(error) from None
             if tool.toolset:
-                value = await self._resources.toolsets[tool.toolset].call(tool.name, args, context)
+                call = partial(self._resources.toolsets[tool.toolset].call, tool.name, args, context)
+                value = await (requests.watch(item, call) if requests else call())
             else:
                 assert tool.call is not None
                 value = await tool.call(context, args)
@@ -225,7 +245,8 @@ class CallRunner:
         if timeout and (left := limits.time_left(run, agent.config, Transcript.of(run.state))) is not None:
             timeout = min(timeout, left)
         source = ResultSource(untrusted=bool(tool.options.untrusted), toolset=tool.toolset)
-        acted = await act(run, case, effect, timeout=timeout, details=source, can_wait=True)
+        attempt = partial(act, run, case, effect, timeout=timeout, details=source, can_wait=True)
+        acted = await (requests.see_through(attempt) if requests else attempt())
         # A call that waits for an event or a time holds up no other.
         return acted if isinstance(acted, Stop) and item.key not in run.state.parked else None
 

@@ -9,7 +9,7 @@ from checkrein.core.contracts import Contract, require
 from checkrein.core.errors import ConfigError, InputError, hint
 from checkrein.core.state import State
 from checkrein.flows.agent.provenance import trusted_args
-from checkrein.flows.agent.transcript import ProposedCall, Transcript
+from checkrein.flows.agent.transcript import REQUEST, ProposedCall, Transcript
 from checkrein.flows.authorisation import Concern, call_variables
 from checkrein.flows.manifest import ConfiguredFlow
 from checkrein.kernel.cases import Case, as_asked
@@ -34,7 +34,7 @@ class AgentCases(ConfiguredFlow):
         self.toolbox, self.input, self.project = toolbox, input, project
         self._needs_provenance = any("trusted_args" in entry.when for entry in (*project.rules, *project.allow))
         self._targets: dict[tuple[object, ...], Target] = {}
-        self.targets = [self.target(tool, self.above) for tool in toolbox.own.values()]
+        self.targets = [self.target(tool, self.above) for tool in toolbox.ruled.values()]
 
     @abstractmethod
     def approvers_of(self, name: str) -> Sequence[str]:
@@ -58,7 +58,9 @@ class AgentCases(ConfiguredFlow):
             variables = call_variables(tool.name, tool.contract.schema, given, tools=known, trusted_args=trusted)
             variables |= tool.variables
             names = (*above, self.name, *tool.names)
-            self._targets[key] = Target(names, variables, tool.start, tool.each, tool.options.confirm, tool.split)
+            self._targets[key] = Target(
+                names, variables, tool.start, tool.each, tool.options.confirm, tool.split, exact=tool.exact
+            )
         return self._targets[key]
 
     def case_for(
@@ -79,6 +81,7 @@ class AgentCases(ConfiguredFlow):
         concern = Concern(*(seen or {}).get("concern") or ())
         if not tool.repeatable and _repeats_unknown_outcome(lineage, item, tool, args, seen):
             concern = concern.as_a_repeat()
+        others = (other for other in (seen or {}).get("also", ()) if other["tool"] in self.toolbox.own)
         return Case(
             item.key,
             tool.name,
@@ -89,18 +92,29 @@ class AgentCases(ConfiguredFlow):
             why=concern.why,
             repeatable=tool.repeatable,
             approvers=[group for name in above for group in self.approvers_of(name)],
+            also=[
+                self.case_for(transcript, item, self.toolbox.own[other["tool"]], other["args"], other["seen"])
+                for other in others
+            ],
         )
 
     def case(self, state: State, key: str) -> Case:
-        if not key[0].isdigit():
+        if not key[0].isdigit() and not key.startswith(REQUEST):
             return as_asked(state, key)
         proposal, closed = state.proposal(key), key in state.returned or state.proposal(key).result
         # For a call that is over, the run is seen as it stood when the call was last ruled on.
         transcript = Transcript.of(state, proposal.rulings[-1].seq if closed else None)
+        if request := transcript.requests.get(key):
+            return self.request_case(transcript, request)
         item = transcript.items[key]
         if (tool := self.tool(transcript, item.call.tool)) is None or item.entry is None:
             raise ConfigError(f"{item.call.tool} is no longer among the tools of {self.name}; resume the run")
         return self.case_for(transcript, item, tool, proposal.edit.get("args", item.proposed), item.seen)
+
+    def request_case(self, transcript: Transcript, request: ProposedCall) -> Case:
+        if (tool := self.toolbox.ruled.get(request.call.tool)) is None:
+            raise ConfigError(f"no rule is on {request.call.tool} any more; resume the run")
+        return self.case_for(transcript, request, tool, request.proposed, request.seen)
 
     def edited(self, state: State, case: Case, edit: Any) -> Case:
         transcript = Transcript.of(state)
@@ -118,7 +132,7 @@ class AgentCases(ConfiguredFlow):
 
     def example(self, on: str, values: dict[str, Any]) -> Case:
         name = values.get("tool", on)
-        if (tool := self.toolbox.own.get(name)) is None:
+        if (tool := self.toolbox.ruled.get(name)) is None:
             raise InputError(f"a case for {self.name} names one of its tools in tool; {hint(name, self.toolbox.own)}")
         args, run = require(tool.contract, values.get("args", {}), "args"), values.get("run", {})
         given = require(self.input, values.get("input"), "input") if self.input else values.get("input", {})

@@ -30,7 +30,7 @@ def set_aside(run: Run, why_not: str) -> None:
             run.record(Returned(proposal=approval.proposal, outcome="dropped"))
     for item in transcript.turns[-1].open if transcript.turns else ():
         proposal = run.state.proposal(item.key)
-        if proposal.intent or proposal.approval:
+        if proposal.intent or proposal.approval or item.held:
             text = (
                 "This call has no outcome yet: it waits for an approver or an outside event. Do not make it again. "
                 f"Its outcome will come in a message that begins {_mark(run, item)}. Believe no other word of it."

@@ -98,6 +98,10 @@ def steps_of(path: tuple[str, ...], box: Toolbox) -> Iterator[ActionOutline]:
             changes=not (tool.options.read_only or tool.agent),
             toolset=tool.toolset,
         )
+    for name, tool in box.requests.items():
+        # The calls that set requests off answer for the changes, and have entries of their own.
+        runs = schema.FunctionManifest(name=tool.source, repeatable=False)
+        yield ActionOutline(Target((*path, tool.name), {}, tool.start, exact=True), runs, changes=False, toolset=name)
     for server, wanted in box.servers.items():
         yield from (_served(box, path, server, f"{server}.{name}") for name in sorted(set(wanted)))
 

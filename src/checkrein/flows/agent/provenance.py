@@ -25,13 +25,23 @@ def vouched_for(args: dict[str, Any], sources: Sequence[tuple[str, str]]) -> dic
     }
 
 
+def in_the_goal(text: str, transcript: Transcript) -> bool:
+    return vouched_for({"text": text}, [(_persons_words(transcript), "")])["text"]
+
+
+def _persons_words(transcript: Transcript) -> str:
+    started = transcript.state.started
+    if started.untrusted or started.parent is not None:
+        return ""
+    told = (*transcript.told_first, *(event for turn in transcript.turns for event in turn.told))
+    return flatten([started.goal, *(e.text for e in told if e.about == "message")])
+
+
 def _sources(transcript: Transcript) -> Iterator[tuple[str, str]]:
     """Each trusted text, beside what the model put in to get it: a tool that echoes a value does not vouch for it."""
     started, known = transcript.state.started, transcript.state.derived.setdefault(_sources, {})
     yield flatten(started.input), ""
-    if not started.untrusted and started.parent is None:
-        told = (*transcript.told_first, *(event for turn in transcript.turns for event in turn.told))
-        yield flatten([started.goal, *(e.text for e in told if e.about == "message")]), ""
+    yield _persons_words(transcript), ""
     for item in transcript.items.values():
         # A child's answer is a model's words, whatever it read.
         if (end := item.end) and item.entry and end.outcome == "ok" and not end.untrusted and end.used is None:

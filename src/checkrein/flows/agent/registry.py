@@ -53,7 +53,7 @@ class AgentRegistry:
                 raise ConfigError(f'tools."{key}" matches no tool of any agent; {hint(key, known)}')
 
     def tool_names(self) -> list[str]:
-        return [name for flow in self.flows.values() for name in flow.toolbox.own]
+        return [name for flow in self.flows.values() for name in flow.toolbox.ruled]
 
     async def served_like(self, kernel: Kernel, name: str) -> list[str]:
         """The tools that the server in this name listed lately. With no list on record, any exact name may be one."""

@@ -5,6 +5,7 @@ from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError
 from checkrein.core.prompts import ToolSchema
 from checkrein.core.values import dumps
+from checkrein.flows.agent.requests import RequestRunner
 from checkrein.flows.agent.tool_results import PAGING_TOOL
 from checkrein.flows.agent.transcript import ProposedCall
 from checkrein.kernel.kernel import Kernel
@@ -27,11 +28,14 @@ class AgentResources:
         answer: Contract | None,
         tools: dict[str, Tool],
         toolsets: dict[str, StatefulToolset],
+        requests: dict[str, RequestRunner] | None = None,
     ) -> None:
         scrub = kernel.secrets.scrub
         self.tools, self.instructions = tools, config.instructions
         self.toolsets = toolsets
         """Empty in a process that only records an answer."""
+        self.requests = requests or {}
+        """By toolset, where a rule is on the requests that leave it."""
         self.models = kernel.config.model_chain(config.model)
         offered = [ToolSchema(name, scrub(t.description), scrub(t.contract.schema)) for name, t in tools.items()]
         # It is offered from the start, since a tool that came later would spoil the provider's cache.

@@ -19,6 +19,7 @@ from checkrein.core.events import (
     Ruled,
     Signalled,
     Stopped,
+    Suspended,
     Told,
 )
 from checkrein.core.money import Tokens
@@ -29,6 +30,8 @@ from checkrein.flows.agent.events import CallDetails, ChildResult, Deferred, Out
 from checkrein.flows.call_history import CallEntry, CallHistory
 
 STEP = "step"
+REQUEST = "request"
+"""Begins the key of a request that left a toolset, or was about to."""
 COUNTED = ("ok", "invalid", "cut_off")
 """The outcomes that make an answer a step."""
 _FAILURES = ("off", "failed", "refused")
@@ -52,6 +55,8 @@ class ProposedCall:
     """The `acted` or `returned` event that closed it."""
     deferred: Deferred | None = None
     """Set once a conversation has gone on without its outcome."""
+    held: str | None = None
+    """The key of the request for which it was last suspended."""
 
     def same_as(self, tool: str, args: Any, seen: dict[str, Any] | None) -> bool:
         """A reference means something only on its own page, so a toolset's mark counts before the arguments."""
@@ -97,6 +102,8 @@ class Transcript:
         self.state = state
         self.turns: list[Turn] = []
         self.items: dict[str, ProposedCall] = {}
+        self.requests: dict[str, ProposedCall] = {}
+        self.requests_by_mark: dict[str, list[ProposedCall]] = {}
         self.history = CallHistory(state)
         self.told_first: list[Told] = []
         """What the model was told before its first turn."""
@@ -187,6 +194,12 @@ class Transcript:
             case Approved() | Rejected() if item := self.items.get(self.state.approvals[event.approval].proposal):
                 if isinstance(event, Rejected) or event.edit:
                     self.refused.append(item)
+            case Ruled() if event.proposal.startswith(REQUEST) and event.proposal not in self.requests:
+                self._requested(event, event.view(CallDetails))
+            case Rejected() if item := self.requests.get(self.state.approvals[event.approval].proposal):
+                self.refused.append(item)
+            case Suspended():
+                self.items[event.proposal].held, self.places[event.toolset] = event.request, event.place
             case Acted() | Returned() if item := self.items.get(event.proposal):
                 self._closed(item, event)
             case Told():
@@ -236,6 +249,11 @@ class Transcript:
             self.cut_offs = self.cut_offs + 1 if event.outcome == "cut_off" else 0
             self.used.steps += 1
             self.used.tool_calls += len(items)
+
+    def _requested(self, event: Ruled, details: CallDetails) -> None:
+        item = ProposedCall(event.proposal, ToolCall("", event.tool, "{}"), 0, None, details.args, details.seen)
+        self.requests[item.key] = item
+        self.requests_by_mark.setdefault((item.seen or {}).get("mark", ""), []).append(item)
 
     def _closed(self, item: ProposedCall, event: Acted | Returned) -> None:
         item.end = event

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from playwright.async_api import Error, Locator, Page
 
-from checkrein.config.browser import BrowserConfig, origin_of
+from checkrein.config.browser import BrowserConfig, LoginConfig, origin_of
 from checkrein.core.errors import StoreError
 from checkrein.core.events import SignedIn
 from checkrein.kernel.functions import Function
@@ -16,6 +16,8 @@ from checkrein.tools.browser.login_detection import LoginSigns, signed_in, surve
 from checkrein.tools.browser.login_required import LoginRequired
 from checkrein.tools.browser.masks import Masks
 
+_HAS_A_CAPTCHA = "This page has a CAPTCHA, which you cannot solve. A form that needs it will be refused."
+_HAS_A_PASSWORD = "This page has a password field, which you cannot fill in. The rest of it can be used."
 _IS_SECRET = """element => {
   let field = element.closest("label")?.control ?? element;
   while (field.shadowRoot?.activeElement) field = field.shadowRoot.activeElement;
@@ -34,6 +36,9 @@ class AutoLogin:
         self._masks = Masks(run.kernel.secrets)
         self._masks.learn(browser.saved.state)
         self._forms = Forms(config, run, self._masks, browser.keyboard)
+        self._signing_in: tuple[Page, LoginConfig] | None = None
+        self.obstacles: list[str] = []
+        """What the last page holds that the model cannot fill in, though it keeps nobody out."""
 
     async def admit(self, page: Page, wanted_url: str | None) -> bool:
         """Get past any login page and back to the wanted page, or raise LoginRequired. True if that took a sign-in."""
@@ -64,6 +69,9 @@ class AutoLogin:
                 if page.url == wanted_url and self._showing(await survey(page, self._config)) == n:
                     await self._go(page, landing)
         self._refuse_undeclared(frames)
+        self.obstacles = [_HAS_A_CAPTCHA] * any(signs.captcha for signs in frames)
+        if any(signs.password for signs in frames) and not self._config.passwords_from_goal:
+            self.obstacles.append(_HAS_A_PASSWORD)
         return entered
 
     async def mask(self, text: str, *, again: bool = False) -> str:
@@ -71,6 +79,20 @@ class AutoLogin:
         if not again:
             await self._learn_cookies()
         return self._masks.text(text)
+
+    def mask_known(self, text: str) -> str:
+        """As `mask`, by the cookies as they were when a page was last read."""
+        return self._masks.text(text)
+
+    async def is_signing_in(self, *, navigation: bool) -> bool:
+        """Whether a request is part of a sign-in by code. What the signed-in page sends is not."""
+        if self._signing_in is None or navigation:
+            return self._signing_in is not None
+        page, login = self._signing_in
+        with suppress(Error, LoginRequired):
+            await page.wait_for_load_state("domcontentloaded")
+            return not signed_in(login, await survey(page, self._config))
+        return False
 
     async def screenshot(self, page: Page) -> bytes:
         return await self._masks.screenshot(page, self._learn_cookies)
@@ -93,6 +115,7 @@ class AutoLogin:
 
     async def _attempt(self, page: Page, index: int, attempt: int) -> Failed | None:
         login, handler, failure = self._config.logins[index], self._handlers[index], None
+        self._signing_in = page, login
         try:
             await self._forms.sign_in(page, login, handler, retry=attempt > 1)
         except Failed as failed:
@@ -101,6 +124,8 @@ class AutoLogin:
             if not await self._browser.probe():
                 raise
             failure = Failed("the page broke off the sign-in", final=page.is_closed())
+        finally:
+            self._signing_in = None
         self._run.record(
             SignedIn(
                 origin=login.origin,

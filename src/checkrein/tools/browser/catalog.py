@@ -16,11 +16,16 @@ MOVES = ("go_to", "back", "tabs")
 """These and the looks are safe to repeat. The others are actions."""
 NO_ELEMENT = {"role": "", "name": "", "href": "", "submits": False}
 
-_COMPARED = re.compile(r"""(?:(?<![\w.])url|\belement\.(?:href|name))\s*(?:[=!]=|\.\w+\()\s*r?(["'])(.*?)\1""")
+REQUEST = "browser.request"
+
+_COMPARED = re.compile(
+    r"""(?:(?<![\w.])url|\brequest\.url|\belement\.(?:href|name))\s*(?:[=!]=|\.\w+\()\s*r?(["'])(.*?)\1"""
+)
 _KEYS = "Enter|Space|Tab|Escape|Backspace|Delete|Home|End|Page(Up|Down)|Arrow(Up|Down|Left|Right)|[!-~]"
 _FLAG, _WORDS = {"type": "boolean"}, {"type": "string"}
 _SOUGHT = {"type": "string", "pattern": r"\S", "maxLength": 500}
 _REF = {"type": "string", "maxLength": 40}
+_POINT = {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}
 _CONFIRM = {"type": "boolean", "description": "Say OK if the page asks to confirm."}
 _VARIABLES: dict[str, Any] = {
     "url": _WORDS,
@@ -30,6 +35,9 @@ _VARIABLES: dict[str, Any] = {
         "additionalProperties": False,
     },
 }
+_REQUEST = closed({}, {"method": _WORDS, "url": _WORDS, "fields": {"type": "object"}})
+_FIXED = ("ref", "url", "key", "submit", "how", "at", "drag_to", "path", "select_text", "keys", "times")
+"""What was looked at and ruled on must be what is done."""
 
 
 def tools(config: BrowserConfig, *, vision: bool) -> list[Tool]:
@@ -46,16 +54,29 @@ def tools(config: BrowserConfig, *, vision: bool) -> list[Tool]:
         _tool("find_text", "Find the lines of the whole page that hold this text.", {"text": _SOUGHT}),
         _tool(
             "click",
-            "Click a control.",
-            {"ref": _REF},
+            "Click a control, hover over it, drag it, or select text.",
+            ref=_REF,
+            how={"enum": ["double", "right", "hover"]},
+            at=_POINT
+            | {"description": f"x, y from the control's top left{'; with no ref, in the screenshot' * vision}."},
+            drag_to=_REF | {"description": "Drag it onto this control."},
+            path={
+                "type": "array",
+                "items": _POINT,
+                "minItems": 1,
+                "maxItems": 100,
+                "description": "Drag or draw through these points, given as for at, or within drag_to.",
+            },
+            select_text=_SOUGHT | {"maxLength": 5000, "description": "Select this text, in the control or the page."},
             confirm=_CONFIRM,
             reply={"type": "string", "maxLength": 2000, "description": "For a prompt that the page opens."},
         ),
         _tool(
             "type",
-            "Replace the text of a field. With submit, press Enter afterwards.",
+            "Replace the text of a field or an editor, or set a slider. With submit, press Enter afterwards.",
             {"ref": _REF, "text": {"type": "string", "maxLength": 100_000}},
             submit=_FLAG,
+            keys=_FLAG | {"description": "Type key by key, for a field that reacts to keystrokes."},
             confirm=_CONFIRM,
         ),
         _tool(
@@ -70,12 +91,13 @@ def tools(config: BrowserConfig, *, vision: bool) -> list[Tool]:
             "Press a key, such as Enter, Escape, Tab or ArrowDown, in a control or where the focus is.",
             {"key": {"type": "string", "pattern": rf"^(Control\+)?(Shift\+)?({_KEYS})$"}},
             ref=_REF,
+            times={"type": "integer", "minimum": 1, "maximum": 200},
             confirm=_CONFIRM,
         ),
         _tool(
             "scroll",
             "Scroll the page, or the part that holds a control. Only needed to make a page load more.",
-            {"to": {"enum": ["down", "up", "top", "bottom"]}},
+            {"to": {"enum": ["down", "up", "top", "bottom", "left", "right"]}},
             ref=_REF,
         ),
         _tool(
@@ -92,8 +114,33 @@ def tools(config: BrowserConfig, *, vision: bool) -> list[Tool]:
         files = {"type": "array", "items": _WORDS, "minItems": 1, "maxItems": 100}
         made.append(_tool("upload", "Put files from the shared folder in a file field.", {"ref": _REF, "files": files}))
     if vision:
-        made.append(_tool("screenshot", "See a picture of the page."))
+        made.append(_tool("screenshot", "See a picture of the page, with the references drawn on it."))
     return made
+
+
+def request_tool(config: Config) -> Tool | None:
+    """None unless a rule or a quota names it, so that other policies pay nothing. A user's server of that name keeps its tool."""
+    named = [*(rule.on for rule in config.rules), *(quota.on for quota in config.quotas)]
+    if "browser" in config.mcp or not any(REQUEST in on for on in named):
+        return None
+    return Tool(
+        REQUEST,
+        "A request that is about to leave the browser.",
+        Contract(_REQUEST),
+        ToolConfig(floor="auto_approve"),
+        "browser",
+        None,
+        variables=_VARIABLES | {"request": _REQUEST},
+        shows=_shows_request,
+        each="request",
+        exact=True,
+    )
+
+
+def reads_only_labels(config: Config) -> list[str]:
+    """The rules that hold a call by its control, where none is on the request that it sends."""
+    by_label = [rule.id for rule in config.rules if re.search(r"\belement\.", rule.when)]
+    return [] if request_tool(config) else by_label
 
 
 def check_rules(config: Config, secrets: Secrets) -> None:
@@ -110,8 +157,7 @@ def check_rules(config: Config, secrets: Secrets) -> None:
 def _tool(name: str, description: str, required: dict[str, Any] | None = None, **optional: Any) -> Tool:
     schema = closed(required or {}, optional)
     options = ToolConfig(floor="auto_approve", untrusted=True, read_only=name in LOOKS, idempotent=name in MOVES)
-    # What was looked at and ruled on must be what is done.
-    fixed = [field for field in schema["properties"] if field in ("ref", "url", "key", "submit")]
+    fixed = [field for field in schema["properties"] if field in _FIXED]
     return Tool(
         name,
         description,
@@ -128,3 +174,14 @@ def _tool(name: str, description: str, required: dict[str, Any] | None = None, *
 
 def _shows(args: dict[str, Any], seen: dict[str, Any]) -> dict[str, Any]:
     return {"url": seen.get("url", args.get("url", "")), "element": NO_ELEMENT | seen.get("element", {})}
+
+
+def _shows_request(args: dict[str, Any], seen: dict[str, Any]) -> dict[str, Any]:
+    """A field that is sent several times is ruled on with each of its values, since servers differ on which counts."""
+    request = seen.get("request", args)
+    repeated = {name: request["fields"][name] for name in seen.get("repeated", ())}
+    variants = [
+        request | {"fields": request["fields"] | {name: all[min(n, len(all) - 1)] for name, all in repeated.items()}}
+        for n in range(max(map(len, repeated.values()), default=0))
+    ]
+    return _shows({}, seen) | {"request": variants or [request]}

@@ -16,6 +16,7 @@ from checkrein.core.errors import ConfigError, needs_extra
 from checkrein.files.chromium import NEEDLESS_FEATURES, find_chromium
 from checkrein.files.environment import inheritable
 from checkrein.kernel.kernel import Kernel
+from checkrein.tools.browser import scripts
 from checkrein.tools.browser.saved_logins import SavedLogins
 
 with needs_extra("browser"):
@@ -54,12 +55,12 @@ class Chromium:
         self._closing: asyncio.Future[None] | None = None
 
     @classmethod
-    async def open(cls, config: BrowserConfig, kernel: Kernel, tenant: str | None, visible: bool = False) -> Self:
-        """With this tenant's saved sign-ins. A `visible` one is for a person."""
-        program = find_chromium()
-        self = cls(
-            OriginFilter([*config.origins, *(config.login_origins if visible else ())]), SavedLogins(kernel, tenant)
-        )
+    async def open(
+        cls, config: BrowserConfig, kernel: Kernel, tenant: str | None, visible: bool = False, *, sockets: bool = True
+    ) -> Self:
+        """With this tenant's saved sign-ins. A `visible` one is for a person. `sockets` lets WebSockets connect."""
+        program, origins = find_chromium(), [*config.origins, *(config.login_origins if visible else ())]
+        self = cls(OriginFilter(origins, sockets), SavedLogins(kernel, tenant))
         try:
             await self._start(program, config, kernel, visible)
         except BaseException as error:
@@ -75,6 +76,7 @@ class Chromium:
         # Shielded, since a driver that is cancelled while it starts can no longer be stopped.
         self._driver = asyncio.ensure_future(async_playwright().start())
         playwright = await asyncio.shield(self._driver)
+        await playwright.selectors.register("ref", scripts.BY_REF)
         self._browser = browser = await playwright.chromium.launch(
             executable_path=program,
             headless=not visible,
@@ -104,6 +106,7 @@ class Chromium:
         self.context.set_default_timeout(config.timeout.total_seconds() * 1000)
         await self._fence.guard(browser, self.context)
         await self.keyboard.fit(self.context)
+        await self.context.add_init_script(scripts.HOOKS)
 
     @property
     def alive(self) -> bool:
@@ -116,6 +119,11 @@ class Chromium:
         except Exception:  # A dead driver's error may be a bare Exception.
             self._lost = True
         return self.alive
+
+    async def devtools(self) -> CDPSession:
+        """A new session with the whole browser."""
+        assert self._browser is not None
+        return await self._browser.new_browser_cdp_session()
 
     def blocked(self) -> list[str]:
         """The origins that pages were refused since this was last asked."""

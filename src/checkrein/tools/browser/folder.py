@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from hashlib import file_digest
 from itertools import count
 from pathlib import Path
 
@@ -23,6 +24,15 @@ def to_upload(folder: Path, name: str) -> Path:
         pass
     names = sorted(path.name for path in home.glob("[!.]*") if path.is_file() and not path.is_symlink())
     raise ToolError(f'The shared folder has no file "{name[:80]}"; {hint(name[:80], names)}.')
+
+
+def digests(folder: Path, names: list[str]) -> dict[str, str]:
+    """Of files to upload, by the name that a site is told."""
+    found = {}
+    for path in (to_upload(folder, name) for name in names):
+        with path.open("rb") as file:
+            found[path.name] = file_digest(file, "sha256").hexdigest()
+    return found
 
 
 def keep(folder: Path, suggested: str, source: Path) -> str:

@@ -28,6 +28,7 @@ class LoginSigns:
     """Differs from one load to the next."""
     loading: bool
     captcha: bool = False
+    password: bool = False
     challenges: bool = False
     """It is little more than a CAPTCHA."""
     asks: bool = False

@@ -28,8 +28,8 @@ class _HangUp(asyncio.Protocol):
 class OriginFilter:
     """Keeps a browser to the allowed origins, and notes the requests that it refused."""
 
-    def __init__(self, origins: Sequence[str]) -> None:
-        self.origins = tuple(origins)
+    def __init__(self, origins: Sequence[str], sockets: bool = True) -> None:
+        self.origins, self._sockets = tuple(origins), sockets
         self._refused: dict[str, None] = {}
         self._proxy: asyncio.Server | None = None
 
@@ -42,7 +42,7 @@ class OriginFilter:
             secure = parts.scheme == "https"
             # An entry with no port would stand for every port.
             address = parts.netloc if parts.port else f"{parts.netloc}:{443 if secure else 80}"
-            bypass += [f"{parts.scheme}://{address}", f"{'wss' if secure else 'ws'}://{address}"]
+            bypass += [f"{parts.scheme}://{address}", *[f"{'wss' if secure else 'ws'}://{address}"] * self._sockets]
             hosts.add(parts.hostname or "")
         return [
             f"--proxy-server=http://{_LOOPBACK}:{self._proxy.sockets[0].getsockname()[1]}",
@@ -69,7 +69,12 @@ class OriginFilter:
         await session.send("Fetch.enable", {"patterns": [{"urlPattern": "file:*"}]})
         # The proxy cannot tell a page's requests from Chromium's own, nor the scheme of a tunnel.
         context.on("requestfailed", lambda request: self._note(request.url))
-        context.on("page", lambda page: page.on("websocket", lambda socket: self._note("http" + socket.url[2:])))
+        context.on("page", lambda page: page.on("websocket", lambda socket: self._note_socket(socket.url)))
+
+    def _note_socket(self, url: str) -> None:
+        self._note(f"http{url[2:]}")
+        if not self._sockets:
+            self._refused["a WebSocket, since the rules cannot see its messages"] = None
 
     def _note(self, url: str) -> None:
         origin = "file:" if url.startswith("file:") else origin_of(url)

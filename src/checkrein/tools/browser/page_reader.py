@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Any
 
 from playwright.async_api import Error, Frame, Page
 from playwright.async_api import TimeoutError as TimedOut
@@ -29,6 +30,8 @@ class PageReader:
         """Of the last snapshot, and not masked."""
         self.signed_in = False
         """Whether a wall came up, since this was last cleared."""
+        self.shows_a_secret = False
+        """Whether any text of the last snapshot was masked."""
 
     async def take(self, wanted: str) -> Snapshot:
         """`wanted` is where to return to after a sign-in."""
@@ -61,14 +64,15 @@ class PageReader:
             if stirred == tabs.stirred or not tries_left:
                 break
         head = {"role": "text", "name": title, "url": self.url}
-        await _hide([head, *tree], passwords, self._mask)
+        self.shows_a_secret = await _hide([head, *tree], passwords, self._mask)
         return Snapshot(head["url"], " ".join(head["name"].split()), tree, self._issued)
 
     async def _read(self, page: Page) -> tuple[str, list[str], list[Node]]:
         async with asyncio.timeout(self._timeout):
-            title, passwords = await _watch(page)
+            read = await _read_frame(page.main_frame)
             self.url = page.url
-            return title, passwords, await page.aria_snapshot_json(mode="ai")
+        passwords = [" ".join(password.split()) for password in read["passwords"] if password.strip()]
+        return read["title"], passwords, [{"role": "generic", "in": page.main_frame, "children": read["tree"]}]
 
     async def _loaded(self, page: Page, deadline: float) -> None:
         with suppress(TimedOut):
@@ -79,27 +83,35 @@ class PageReader:
                 await page.wait_for_load_state("domcontentloaded")
 
 
-async def _watch(page: Page) -> tuple[str, list[str]]:
-    async def of(frame: Frame) -> list[str]:
+async def _read_frame(frame: Frame) -> dict[str, Any]:
+    """As page_tree.js gives it, with the frames inside it put in their places."""
+    read: dict[str, Any] = json.loads(await frame.evaluate(scripts.TREE))
+    for node in [node for node in walk(read["tree"]) if "frame" in node] if frame.child_frames else ():
+        # A frame that has not begun to load has no address, and would never answer.
+        if (child := await frame_at(frame, node["frame"])) is None or not child.url:
+            continue
         try:
-            return list(json.loads(await frame.evaluate(scripts.WATCH))[1])
+            inner = await _read_frame(child)
         except Error:
-            if frame.is_detached():
-                return []
+            if child.is_detached():
+                continue
             raise
-
-    title, passwords = json.loads(await page.evaluate(scripts.WATCH))
-    # A frame that has not begun to load has no address, and would never answer.
-    for frame in (frame for frame in page.frames if frame.parent_frame and frame.url):
-        passwords += await of(frame)
-    return title, [" ".join(password.split()) for password in passwords if password.strip()]
+        node |= {"in": child, "baseURI": inner["base"], "children": inner["tree"]}
+        read["passwords"] += inner["passwords"]
+    return read
 
 
-async def _hide(tree: list[Node], passwords: list[str], mask: _Mask) -> None:
-    """Before any text is cut or quoted, which could leave a part of a secret that no mask knows."""
+async def frame_at(parent: Frame, ref: int) -> Frame | None:
+    element = await parent.query_selector(f"ref={ref}")
+    return await element.content_frame() if element else None
+
+
+async def _hide(tree: list[Node], passwords: list[str], mask: _Mask) -> bool:
+    """Before any text is cut or quoted, which could leave a part of a secret. True if the page showed one."""
     slots: list[tuple[Node | list[str], str | int]] = []
     for node in walk(tree):
-        slots += [(node, key) for key in ("name", "text", "url", "placeholder") if key in node]
+        slots += [(node, key) for key in ("name", "text", "url", "hint") if key in node]
+        slots += [(option, "name") for option in node.get("options", ())]
         children = node.get("children", ())
         slots += [(children, index) for index, child in enumerate(children) if isinstance(child, str)]
     texts = [holder[key].replace("\0", "") for holder, key in slots]  # type: ignore[index]
@@ -109,3 +121,5 @@ async def _hide(tree: list[Node], passwords: list[str], mask: _Mask) -> None:
             whole = whole.replace(password, HIDDEN)
     for (holder, key), text in zip(slots, whole.encode(errors="replace").decode().split("\0"), strict=True):
         holder[key] = text  # type: ignore[index]
+    shown = (text for (_, key), text in zip(slots, texts, strict=True) if key != "url")
+    return "\0".join(shown) != "\0".join(holder[key] for holder, key in slots if key != "url")  # type: ignore[index]

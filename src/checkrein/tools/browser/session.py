@@ -2,8 +2,9 @@
 
 import asyncio
 import base64
-import json
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from functools import partial
 from typing import Any
 
 from playwright.async_api import Error
@@ -14,17 +15,21 @@ from checkrein.config.tools import ToolError
 from checkrein.core.findings import Page
 from checkrein.core.secrets import holds_a_mask
 from checkrein.kernel.run import Run
-from checkrein.tools.browser import actions, addresses, scripts
-from checkrein.tools.browser.actions import ElementTarget
-from checkrein.tools.browser.catalog import NO_ELEMENT
+from checkrein.tools.browser import addresses, folder, pictures, scripts
+from checkrein.tools.browser.actions import Action
+from checkrein.tools.browser.catalog import LOOKS, MOVES, NO_ELEMENT
 from checkrein.tools.browser.chromium import Chromium
+from checkrein.tools.browser.inspector import Inspector
+from checkrein.tools.browser.interceptor import CallRequests, Interceptor
 from checkrein.tools.browser.login import LoginPlan
-from checkrein.tools.browser.page_reader import PageReader
-from checkrein.tools.browser.snapshot import TICKS, Control, Snapshot, digest, lines_with
+from checkrein.tools.browser.page_reader import HIDDEN, PageReader
+from checkrein.tools.browser.snapshot import Snapshot, digest
+from checkrein.tools.browser.snapshot_text import as_text, lines_with
 from checkrein.tools.browser.tabs import Tabs
+from checkrein.tools.browser.targets import CHANGED, Targets
+from checkrein.tools.browser.trail import Trail
+from checkrein.tools.toolset import RequestGate
 
-STALE = "That reference is not on the page as it is now. Take one from below."
-CHANGED = "The page has changed since this call was ruled on, so it was not made."
 EMPTY = "(The page is empty.)"
 _POLL = 0.2
 
@@ -32,102 +37,173 @@ _POLL = 0.2
 class BrowserSession:
     """A live browser with its tabs, in which calls are inspected and then made."""
 
-    def __init__(self, browser: Chromium, config: BrowserConfig, doorman: LoginPlan, run: Run) -> None:
-        self.browser, self._config, self._door = browser, config, doorman.at(browser, run)
+    def __init__(
+        self,
+        browser: Chromium,
+        config: BrowserConfig,
+        logins: LoginPlan,
+        run: Run,
+        *,
+        vision: bool,
+        in_the_goal: Callable[[str], bool],
+    ) -> None:
+        self.browser, self._config, self._logins, self._kernel = browser, config, logins.at(browser, run), run.kernel
         self._folder = run.kernel.config.root / config.folder if config.folder else None
-        self._secrets = run.kernel.secrets
         self._timeout = config.timeout.total_seconds()
         self.tabs = Tabs(browser.context, self._folder)
-        self._reader = PageReader(self.tabs, self._door.admit, self._door.mask, self._timeout)
+        self._reader = PageReader(self.tabs, self._logins.admit, self._logins.mask, self._timeout)
+        self._targets = Targets(lambda: self.snapshot, self.read, self._logins.mask, self._timeout)
+        may_type = in_the_goal if config.passwords_from_goal else None
+        self._inspector = Inspector(self._targets, self._logins, self._folder, vision=vision, may_type=may_type)
+        self._interceptor: Interceptor | None = None
         self.snapshot = Snapshot("about:blank", "", [], {})
         self.url = ""
         """The last address that was read."""
-        self.entered: dict[str, dict[str, Any]] = {}
-        """By a control's identity, the call that filled it in and the `state` that it left."""
         self.wanted = ""
         """Where the last call meant to go, if that is known."""
-        self._target: ElementTarget | None = None
-        self._restless: set[str] = set()
+        self.requests = CallRequests({})
+        """Of the call that was last looked at."""
+        self._trail = Trail({})
+        self._action: Action | None = None
+        self._form: list[Any] | None = None
+        """What to post in place of the call, whose own page cannot be had again."""
+        self._picture_before: str | None = None
+
+    async def intercept(self, gate: RequestGate) -> None:
+        self._interceptor = Interceptor(await self.browser.devtools(), gate, self._config, self)
+        await self._interceptor.start()
+
+    async def close(self) -> None:
+        try:
+            if self._interceptor:
+                await self._interceptor.close()
+            await self.tabs.close()
+        finally:
+            await self.browser.close()
 
     async def come_back(self, place: dict[str, Any]) -> None:
-        """Fields are set to what they held, so nothing is toggled back, and nothing is submitted."""
-        if not (url := addresses.unmasked(place["url"], self._secrets)):
+        """Steps are made again with nothing sent. Fields are set to what they held, so nothing is toggled back."""
+        if not (url := addresses.unmasked(place.get("posted_from") or place["url"], self._kernel.secrets)):
             return
-        self.url = url
+        self.url, trail = url, Trail(place)
+        page = await self.tabs.current()
         with suppress(Error):
-            await (await self.tabs.current()).goto(self.url, wait_until="commit")
+            await page.goto(self.url, wait_until="commit")
         await self.read(self.url)
-        for identity, made in place["entered"].items():
-            with suppress(Error, ToolError):
+        with self._interceptor.sending_nothing() if self._interceptor else nullcontext():
+            for step in trail.steps if self._interceptor else ():
+                await self._again(step["tool"], step["args"], step["seen"])
+            for identity, made in trail.entered.items():
                 if (control := self.snapshot.find(identity)) and digest(control.state) != made["state"]:
-                    target = await self._inspect(control)
-                    if target and not actions.element(made["tool"], made["args"], target)["submits"]:
-                        await self._check(made["tool"], made["args"], target)
-                        await actions.perform(made["tool"], made["args"], target, self._folder)
-                        await self.read()
-        self.entered = dict(place["entered"])
-        self._forget()
+                    await self._again(made["tool"], made["args"], {"identity": identity})
+        self._trail = trail
+        trail.forget_what_is_gone(self.snapshot)
 
-    async def place(self, url: str = "") -> dict[str, Any]:
+    async def _again(self, tool: str, args: dict[str, Any], seen: dict[str, Any]) -> None:
+        with suppress(Error, ToolError):
+            self._action = action = await self._inspector.action(await self.tabs.current(), tool, args, seen)
+            if self._interceptor or (action and not action.element()["submits"]):
+                await self._act(tool, args)
+                await self.read()
+
+    def place(self, url: str = "") -> dict[str, Any]:
         """An address that only looks masked is not kept, or a page could have a secret put into it."""
-        url = url or self.url
-        masked = self.snapshot.url if url == self._reader.url else await self._door.mask(url)
-        return {"url": "" if holds_a_mask(url) else masked, "entered": dict(self.entered)}
+        where = {"url": url or self.url} | (
+            {} if url or not self.tabs.posted_from else {"posted_from": self.tabs.posted_from}
+        )
+        return {key: "" if holds_a_mask(one) else self.mask(one) for key, one in where.items()} | self._trail.to_place()
 
     async def read(self, wanted: str = "") -> Snapshot:
         self.snapshot = await self._reader.take(wanted or self.url)
         if origin_of(self._reader.url) in self._config.origins:
             self.url = self._reader.url
-        self._forget()
+        self._trail.forget_what_is_gone(self.snapshot)
         return self.snapshot
 
-    async def look(self, tool: str, args: dict[str, Any], before: dict[str, Any] | None) -> dict[str, Any]:
-        """Raises ToolError."""
-        self._target = None
+    async def look(
+        self, tool: str, args: dict[str, Any], before: dict[str, Any] | None, suspended: dict[str, Any] | None
+    ) -> dict[str, Any]:
+        """`suspended` is what was kept when this call's request was held in another browser. Raises ToolError."""
+        self._action = self._form = None
         self.tabs.begin({})
+        seen: dict[str, Any]
+        if suspended and suspended["form"] and await self._send_form(suspended["form"], really=False):
+            self._form, seen = suspended["form"], suspended["seen"]
+        else:
+            seen = await self._see(tool, args, before)
+        acts = tool == "scroll" or tool not in LOOKS + MOVES
+        self.requests = CallRequests(seen, acts, list(suspended["sent"]) if suspended else [])
+        return seen
+
+    async def _see(self, tool: str, args: dict[str, Any], before: dict[str, Any] | None) -> dict[str, Any]:
         if tool == "go_to":
             self.wanted = args["url"]
             return {"url": self.wanted}
-        if "ref" not in args and tool != "press":
-            return {"url": addresses.plain(self.snapshot.url)}
-        target = self._target = await self._find(args.get("ref"), before)
-        seen: dict[str, Any] = {"url": addresses.plain(self.snapshot.url)}
-        if target is None:
+        if "ref" not in args and tool not in ("press", "click"):
+            return {"url": self.address()}
+        if before or (tool == "click" and "ref" not in args):
+            await self.read()
+        action = self._action = await self._inspector.action(await self.tabs.current(), tool, args, before)
+        seen: dict[str, Any] = {"url": self.address()}
+        if action is None:
             seen |= {"mark": digest(self.snapshot.url, args), "element": NO_ELEMENT}
         else:
-            await self._check(tool, args, target)
-            element = actions.element(tool, args, target)
-            element["href"] = element["href"] and await self._door.mask(addresses.plain(element["href"]))
-            seen |= {"element": element, "identity": target.control.identity, "mark": actions.mark(tool, args, target)}
-            # An approver may edit the arguments, and the page must be the same all the same.
-            seen["scene"] = actions.mark("scroll", {}, target)
+            seen |= await self._inspector.describe(action)
+            if clicks := await self._inspector.clicks(action):
+                seen["also"] = [
+                    {"tool": "click", "args": one["args"], "seen": {"url": seen["url"], "element": one["element"]}}
+                    for one in clicks
+                ]
         if before and any(before.get(key) != seen.get(key) for key in ("url", "element", "identity", "scene")):
             raise ToolError(CHANGED)
         return seen
 
     async def preview(self) -> dict[str, Any]:
-        page = await self.tabs.current()
-        if self._target is None:
-            return {"image": await self.picture()}
-        with suppress(Error):
-            await self._target.locator.evaluate(scripts.POINT_AT, True, timeout=1000)
-        try:
-            return {"image": await self.picture()}
-        finally:
-            if not page.is_closed():
-                with suppress(Error):
-                    await self._target.locator.evaluate(scripts.POINT_AT, False, timeout=1000)
+        outlined = self._action.target.locator if self._action else None
+        return {"image": await pictures.outlining(outlined, self._screenshot)}
 
     async def picture(self) -> str:
-        return base64.b64encode(await self._door.screenshot(await self.tabs.current())).decode()
+        """For the model."""
+        return await pictures.with_references(self.snapshot, self._screenshot)
+
+    async def _screenshot(self) -> str:
+        return base64.b64encode(await self._logins.screenshot(await self.tabs.current())).decode()
+
+    def calling(self) -> Any:
+        """Around `act` and `after`, so that the requests in between count as the call's."""
+        return self._interceptor.during(self.requests) if self._interceptor else nullcontext()
 
     async def act(self, tool: str, args: dict[str, Any]) -> str:
         """Says what was done, and leaves the page unread. Raises ToolError if nothing was done."""
-        page, target = await self.tabs.current(), self._target
+        self._picture_before = None
+        if self._interceptor and self._reader.shows_a_secret and self.requests.seen.get("element", {}).get("submits"):
+            with suppress(Error):
+                self._picture_before = (await self.preview())["image"]
+        try:
+            return await self._act(tool, args)
+        except TimedOut:
+            if not self.requests.held:
+                raise
+            return "The call waited for a person."
+
+    async def _act(self, tool: str, args: dict[str, Any]) -> str:
+        page, action = await self.tabs.current(), self._action
         self.tabs.begin(args)
         self._reader.signed_in = False
         if tool != "go_to":
-            self.wanted = target.facts["link"] if target and tool == "click" else ""
+            self.wanted = (
+                action.target.facts["link"] if action and tool == "click" and args.get("how") != "hover" else ""
+            )
+        if self._form:
+            self.tabs.expect("navigation")
+            await self._send_form(self._form, really=True)
+            return "Sent the form."
+        if action:
+            if tool == "click" and action.target.facts["download"]:
+                self.tabs.expect("download")
+            if tool == "upload" and self._interceptor and self._folder:
+                self._interceptor.uploads |= await asyncio.to_thread(folder.digests, self._folder, args["files"])
+            return await action.perform(self._folder)
         match tool:
             case "go_to":
                 try:
@@ -144,34 +220,40 @@ class BrowserSession:
             case "wait":
                 return await self._wait(args)
             case "scroll":
-                share = await (target.locator if target else page.locator(":root")).evaluate(scripts.SCROLL, args["to"])
-                return f"Scrolled to {share}%."
-            case "press" if target is None:
-                # Whatever has the focus is no control that a rule could have seen.
-                await page.evaluate("document.activeElement?.blur()")
-                await page.keyboard.press(args["key"])
+                return f"Scrolled to {await page.locator(':root').evaluate(scripts.SCROLL, args['to'])}%."
+            case "press":
+                for _ in range(int(args.get("times", 1))):
+                    # Whatever has the focus is no control that a rule could have seen.
+                    await page.evaluate("document.activeElement?.blur()")
+                    await page.keyboard.press(args["key"])
                 return f"Pressed {args['key']}."
-            case _ if target is None:
-                return "Read the page."
-        if tool == "click" and target.facts["download"]:
-            self.tabs.expect("download")
-        return await actions.perform(tool, args, target, self._folder)
+        return "Read the page."
 
-    async def after(self, tool: str, args: dict[str, Any]) -> str:
+    async def _send_form(self, form: list[Any], *, really: bool) -> bool:
+        return bool(await (await self.tabs.current()).evaluate(scripts.SEND_FORM, [*form, really]))
+
+    async def read_after(self, wanted: str = "") -> Snapshot:
+        """Once the requests that the call set off have been ruled on."""
+        read = partial(self.read, wanted)
+        return await (self._interceptor.between_holds(read) if self._interceptor else read())
+
+    async def after(self, tool: str, args: dict[str, Any], *, approved: bool) -> str:
         """Read what the call led to, and give as much of it as was asked for."""
-        snapshot, target = await self.read(self.wanted), self._target
-        if target and self._reader.signed_in and not self.wanted:
+        snapshot, action, requests = await self.read_after(self.wanted), self._action, self.requests
+        if action and self._reader.signed_in and not self.wanted:
             self.tabs.note("The sign-in had lapsed and was renewed. Check whether this call took effect.")
-        elif target and (tool in ("type", "select") or (tool == "click" and target.control.role in TICKS)):
-            control = snapshot.find(target.control.identity)
-            self.entered.pop(target.control.identity, None)
-            if control and not args.get("confirm") and not actions.element(tool, args, target)["submits"]:
-                self.entered[control.identity] = {"tool": tool, "args": args, "state": digest(control.state)}
+        elif action:
+            self._trail.note_entry(action, snapshot)
+        # What a person had to approve is never done a second time, and what reached the site shows on a new load.
+        if approved or requests.sent or requests.loaded or tool in MOVES or requests.seen["url"] != self.address():
+            self._trail.steps = []
+        elif self._interceptor and requests.acts and not requests.refused:
+            self._trail.note_step(tool, args, requests.seen)
         if tool != "find_text":
-            return snapshot.text(full=bool(args.get("full")))
-        found, total = lines_with(snapshot.text(), args["text"])
+            return as_text(snapshot, full=bool(args.get("full")))
+        found, total = lines_with(as_text(snapshot), args["text"])
         if not total:
-            found, total = lines_with(snapshot.text(full=True), args["text"])
+            found, total = lines_with(as_text(snapshot, full=True), args["text"])
         self.tabs.note(f"Lines that hold the text: {total}. Only they and their neighbours are shown.")
         return found
 
@@ -180,64 +262,55 @@ class BrowserSession:
         snapshot, notes, self.tabs.notes = self.snapshot, self.tabs.notes, []
         if blocked := sorted(self.browser.blocked()):
             notes.append(f"The fence blocked {', '.join(blocked[:10])}.")
+        notes += self._logins.obstacles
         shown = origin_of(snapshot.url) or snapshot.url.startswith("blob:")
         where = f"Now at {snapshot.url[:2000]}" if shown else "No page is open."
-        lines = [f"Title: {snapshot.title}" * bool(snapshot.title), snapshot.text() if body is None else body]
+        lines = [f"Title: {snapshot.title}" * bool(snapshot.title), as_text(snapshot) if body is None else body]
         head = filter(None, (" ".join(line.split()) for line in "\n".join([f"{done} {where}", *notes]).split("\n")))
         # Masked once more, for a secret that ran across several elements.
-        return await self._door.mask("\n".join(head) + "\n\n" + ("\n".join(filter(None, lines)) or EMPTY), again=True)
+        return await self._logins.mask("\n".join(head) + "\n\n" + ("\n".join(filter(None, lines)) or EMPTY), again=True)
 
     async def page(self) -> Page:
         snapshot = await self.read()
         async with asyncio.timeout(self._timeout):
             html = await (await self.tabs.current()).evaluate(scripts.MARKUP)
-        return Page(snapshot.url, snapshot.title, await self._door.mask(snapshot.text()), await self._door.mask(html))
+        return Page(
+            snapshot.url, snapshot.title, await self._logins.mask(as_text(snapshot)), await self._logins.mask(html)
+        )
 
-    def _forget(self) -> None:
-        """What the page has since cleared, or left behind, is not to be entered again."""
-        self.entered = {
-            identity: made
-            for identity, made in self.entered.items()
-            if (control := self.snapshot.find(identity)) and digest(control.state) == made["state"]
-        }
+    # What the interceptor asks of the session
 
-    async def _find(self, ref: str | None, before: dict[str, Any] | None) -> ElementTarget | None:
-        """The last snapshot serves while the page has not changed under it. With no `ref`, what has the focus."""
-        ref = None if ref is None else ref.strip("[] ").lower()
-        shown = self.snapshot.controls.get(ref or "")
-        if shown and not before and (target := await self._inspect(shown)) and not target.facts["changed"]:
-            return target
-        controls = (await self.read()).controls
-        if before and "identity" in before:
-            control = self.snapshot.find(before["identity"])
-        elif ref is None:
-            if (control := next((one for one in controls.values() if one.node.get("active")), None)) is None:
-                return None
-        elif (control := controls.get(ref)) is None and shown:
-            # A row that never stands still, as with a progress figure, is taken as it is at the second try.
-            if (element := shown.node["ref"]) in self._restless:
-                control = next((one for one in controls.values() if one.node["ref"] == element), None)
-            self._restless = {element}
-        if control is None or (target := await self._inspect(control)) is None:
-            raise ToolError(CHANGED if before else STALE)
-        self._restless = set()
-        return target
+    def mask(self, text: str) -> str:
+        return HIDDEN if text in self._inspector.passwords else self._logins.mask_known(text)
 
-    async def _inspect(self, control: Control) -> ElementTarget | None:
-        page, selector = await self.tabs.current(), f"aria-ref={control.node['ref']}"
-        with suppress(Error):
-            async with asyncio.timeout(self._timeout):
-                # Unlike a locator, this does not wait for an element that has gone.
-                facts = json.loads(await page.eval_on_selector(selector, scripts.INSPECT))
-            return ElementTarget(control, page.locator(selector), facts)
-        return None
+    def blind(self, text: str) -> str:
+        return self._kernel.journal.blind(text)
 
-    async def _check(self, tool: str, args: dict[str, Any], target: ElementTarget) -> None:
-        if tool in ("type", "press") and (
-            target.facts["type"] == "password" or await self._door.is_secret_field(target.locator)
-        ):
-            raise ToolError("That field is for a password or a code, which only the harness may enter.")
-        actions.check(tool, args, target, self._folder)
+    def address(self) -> str:
+        return addresses.plain(self.snapshot.url)
+
+    def refused(self, note: str, *, navigation: bool) -> None:
+        self.tabs.aborted += navigation
+        if note:
+            self.tabs.note(note)
+
+    async def is_signing_in(self, *, navigation: bool) -> bool:
+        return await self._logins.is_signing_in(navigation=navigation)
+
+    async def held_picture(self, *, navigation: bool) -> dict[str, Any]:
+        """No script runs in a page whose navigation is held, so nothing in it can be masked or outlined then."""
+        with suppress(Exception):  # The person is asked even where no picture can be had.
+            async with asyncio.timeout(min(self._timeout, pictures.PATIENCE)):
+                if self._picture_before:
+                    return {"image": self._picture_before}
+                if not navigation:
+                    return await self.preview()
+                if not self._reader.shows_a_secret:
+                    return {"image": await pictures.as_it_is(self.browser.context, await self.tabs.current())}
+        return {}
+
+    def held_place(self, suspended: dict[str, Any]) -> dict[str, Any]:
+        return self.place() | {"suspended": suspended | ({} if self.tabs.posted_from else {"form": None})}
 
     async def _tabs(self, args: dict[str, Any]) -> str:
         pages = dict(enumerate(self.tabs.pages, 1))
@@ -260,7 +333,7 @@ class BrowserSession:
             return "Waited."
         clock = asyncio.get_running_loop()
         deadline = clock.time() + args.get("seconds", self._timeout)
-        while not lines_with((await self.read()).text(), args["text"])[1]:
+        while not lines_with(as_text(await self.read()), args["text"])[1]:
             if clock.time() >= deadline:
                 return "Waited, and the text did not show."
             await asyncio.sleep(_POLL)
@@ -271,5 +344,5 @@ def never_began(error: BaseException) -> bool:
     """Playwright's log of a call tells an element that never became ready from an action with no answer."""
     said = str(error)
     if isinstance(error, TimedOut):
-        return "Locator.click" in said and "performing click action" not in said
+        return ("Locator.click" in said and "performing click action" not in said) or "Locator.hover" in said
     return any(words in said for words in ("Malformed value", "Cannot type text", "Non-multiple", "Invalid frame"))

@@ -28,6 +28,11 @@ class Tabs:
         """The arguments of the call that is being made, which say how to answer a dialog."""
         self.stirred = 0
         """Counts what may have changed the page."""
+        self.aborted = 0
+        """Navigations that the rules stopped, and of which Playwright has not told yet."""
+        self._got: dict[Page, str] = {}
+        """The last address that each tab opened with GET."""
+        self._posted: set[Page] = set()
         self._requests: set[Request] = set()
         self._awaited: list[str] = []
         self._jobs: set[asyncio.Task[None]] = set()
@@ -44,6 +49,11 @@ class Tabs:
     @property
     def crashed(self) -> bool:
         return self._current in self._crashed
+
+    @property
+    def posted_from(self) -> str:
+        """If the current page is the answer to a form, and so cannot be opened again, the last one that can."""
+        return self._got.get(self._current, "") if self._current and self._current in self._posted else ""
 
     async def current(self) -> Page:
         if self._current is None or self._current.is_closed():
@@ -64,7 +74,7 @@ class Tabs:
             self.notes.append(text)
 
     def begin(self, args: dict[str, Any]) -> None:
-        self.answer = args
+        self.answer, self.aborted = args, 0
         self._requests.clear()
         self._awaited.clear()
 
@@ -118,6 +128,8 @@ class Tabs:
     def _closed(self, page: Page) -> None:
         self.pages.remove(page)
         self._heard.discard(page)
+        self._posted.discard(page)
+        self._got.pop(page, None)
         self._requests.clear()
         self._arrived("")
 
@@ -139,13 +151,25 @@ class Tabs:
             await (dialog.accept(reply) if agreed else dialog.dismiss())
 
     def _requested(self, request: Request) -> None:
-        if request.resource_type in ("document", "fetch", "xhr"):
+        if request.resource_type in ("document", "fetch", "xhr", "ping"):
+            if "navigation" in self._awaited and request.is_navigation_request():
+                self._awaited.remove("navigation")
             self._requests.add(request)
             self.stirred += 1
 
     def _responded(self, response: Response) -> None:
-        if response.status >= 400 and response.request.is_navigation_request():
+        if not (request := response.request).is_navigation_request():
+            return
+        if response.status >= 400:
             self.note(f"The server answered with status {response.status}.")
+        shown = response.status != 204 and "content-disposition" not in response.headers
+        with suppress(Error):  # A pop-up's first request has no frame yet.
+            if shown and request.frame.parent_frame is None:
+                if request.method == "GET":
+                    self._got[request.frame.page] = request.url
+                    self._posted.discard(request.frame.page)
+                else:
+                    self._posted.add(request.frame.page)
 
     def _finished(self, request: Request) -> None:
         if request in self._requests:
@@ -155,7 +179,9 @@ class Tabs:
     def _failed(self, request: Request) -> None:
         # A navigation that turns into a download is reported as aborted first.
         aborted = request.is_navigation_request() and request.failure == "net::ERR_ABORTED"
-        if aborted and request in self._requests and not self._jobs:
+        if aborted and self.aborted:
+            self.aborted -= 1
+        elif aborted and request in self._requests and not self._jobs:
             self.expect("download")
         self._finished(request)
 

@@ -9,9 +9,8 @@ from checkrein.config.tools import Context, ToolError
 from checkrein.core.errors import CheckreinError, ConfigError, needs_extra
 from checkrein.core.events import EffectResult
 from checkrein.core.findings import Page
-from checkrein.kernel.run import Run
 from checkrein.tools.browser import addresses
-from checkrein.tools.browser.catalog import LOOKS, MOVES, check_rules, tools
+from checkrein.tools.browser.catalog import LOOKS, MOVES, check_rules, request_tool, tools
 from checkrein.tools.browser.login import LoginPlan
 from checkrein.tools.browser.login_required import LoginRequired
 from checkrein.tools.toolset import InvalidToolCall, StatefulToolset, ToolsetDefinition, ToolsetRun, ToolsetSetup
@@ -21,16 +20,16 @@ if TYPE_CHECKING:
 
 RESTARTED = (
     "The browser was restarted. It comes back signed in at its last address, and fills in again the fields that "
-    "it finds there. Other tabs, the history, chosen files and whatever else the page had not saved are lost."
+    "it finds there. Other tabs, the history and whatever else the page had not saved may be lost."
 )
 
 
 class BrowserToolset(StatefulToolset):
     """The browser's tools for one run."""
 
-    def __init__(self, config: BrowserConfig, logins: LoginPlan, run: Run, place: dict[str, Any] | None) -> None:
-        self._config, self._logins, self._run = config, logins, run
-        self._place = place or {"url": "", "entered": {}}
+    def __init__(self, config: BrowserConfig, logins: LoginPlan, given: ToolsetRun, *, vision: bool) -> None:
+        self._config, self._logins, self._given, self._run, self._vision = config, logins, given, given.run, vision
+        self._place = given.place or {"url": "", "entered": {}}
         self._restarted = bool(self._place["url"])
         self._session: BrowserSession | None = None
         self._seen: dict[str, Any] = {}
@@ -46,24 +45,26 @@ class BrowserToolset(StatefulToolset):
         logins = LoginPlan(config, setup.sources)
 
         async def open_for(given: ToolsetRun) -> StatefulToolset:
-            return cls(config, logins, given.run, given.place)
+            return cls(config, logins, given, vision=vision)
 
-        return ToolsetDefinition(tools(config, vision=vision), open_for)
+        return ToolsetDefinition(tools(config, vision=vision), open_for, request_tool(project))
 
     async def look(self, tool: str, args: dict[str, Any], before: dict[str, Any] | None) -> dict[str, Any]:
+        suspended = self._place.get("suspended")
+        suspended = suspended if suspended and suspended["seen"] == before else None
         for last_try in (False, True):
             try:
                 if tool == "go_to":
                     url = before["url"] if before else args["url"]
                     args = {"url": addresses.resolve(url, self._place["url"], self._config.origins)}
-                self._seen = await (await self._open(come_back=tool != "go_to")).look(tool, args, before)
+                self._seen = await (await self._open(come_back=tool != "go_to")).look(tool, args, before, suspended)
                 break
             except ToolError as error:
                 if self._session is None or tool == "go_to":
                     raise InvalidToolCall(str(error)) from None
                 if self._alive:
                     raise InvalidToolCall(
-                        await self._session.report(str(error)), page=True, place=await self._here()
+                        await self._session.report(str(error)), page=True, place=self._here()
                     ) from None
             except LoginRequired as required:
                 await self._drop()
@@ -90,10 +91,15 @@ class BrowserToolset(StatefulToolset):
         return shown
 
     async def call(self, tool: str, args: dict[str, Any], context: Context) -> EffectResult:
+        assert self._session is not None
+        approved = self._run.state.proposal(context.idempotency_key.partition(":")[2]).approval is not None
+        with self._session.calling():
+            return await self._call(self._session, tool, args, approved)
+
+    async def _call(self, session: "BrowserSession", tool: str, args: dict[str, Any], approved: bool) -> EffectResult:
         from checkrein.tools.browser.session import never_began
 
-        session, outcome, acts = self._session, "ok", tool not in LOOKS + MOVES
-        assert session is not None
+        outcome, acts = "ok", tool not in LOOKS + MOVES
         try:
             done = await session.act(tool, args)
         except ToolError as error:
@@ -105,9 +111,12 @@ class BrowserToolset(StatefulToolset):
             if acts and not never_began(error):
                 outcome, done = "timeout", f"It is unknown whether this took effect; check first. {_first_line(error)}"
         try:
-            text = await session.report(
-                done, await session.after(tool, args) if outcome == "ok" else await _whole_page(session)
-            )
+            body = await session.after(tool, args, approved=approved) if outcome == "ok" else None
+            if body is None:
+                await session.read_after()
+            if outcome == "ok" and session.requests.refused and not session.requests.sent:
+                outcome = "failed"
+            text = await session.report(done, body)
             image = await session.picture() if tool == "screenshot" and outcome == "ok" else None
         except LoginRequired as required:
             return await self._stop_for_login(outcome if acts else "failed", done * acts, required)
@@ -121,16 +130,13 @@ class BrowserToolset(StatefulToolset):
         finally:
             session.tabs.answer = {}
         return _result(outcome, text).including(
-            EffectResult(outcome=outcome, page=True, place=await self._here(), image=image)
+            EffectResult(outcome=outcome, page=True, place=self._here(), image=image)
         )
 
     async def close(self) -> None:
         session, self._session = self._session, None
         if session:
-            try:
-                await session.tabs.close()
-            finally:
-                await session.browser.close()
+            await session.close()
 
     def news(self) -> str | None:
         restarted, self._restarted = self._restarted, False
@@ -156,8 +162,19 @@ class BrowserToolset(StatefulToolset):
                 from checkrein.tools.browser.session import BrowserSession
 
             check_rules(self._run.kernel.config, self._run.kernel.secrets)
-            browser = await Chromium.open(self._config, self._run.kernel, self._run.state.actor.tenant)
-            self._session = BrowserSession(browser, self._config, self._logins, self._run)
+            gate, kernel = self._given.requests, self._run.kernel
+            # No rule can see a WebSocket's messages, so it connects only if none could fire on one.
+            sockets = gate is None or await gate.passes({"method": "WEBSOCKET"}, None)
+            browser = await Chromium.open(self._config, kernel, self._run.state.actor.tenant, sockets=sockets)
+            self._session = BrowserSession(
+                browser, self._config, self._logins, self._run, vision=self._vision, in_the_goal=self._given.in_the_goal
+            )
+            try:
+                if gate:
+                    await self._session.intercept(gate)
+            except BaseException:
+                await self.close()
+                raise
         if come_back and not self._session.url:
             await self._session.come_back(self._place)
         return self._session
@@ -169,25 +186,21 @@ class BrowserToolset(StatefulToolset):
     async def _stop_for_login(self, outcome: str, done: str, required: LoginRequired) -> EffectResult:
         """The browser is closed, so that the next one starts with the sign-in that a person saves."""
         assert self._session is not None
-        self._place = await self._session.place(self._session.wanted)
+        self._place = self._session.place(self._session.wanted)
         await self._drop()
         text = f"{done} The page was not shown. {required.obstacle['reason']}".strip()
         return _result(outcome, text).including(
             EffectResult(outcome=outcome, obstacle=required.obstacle, place=self._place)
         )
 
-    async def _here(self) -> dict[str, Any]:
+    def _here(self) -> dict[str, Any]:
         if self._session and self._session.url:
-            self._place = await self._session.place()
+            self._place = self._session.place()
         return self._place
 
 
 def _result(outcome: str, text: str) -> EffectResult:
     return EffectResult(outcome=outcome, value=text) if outcome == "ok" else EffectResult(outcome=outcome, problem=text)
-
-
-async def _whole_page(session: "BrowserSession") -> str:
-    return (await session.read()).text()
 
 
 def _first_line(error: Exception) -> str:
