@@ -199,7 +199,8 @@ async def test_an_approved_request_with_no_reply_is_not_sent_again_without_a_per
 async def test_secrets_are_masked_for_the_approver_and_a_goals_password_can_be_typed(project, site, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "k-9f8e7d6c5b")
     site.pages["/"] = """<p>Your key is k-9f8e7d6c5b</p><form method=post action=/saved>
-        <input type=hidden name=key value=k-9f8e7d6c5b><input type=password name=p aria-label=Mailbox><button>Save</button>"""
+        <input type=hidden name=key value=k-9f8e7d6c5b><input type=password name=p aria-label=Mailbox>
+        <button>Save</button>"""
     model = Surfer(go_to("/"), type_in("Mailbox", "guess"), type_in("Mailbox", "tulip-42"), click("Save"))
     more = rule() + '[secrets]\nshop_key = { env = "SHOP_KEY" }'
     harness = browse(project, site, model, browser=f"{NO_WAIT}\npasswords_from_goal = true", more=more)

@@ -37,6 +37,8 @@ class Action(NamedTuple):
         (tool, args, target, _), control = self, self.target.control
         if target.facts["disabled"] and tool != "scroll" and args.get("how") != "hover":
             raise ToolError(f"The {control} is disabled.")
+        if target.facts["inert"] and tool != "scroll":
+            raise ToolError(f"The {control} is behind a dialog. Close that first.")
         if tool == "click" and sum(not names.isdisjoint(args) for names in _GESTURES) > 1:
             raise ToolError("Give only one of how, a drag and select_text.")
         if target.facts["into_frame"] or (self.onto and self.onto.facts["into_frame"]):

@@ -119,7 +119,7 @@ def tools(config: BrowserConfig, *, vision: bool) -> list[Tool]:
 
 
 def request_tool(config: Config) -> Tool | None:
-    """None unless a rule or a quota names it, so that other policies pay nothing. A user's server of that name keeps its tool."""
+    """None unless a rule or a quota names it. A user's own server named browser keeps its tool of this name."""
     named = [*(rule.on for rule in config.rules), *(quota.on for quota in config.quotas)]
     if "browser" in config.mcp or not any(REQUEST in on for on in named):
         return None

@@ -49,6 +49,7 @@
     click_submits: !!button || scripted("onclick") || scripted("href") || declared,
     change_submits: field && (scripted("onchange") || scripted("oninput") || declared),
     disabled: el.matches(":disabled, [aria-disabled=true]"),
+    inert: !!el.closest("[inert]") || (!!root.querySelector("dialog:modal") && !el.closest("dialog:modal")),
     editable: el.isContentEditable || el.matches(":read-write, input:is([type=range], [type=color])"),
     options: el.localName === "select" ? [...el.options].filter(o => !o.disabled).map(o => o.label) : null,
     multiple: !!el.multiple,

@@ -65,6 +65,11 @@ class CallRequests:
     loaded: set[str] = field(default_factory=set)
     """The frames that it has sent to a new page, which then sends what it likes."""
 
+    @property
+    def changed_the_page(self) -> bool:
+        """Whether the page may look different when it is loaded again. No page hears the reply to a beacon."""
+        return bool(self.loaded) or not all(one.get("beacon") for one in self.sent)
+
 
 class Interceptor:
     """Stands between one browser and the sites that it can reach."""
@@ -240,7 +245,7 @@ class Interceptor:
         if self._closed:
             await self._tell("failRequest", event, errorReason="Aborted")
             return EffectResult(outcome="failed", problem=f"{named} was not sent, since the browser was closing")
-        sent = {"mark": mark}
+        sent = {"mark": mark, "beacon": event["resourceType"] == "Ping"}
         if call:
             call.sent.append(sent)
         awaited = self._replies[event["requestId"]] = asyncio.get_running_loop().create_future()

@@ -91,13 +91,19 @@ class BrowserSession:
             await page.goto(self.url, wait_until="commit")
         await self.read(self.url)
         with self._interceptor.sending_nothing() if self._interceptor else nullcontext():
+            # A dialog that a step opens can hide some fields, and bring others.
+            await self._fill_in_again(trail, but={step["seen"].get("identity") for step in trail.steps})
             for step in trail.steps if self._interceptor else ():
                 await self._again(step["tool"], step["args"], step["seen"])
-            for identity, made in trail.entered.items():
-                if (control := self.snapshot.find(identity)) and digest(control.state) != made["state"]:
-                    await self._again(made["tool"], made["args"], {"identity": identity})
+            await self._fill_in_again(trail, but=set())
         self._trail = trail
         trail.forget_what_is_gone(self.snapshot)
+
+    async def _fill_in_again(self, trail: Trail, but: set[str]) -> None:
+        for identity, made in trail.entered.items():
+            control = None if identity in but else self.snapshot.find(identity)
+            if control and digest(control.state) != made["state"]:
+                await self._again(made["tool"], made["args"], {"identity": identity})
 
     async def _again(self, tool: str, args: dict[str, Any], seen: dict[str, Any]) -> None:
         with suppress(Error, ToolError):
@@ -245,7 +251,7 @@ class BrowserSession:
         elif action:
             self._trail.note_entry(action, snapshot)
         # What a person had to approve is never done a second time, and what reached the site shows on a new load.
-        if approved or requests.sent or requests.loaded or tool in MOVES or requests.seen["url"] != self.address():
+        if approved or requests.changed_the_page or tool in MOVES or requests.seen["url"] != self.address():
             self._trail.steps = []
         elif self._interceptor and requests.acts and not requests.refused:
             self._trail.note_step(tool, args, requests.seen)
