@@ -100,7 +100,7 @@ def test_a_missing_chromium_is_named_by_doctor_and_by_a_run(project, portal, mon
 
 def test_a_missing_extra_is_one_line(project, portal, monkeypatch):
     monkeypatch.setitem(sys.modules, "playwright.async_api", None)
-    for name in ("by_hand", "chromium"):
+    for name in ("manual_login", "chromium"):
         monkeypatch.delitem(sys.modules, f"checkrein.tools.browser.{name}", raising=False)
     ran = browsing(project, [portal.origin]).cli("login", portal.origin)
     assert (ran.code, ran.err.count("\n"), '"checkrein[browser]"' in ran.err) == (2, 1, True)

@@ -224,6 +224,7 @@ async def test_an_approval_binds_the_file_that_is_uploaded(project, site):
     result = await harness.approve(result.approvals[0], actor=BO, resume=True)
     [again] = await harness.approvals()
     assert (again.args["fields"], sent(site)) == ({"f": "a.txt"}, [])
+    assert "differs in: a file" in again.preview["text"]
     await harness.approve(again.id, actor=BO, resume=True)
     assert [b"Swapped." in post.body for post in site.posts] == [True]
 
@@ -258,6 +259,12 @@ async def test_a_websocket_connects_only_where_no_rule_could_fire_on_it(project,
         model.steps[0] = go_to(site.url())
         await load(project, model).run("web", "Listen.", actor=ANA)
     assert (messages, "blocked a WebSocket" in model.sent) == (heard, not heard)
+
+
+@pytest.mark.parametrize(("more", "notes"), [("", ["note"]), (rule(), [])], ids=["labels", "requests"])
+async def test_doctor_warns_of_a_policy_that_reads_only_labels(project, site, more, notes):
+    harness = browse(project, site, Surfer(), more=rule("element.submits", on="browser", id="forms") + more)
+    assert [one.status for one in await harness.doctor() if one.check == "browser.rules"] == notes
 
 
 async def test_a_rule_on_requests_is_checked_at_load_tested_by_cases_and_shown_in_the_manifest(project, site):

@@ -26,6 +26,7 @@ from checkrein.kernel.webhook_request import WebhookEndpoint
 from checkrein.models import readiness
 from checkrein.shell import read_line
 from checkrein.tools import mcp
+from checkrein.tools.browser.catalog import reads_only_labels
 
 
 @dataclass(kw_only=True)
@@ -97,6 +98,12 @@ async def examine(project: Project) -> list[Checkup]:
             from checkrein.tools.browser.checkup import readiness as browser_readiness
 
             checkup.message = await browser_readiness(config.browser, kernel)
+        if by_label := reads_only_labels(config):
+            advice = (
+                f"{', '.join(by_label)} can only read a control's label and markup, and miss what a script sends; "
+                """add a rule with on = "browser.request" and when = 'request.method != "GET"'"""
+            )
+            found.append(Checkup(check="browser.rules", status="note", message=advice))
     for name, webhook in config.webhooks.items():
         with checking(f"webhooks.{name}") as checkup:
             WebhookEndpoint(webhook, kernel.secrets)

@@ -48,8 +48,8 @@ from checkrein.core.state import State
 from checkrein.core.status import RESUMABLE
 from checkrein.core.values import loads
 from checkrein.core.waits import format_wait
-from checkrein.flows.agent.events import Deferred, Replied
-from checkrein.flows.agent.transcript import STEP
+from checkrein.flows.agent.events import CallDetails, Deferred, Replied
+from checkrein.flows.agent.transcript import REQUEST, STEP
 from checkrein.flows.guard.events import ApprovalStarted, GuardedCall
 from checkrein.flows.team.team_progress import PLAN
 from checkrein.kernel.standalone_approval import ApprovalRequest, StandaloneApproval
@@ -132,7 +132,7 @@ def describe(state: State, event: Event) -> Entry | None:
             tool = state.approvals[event.approval].opened.tool
             summary = Line(f"{_subject(state, tool)}: nobody answered in time", "expired")
             return Entry("Approval", f"Nobody answered about {tool} in time", "expired", summary=summary, decisive=True)
-        case Intended() if state.proposal(event.proposal).result is None and event.proposal not in state.parked:
+        case Intended() if _has_no_result(state, event):
             return Entry("Effect", f"{event.tool} was started, and has no result on record")
         case Parked():
             return _parked(state, event)
@@ -176,6 +176,13 @@ def describe(state: State, event: Event) -> Entry | None:
     return Entry(*_FIXED_TITLES[type(event)]) if type(event) in _FIXED_TITLES else None
 
 
+def _has_no_result(state: State, event: Intended) -> bool:
+    proposal = state.proposal(event.proposal)
+    return (
+        proposal.result is None and event.proposal not in state.parked and any(one is event for one in proposal.intents)
+    )
+
+
 def _started(event: Started) -> Entry:
     if event.flow == StandaloneApproval.kind:
         session, request = event.view(ApprovalStarted).session, event.view(ApprovalRequest)
@@ -211,13 +218,16 @@ def _ruled(state: State, event: Ruled) -> Entry:
     notes += (f"Quota {format_total(total)}." for total in event.quotas)
     if "concern" in (call := event.view(GuardedCall).call):
         notes.append(call["concern"][1])
-    by = ", ".join([*event.rules, *event.allowed])
+    by, is_request = ", ".join([*event.rules, *event.allowed]), event.proposal.startswith(REQUEST)
     return Entry(
         "Ruling",
         event.tool,
         event.rung,
         " ".join(notes),
-        values=[("Arguments", call.get("args")), ("Looked up", dict(event.lookups) or None)],
+        values=[
+            ("Arguments", event.view(CallDetails).args if is_request else call.get("args")),
+            ("Looked up", dict(event.lookups) or None),
+        ],
         rules=event.fired or [FiredRule(id=rule, rung=event.rung, reason="", error=None) for rule in event.rules],
         summary=Line(f"{_subject(state, event.tool)}: {event.rung}{by and f' ({by})'}", event.rung),
         call=_call_number(event.proposal),

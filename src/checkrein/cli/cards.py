@@ -128,7 +128,12 @@ def _proposal_rows(screen: Screen, harness: "Harness", approval: dict[str, Any])
     # The diff is of what the model proposed, so after an edit it would mislead.
     if (diff := preview.pop("diff", "")) and state().approvals[approval["id"]].opened.args != approval["args"]:
         diff = ""
-    if not diff or diff.rpartition("\n")[2].startswith("["):
+    if approval["tool"] == "browser.request" and "url" in preview:
+        request = approval["args"]
+        yield "request", f"{request['method']} {request['url']}"
+        yield "values", request.get("fields", "cannot be shown: they are not text, or there are too many") or "none"
+        preview = {"set off by": preview.get("element"), "on the page": preview["url"]}
+    elif not diff or diff.rpartition("\n")[2].startswith("["):
         yield "", approval["args"]
     yield from ((key, _touched(value)) for key, value in preview.items())
     for place, line in enumerate(diff.split("\n")[2:]):

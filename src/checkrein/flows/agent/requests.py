@@ -158,10 +158,24 @@ class RequestRunner:
         ((case, ruling),) = calls
         if request and self._run.state.proposal(case.key).approval is None:
             if request.foreground and self._call:
-                case = replace(case, preview=await request.preview())
+                case = replace(case, preview=await request.preview() | self._difference(request.args))
             if not (request.foreground and self._call):
                 return Stop("rejected", f"{explain(case, ruling)} Nobody is asked about a request in the background.")
         return authorise(self._run, self._agent.config, case, ruling)
+
+    def _difference(self, args: dict[str, Any]) -> dict[str, str]:
+        """For a person who has just approved a request like this one, and may wonder why they are asked again."""
+        state = self._run.state
+        for earlier in reversed(Transcript.of(state).requests.values()):
+            approval, was = (proposal := state.proposal(earlier.key)).approval, earlier.proposed
+            if approval and approval.status == "approved" and not proposal.intent and was["url"] == args["url"]:
+                old, new = was.get("fields", {}), args.get("fields", {})
+                changed = ", ".join(name for name in old | new if old.get(name) != new.get(name))
+                what = changed[:300] or "a file or a hidden value"
+                return {
+                    "text": f"{approval.id} was not sent, since the page now sends another request. It differs in: {what}."
+                }
+        return {}
 
     def _case(self, key: str, args: dict[str, Any], seen: dict[str, Any] | None) -> Case:
         item = ProposedCall(key, ToolCall("", self._tool.name, "{}"), 0, proposed=args, seen=seen)

@@ -21,6 +21,7 @@ REQUEST = "browser.request"
 _COMPARED = re.compile(
     r"""(?:(?<![\w.])url|\brequest\.url|\belement\.(?:href|name))\s*(?:[=!]=|\.\w+\()\s*r?(["'])(.*?)\1"""
 )
+_ON_A_PAGE = re.compile(r"(?<![\w.])(element|url)\b")
 _KEYS = "Enter|Space|Tab|Escape|Backspace|Delete|Home|End|Page(Up|Down)|Arrow(Up|Down|Left|Right)|[!-~]"
 _FLAG, _WORDS = {"type": "boolean"}, {"type": "string"}
 _SOUGHT = {"type": "string", "pattern": r"\S", "maxLength": 500}
@@ -139,7 +140,7 @@ def request_tool(config: Config) -> Tool | None:
 
 def reads_only_labels(config: Config) -> list[str]:
     """The rules that hold a call by its control, where none is on the request that it sends."""
-    by_label = [rule.id for rule in config.rules if re.search(r"\belement\.", rule.when)]
+    by_label = [rule.id for rule in config.rules if _ON_A_PAGE.search(rule.when) or "click" in rule.on]
     return [] if request_tool(config) else by_label
 
 

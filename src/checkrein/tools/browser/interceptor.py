@@ -180,7 +180,9 @@ class Interceptor:
         fields, repeated = request.fields(page.mask)
         args: dict[str, Any] = {"method": request.method, "url": page.mask(addresses.plain(request.url))}
         args |= {"fields": fields} if request.readable else {}
-        seen = {key: value for key, value in (call.seen if call else {}).items() if key == "element"}
+        # What merely loads the page that a control led to is not that control's request.
+        direct = call and "element" in call.seen and not (request.method in _SAFE and call.loaded)
+        seen: dict[str, Any] = {"element": call.seen["element"]} if call and direct else {}
         seen |= {"url": page.address(), "mark": mark, "repeated": repeated * request.readable}
         named = f"{request.method} {args['url'][:300]}"
 
