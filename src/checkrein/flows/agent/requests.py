@@ -172,9 +172,7 @@ class RequestRunner:
                 old, new = was.get("fields", {}), args.get("fields", {})
                 changed = ", ".join(name for name in old | new if old.get(name) != new.get(name))
                 what = changed[:300] or "a file or a hidden value"
-                return {
-                    "text": f"{approval.id} was not sent, since the page now sends another request. It differs in: {what}."
-                }
+                return {"text": f"{approval.id} was not sent, as the page now sends this. It differs in: {what}."}
         return {}
 
     def _case(self, key: str, args: dict[str, Any], seen: dict[str, Any] | None) -> Case:
