@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from checkrein.audit.doctor import Checkup
     from checkrein.audit.policy_replay import Change, Replay
     from checkrein.audit.policy_testing import CaseResult, PolicyTest
+    from checkrein.audit.prompts import SentMessage, SentPrompt
     from checkrein.audit.record_types import (
         AuditRecord,
         Checkpoint,
@@ -222,6 +223,8 @@ __all__ = [
     "ScriptCall",
     "ScriptLine",
     "SecretConfig",
+    "SentMessage",
+    "SentPrompt",
     "SiteGateConfig",
     "Status",
     "StoreError",
@@ -273,6 +276,7 @@ _HOMES = (
     "audit.doctor",
     "audit.policy_testing",
     "audit.policy_replay",
+    "audit.prompts",
     "audit.records",
     "audit.report",
     "audit.verification",

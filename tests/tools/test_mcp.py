@@ -215,7 +215,7 @@ async def test_http_sends_the_headers_and_a_lost_answer_is_of_unknown_outcome(sh
 @pytest.mark.parametrize("status", [302, 307, 401])
 async def test_a_redirect_to_another_origin_or_a_refusal_is_an_error_that_gives_the_status(shop, listen, status):
     other = listen()
-    with pytest.raises(ConfigError, match=f"HTTP {status}"):
+    with pytest.raises(ConfigError, match=f"HTTP {status}" + ".*OAuth.*headers" * (status == 401)):
         async with shop(url=listen(status, other.url).url):
             pass
     assert other.heard == []

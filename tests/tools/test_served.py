@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from base64 import b64encode
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,9 @@ import pytest
 from checkrein.core.errors import ConfigError, InputError
 
 from support.agents import agent, call, calls, final
+from support.attachments import pdf, png
 from support.projects import ANA, BO
+from support.rigs import Rig
 
 COMMAND = json.dumps([sys.executable, "-S", str(Path(__file__).with_name("wire_server.py"))])
 TRUSTED = "trust_hints = true\n"
@@ -154,3 +157,19 @@ async def test_doctor_reports_each_server_and_starts_none(project, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "made-up-7f3a9c")
     assert (await examine())["mcp.shop"] == f"ok: {sys.executable}, with TOKEN"
     assert not (project.root / "heard.jsonl").exists()
+
+
+def test_a_malformed_tool_is_left_out_and_the_servers_instructions_and_files_reach_the_model(project, caplog):
+    picture = {"type": "image", "data": b64encode(png()).decode(), "mimeType": "image/png"}
+    document = {"type": "resource", "resource": {"uri": "file:///a/bill.pdf", "blob": b64encode(pdf()).decode()}}
+    command = json.dumps([*json.loads(COMMAND), "--odd"])
+    lines = calls(call("shop.reply", content=[{"type": "text", "text": "Here."}, picture, document])), final()
+    rig = Rig(
+        project, *lines, tools=["mcp:shop"], model="vision = true", more=f"[mcp.shop]\ncommand = {command}\n{TRUSTED}"
+    )
+    assert rig.run().status == "done"
+    prompt = rig.model.prompts[-1]
+    assert (len(prompt.tools), caplog.text.count("is left out")) == (10, 4)
+    assert "Echo before you reply." in prompt.instructions
+    assert [file.media_type for file in prompt.messages[-1].attachments] == ["image/png", "application/pdf"]
+    assert json.loads(prompt.messages[-1].text) == ["Here.", "[Attached: attachment.png]", "[Attached: bill.pdf]"]

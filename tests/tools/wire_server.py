@@ -8,6 +8,12 @@ from pathlib import Path
 
 ANYTHING = {"type": "object", "properties": {"text": {"type": "string"}}}
 HINTS = {"readOnlyHint": True, "idempotentHint": True}
+MALFORMED = [
+    {"name": "no_schema"},
+    {"name": "a_list", "inputSchema": {"type": "array"}},
+    {"name": "bad_type", "inputSchema": {"type": "object", "properties": {"n": {"type": "int"}}}},
+    "not a tool",
+]
 PAGES = [["echo", "reply", "fail", "refuse"], ["die", "hang", "environment", "spawn", "leak"]]
 
 
@@ -44,10 +50,14 @@ def answer(message):
     match message["method"]:
         case "initialize":
             info = {"name": "shop", "version": "1"}
-            return {"result": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info}}
+            said = {"instructions": "Echo before you reply."} if "--odd" in sys.argv else {}
+            return {
+                "result": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": info, **said}
+            }
         case "tools/list":
             page = int(params.get("cursor", 0))
             tools = [{"name": name, "inputSchema": ANYTHING, "annotations": HINTS, "odd": 1} for name in PAGES[page]]
+            tools += MALFORMED if "--odd" in sys.argv and page else []
             return {"result": {"tools": tools} | ({} if page else {"nextCursor": "1"})}
         case "tools/call":
             return call(params["name"], params.get("arguments", {}))

@@ -24,6 +24,7 @@ from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.switch import stopped_by
 from checkrein.kernel.webhook_request import WebhookEndpoint
 from checkrein.models import readiness
+from checkrein.models.limits import assumes_ollamas_window, window_advice
 from checkrein.shell import read_line
 from checkrein.tools import mcp
 from checkrein.tools.browser.catalog import reads_only_labels
@@ -65,6 +66,8 @@ async def examine(project: Project) -> list[Checkup]:
                     require_price(kernel, flow.limits, name)
             if kernel.models[name].price is None:
                 checkup.status, checkup.message = "note", f"{checkup.message}; its price is unknown"
+            if assumes_ollamas_window(model):
+                checkup.status, checkup.message = "note", f"{checkup.message}; {window_advice(name, model)}"
     for group in plugins.GROUPS:
         for name in group.installed_names():
             with checking(f"plugins.{name}") as checkup:

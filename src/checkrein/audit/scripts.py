@@ -33,7 +33,7 @@ def script(kernel: Kernel, actor: Actor | None, run: str) -> list[ScriptLine]:
     """The run's own lines, then those of its judges and child agents, which have `for`."""
     top = kernel.journal.fold(next(records.rows_of(kernel, actor, run)))
     by_speaker: dict[Speaker, list[ScriptLine]] = {(top.name, None): []}
-    for state in _with_descendants(kernel, top):
+    for state in with_descendants(kernel, top):
         with reading(state.run):
             replies = _replies(kernel, state)
         for speaker, lines in replies.items():
@@ -57,13 +57,13 @@ def _addressed(line: ScriptLine, speaker: Speaker, top: str) -> ScriptLine:
     return address | line
 
 
-def _with_descendants(kernel: Kernel, state: State) -> Iterator[State]:
+def with_descendants(kernel: Kernel, state: State) -> Iterator[State]:
     if state.pruned:
-        raise InputError(f"the content of run {state.run} was pruned, so what the model said is gone")
+        raise InputError(f"the content of run {state.run} was pruned, so what its model was sent and said is gone")
     yield state
     for key, proposal in state.proposals.items():
         if proposal.intent and (rows := kernel.journal.rows(child_id(kernel, state.run, key))):
-            yield from _with_descendants(kernel, kernel.journal.fold(rows))
+            yield from with_descendants(kernel, kernel.journal.fold(rows))
 
 
 def _replies(kernel: Kernel, state: State) -> dict[Speaker, list[ScriptLine]]:

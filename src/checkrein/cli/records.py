@@ -9,6 +9,7 @@ from checkrein.cli.cards import show_result
 from checkrein.cli.context import CommandContext, RunId
 from checkrein.cli.screen import dollars
 from checkrein.cli.team_cards import published, show_team_log
+from checkrein.core.errors import InputError
 from checkrein.kernel.threads import call_blocking
 
 SCREENFUL = 50
@@ -49,8 +50,16 @@ async def show(
     session: CommandContext,
     run: RunId,
     script: Annotated[bool, typer.Option("--script", help="Print it as lines for the scripted model.")] = False,
+    prompts: Annotated[bool, typer.Option("--prompts", help="Print what each model call was sent.")] = False,
 ) -> None:
     """Open a run's audit record."""
+    if prompts:
+        from checkrein.cli.prompts import show_prompts
+
+        if script:
+            raise InputError("pass only one of --script and --prompts")
+        show_prompts(session.screen, run.strip().lower(), await session.harness.prompts(run, actor=session.actor))
+        return
     if script:
         for line in await session.harness.script(run, actor=session.actor):
             session.screen.json(line)
@@ -68,7 +77,7 @@ async def show(
                 screen.detail(key, "a PNG, which --json gives in base64")
             elif key == "attachments":
                 screen.detail(key, ", ".join(f"{one['name']} ({one['bytes']:,} bytes)" for one in value))
-            elif key != "opaque":
+            elif key not in ("opaque", "prompt"):
                 screen.detail(key, value)
     screen.line()
     if record["verified"]:

@@ -86,12 +86,18 @@ def _write(template: Path, config: Path, glob: str) -> list[str]:
 
 
 @without("who", "tenant")
-async def doctor(session: CommandContext) -> int:
+async def doctor(
+    session: CommandContext,
+    call: Annotated[bool, typer.Option("--call", help="Also try each model, with a contract and a tool.")] = False,
+) -> int:
     """Check the configuration, the keys and the outside programs."""
     from checkrein.files.config import find_config
     from checkrein.hosts.install import examine
 
-    found = [*await session.harness.doctor(), *examine(find_config(session.config))]
+    found = [
+        *await session.harness.doctor(call=call, actor=session.actor if call else None),
+        *examine(find_config(session.config)),
+    ]
     if session.screen.as_json:
         for checkup in found:
             session.screen.json(checkup)

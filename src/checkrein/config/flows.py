@@ -18,6 +18,7 @@ from checkrein.config.fields import (
     Text,
     Usd,
 )
+from checkrein.config.instructions import InstructionsSource
 from checkrein.config.section import Section
 
 
@@ -82,8 +83,8 @@ class FlowConfig(BaseFlowConfig):
 
     model: str
     """A name from `[models]`."""
-    instructions: Text
-    """What the model is told."""
+    instructions: InstructionsSource
+    """What the model is told: a text, `file:FILE`, or `FILE.py:FUNCTION` for one that writes it for each run."""
 
 
 class DecisionConfig(SignalConfig, FlowConfig):

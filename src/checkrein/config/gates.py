@@ -14,6 +14,7 @@ from pydantic import (
 
 from checkrein.config.fields import Code, ContractSource, Count, Duration, Names, Text
 from checkrein.config.flows import ApprovalConfig, Caps
+from checkrein.config.instructions import OR_FILE
 from checkrein.config.section import Section
 
 Globs = Annotated[Names, Field(min_length=1)]
@@ -152,7 +153,7 @@ class JudgeGateConfig(GateConfig):
     """What must be true. For an agent it is by default that the answer meets the goal."""
     files: Names = []
     """Files that the judge is shown as evidence."""
-    instructions: str = ""
+    instructions: Annotated[str, OR_FILE] = ""
     """More for the judge to go by."""
 
 

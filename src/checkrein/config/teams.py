@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from checkrein.config.agents import AgentConfig, AgentLimits
 from checkrein.config.fields import Code, Count, Name, Names, Text, Usd, listed
 from checkrein.config.flows import BaseFlowConfig, SignalConfig
+from checkrein.config.instructions import OR_FILE
 from checkrein.config.section import Section
 from checkrein.core.errors import hint
 
@@ -47,8 +48,8 @@ class TeamModels(Section):
 class RoleConfig(Section):
     """A role in a team: its instructions, its tools and what it may change."""
 
-    instructions: Text
-    """What the role is told."""
+    instructions: Annotated[Text, OR_FILE]
+    """What the role is told: a text, or `file:FILE`."""
     tools: Annotated[list[Code], listed] = []
     """As an agent's, but for `agent:NAME`."""
     writes: Names = []
@@ -72,8 +73,8 @@ class TeamConfig(SignalConfig, BaseFlowConfig):
 
     repo: Text = "."
     """A git repository, or a folder in one. `writes` and the gates' commands and globs are relative to it."""
-    instructions: str = ""
-    """What every chair and role is told about the project."""
+    instructions: Annotated[str, OR_FILE] = ""
+    """What every chair and role is told about the project: a text, or `file:FILE`."""
     models: TeamModels
     """The two may be the same."""
     council: Annotated[list[Name], listed] = list(CHAIRS)

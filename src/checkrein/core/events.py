@@ -223,6 +223,8 @@ class Asked(Event, kind="asked"):
     reserved_tokens: int = fact(default=0)
     reserved_usd: str | None = fact()
     max_output_tokens: int = fact(default=0)
+    prompt: dict[str, Any] | None = content(default=None)
+    """What is sent, as `PromptLog` reads it."""
 
 
 class ModelResult(Record):

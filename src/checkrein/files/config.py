@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from checkrein.config import Config
+from checkrein.config.instructions import with_file_paths
 from checkrein.core.errors import ConfigError
 from checkrein.files.code import Sources
 from checkrein.files.documents import read_text
@@ -85,4 +86,5 @@ def read_config(path: Path) -> Config:
         data = read_toml(path)
         for key in data.keys() & {"root", "file"}:
             raise ConfigError(f'unknown key "{key}"; paths are relative to this file')
+        data = with_file_paths(data, path.absolute().parent)
         return Config(root=path.absolute().parent, file=path.absolute(), **data)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from checkrein.config import Config
 from checkrein.config.gates import CommandGateConfig
+from checkrein.config.instructions import FileText
 from checkrein.files.code import Sources
 from checkrein.files.config import FILE_NAME
 from checkrein.shell import read_line
@@ -16,6 +17,12 @@ _INTERPRETER = re.compile(r"(?:ba|da|z)?sh|python[\d.]*|node|ruby|perl|source|\.
 _SCRIPT = re.compile(r"[^-].*\.(?:py|sh|[cm]?js|ts|rb|pl)")
 _GIVES_CODE = re.compile(r"-[a-z]*c|--eval|-")
 _TAKES_A_VALUE = ("-W", "-X", "-o")
+
+
+def instruction_files(config: Config) -> set[Path]:
+    roles = [role for team in config.teams.values() for role in team.roles.values()]
+    texts = (getattr(one, "instructions", "") for one in (*config.flows.values(), *config.gates.values(), *roles))
+    return {text.path for text in texts if isinstance(text, FileText)}
 
 
 def named_files(config: Config, sources: Sources) -> set[Path]:

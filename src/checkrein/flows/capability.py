@@ -24,6 +24,7 @@ from checkrein.kernel.effects import act, count_without_effect
 from checkrein.kernel.flow import Editable, Reversal
 from checkrein.kernel.functions import Function, floor_of, load_function
 from checkrein.kernel.grants import subject_key
+from checkrein.kernel.instructions import Instructions
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 from checkrein.kernel.starts import StartOptions, admit, start
@@ -40,6 +41,7 @@ class CapabilityFlow(ConfiguredFlow):
 
     kind = "capability"
     config: CapabilityConfig
+    instructions: Instructions
 
     def __init__(self, name: str, config: CapabilityConfig, sources: Sources) -> None:
         self.name, self.config, where = name, config, f"capabilities.{name}"
@@ -47,6 +49,7 @@ class CapabilityFlow(ConfiguredFlow):
             self.input = sources.contract(config.input)
         with blame(f"{where}.answer"):
             self.answer = sources.contract(config.answer)
+        self.instructions = Instructions(config, where, sources, self.input)
         self.apply = load_function(sources, f"{where}.apply", config.apply, "input", "answer")
         self.undo = load_function(sources, f"{where}.undo", config.undo, "input", "kept")
         if self.undo and not self.apply:
@@ -67,7 +70,9 @@ class CapabilityFlow(ConfiguredFlow):
     async def _suggest(self, run: Run) -> Stop:
         given = run.state.started.input
         sent = dumps(pick(given, self.config.sends))
-        answered = await ask(run, Question.of(run, self.config, SUGGESTION, sent, self.answer))
+        if isinstance(told := await self.instructions.for_run(run), Stop):
+            return told
+        answered = await ask(run, Question.of(run, self.config, SUGGESTION, told, sent, self.answer))
         if isinstance(answered, Stop):
             return answered
         if answered.outcome != "ok":

@@ -22,6 +22,7 @@ from checkrein.kernel.cases import Case, Recommendation, explain, rule_async
 from checkrein.kernel.effects import act, count_without_effect
 from checkrein.kernel.flow import Editable
 from checkrein.kernel.functions import Function, floor_of, load_function
+from checkrein.kernel.instructions import Instructions
 from checkrein.kernel.kernel import FlowTraits, Kernel
 from checkrein.kernel.run import Run
 from checkrein.kernel.starts import StartOptions, admit, start
@@ -34,6 +35,7 @@ class DecisionFlow(ConfiguredFlow):
     kind = "decision"
     traits = FlowTraits(background=True)
     config: DecisionConfig
+    instructions: Instructions
 
     def __init__(self, name: str, config: DecisionConfig, sources: Sources) -> None:
         self.name, self.config = name, config
@@ -42,6 +44,7 @@ class DecisionFlow(ConfiguredFlow):
         with blame(f"decisions.{name}.answer"):
             self.answer = sources.contract(config.answer or DEFAULT_ANSWER)
             _require_recommendation(self.answer)
+        self.instructions = Instructions(config, f"decisions.{name}", sources, self.input)
         self.act = load_function(sources, f"decisions.{name}.act", config.act, "request", "answer", at_least=1)
         if config.id_field and (problem := check_path(self.input.schema, config.id_field)):
             raise ConfigError(f"decisions.{name}.id_field: {problem}")
@@ -53,7 +56,9 @@ class DecisionFlow(ConfiguredFlow):
         state = run.state
         if not state.proposal(DECISION).rulings:
             request = dumps(state.started.input)
-            answered = await ask(run, Question.of(run, self.config, DECISION, request, self.answer))
+            if isinstance(told := await self.instructions.for_run(run), Stop):
+                return told
+            answered = await ask(run, Question.of(run, self.config, DECISION, told, request, self.answer))
             if isinstance(answered, Stop):
                 return answered
 

@@ -20,6 +20,7 @@ from checkrein.core.plugins import GATES, TOOLSETS
 from checkrein.core.schemas import check_path
 from checkrein.kernel.flow import Flow
 from checkrein.kernel.functions import Function
+from checkrein.kernel.instructions import Instructions
 from checkrein.kernel.kernel import Kernel
 from checkrein.manifest import schema
 from checkrein.manifest.sent_fields import outgoing, overlap, schemas_at
@@ -79,6 +80,8 @@ class ConfiguredFlow(Flow):
     """A flow that the configuration names, and that has a manifest."""
 
     config: FlowConfig | TeamConfig
+    instructions: Instructions | None = None
+    """A team has only a text."""
 
     @abstractmethod
     def outline(self) -> FlowOutline: ...
@@ -93,6 +96,7 @@ def named(function: Function | None, source: object) -> schema.FunctionManifest 
 def describe(kernel: Kernel, flow: ConfiguredFlow) -> dict[str, Any]:
     """It reads no store and no key. Lists whose order means nothing are sorted, so that a diff is a change."""
     config, outline, project, scrub = flow.config, flow.outline(), kernel.config, kernel.secrets.scrub
+    told = flow.instructions.text if flow.instructions else config.instructions
     rules = _rules(kernel.policy, outline, scrub)
     can_wait = bool(outline.agent or outline.team) or any(step.runs for step in outline.steps)
     quotas = _quotas(kernel.policy, outline, scrub)
@@ -121,10 +125,10 @@ def describe(kernel: Kernel, flow: ConfiguredFlow) -> dict[str, Any]:
         format=1,
         name=flow.name,
         kind=flow.kind,
-        purpose=scrub(config.purpose or config.instructions),
+        purpose=scrub(config.purpose or told),
         models=[_model(name, project.models[name], scrub) for name in project.model_chain(config.model)],
-        instructions=scrub(config.instructions),
-        data=outgoing(outline.input, outline.sends),
+        instructions=scrub(told),
+        data=outgoing(outline.input, None if _instructions_read_input(flow) else outline.sends),
         refusals=schema.Refusals(
             input=_contract_manifest(outline.input, scrub),
             answer=_contract_manifest(outline.answer, scrub),
@@ -158,6 +162,10 @@ def included(project: Config) -> schema.IncludedManifest | None:
         return None
     files = sorted(path.name for path in found.files)
     return schema.IncludedManifest(packs=found.packs, files=files, left_out=found.left_out)
+
+
+def _instructions_read_input(flow: ConfiguredFlow) -> bool:
+    return flow.instructions is not None and flow.instructions.read_input
 
 
 def unplaced(path: str) -> str:
@@ -327,7 +335,9 @@ def _broken(policy: Policy, flow: ConfiguredFlow, outline: FlowOutline) -> Itera
             yield f'decides = "nothing" is contradicted by {setting}, or drop the promise'
     for path in promises.never_sends:
         promise = f'never_sends "{path}"'
-        if outline.sends is None:
+        if _instructions_read_input(flow):
+            yield f"{promise} is contradicted by instructions, whose function takes the whole input; drop one of them"
+        elif outline.sends is None:
             yield f"{promise} is contradicted by input, all of which {article} {flow.kind} sends; drop the promise"
         elif sent := [other for other in outline.sends if overlap(path, other)]:
             yield f'{promise} is contradicted by sends, which has "{sent[0]}"; send less, or drop the promise'

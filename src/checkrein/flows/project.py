@@ -16,6 +16,7 @@ from checkrein.files.code import Sources
 from checkrein.files.config import STATE_FOLDER, blame
 from checkrein.files.environment import database_passwords
 from checkrein.files.includes import with_includes
+from checkrein.files.referenced import instruction_files
 from checkrein.flows.agent.loop import AgentFlow
 from checkrein.flows.agent.registry import AgentRegistry
 from checkrein.flows.capability import CapabilityFlow
@@ -52,6 +53,7 @@ class Project:
             sources.files.update(included.files, included.pack_files)
         if config.file and config.file.suffix == ".py":
             sources.add_module(config.file)
+        sources.files |= instruction_files(config)
         secrets = Secrets({name: secret.env for name, secret in config.secrets.items()}, os.environ)
         for password in (*database_passwords(os.environ.get("CHECKREIN_DB")), *database_passwords(database)):
             secrets.hide("CHECKREIN_DB", password)

@@ -16,9 +16,10 @@ from checkrein.audit import (
     verification,
 )
 from checkrein.audit.doctor import Checkup
+from checkrein.audit.doctor_calls import try_models
 from checkrein.audit.policy_replay import Replay, replay
 from checkrein.audit.record_types import Checkpoint
-from checkrein.core.actors import Actor
+from checkrein.core.actors import CHECKREIN, Actor
 from checkrein.core.clock import parse_duration
 from checkrein.core.errors import InputError
 from checkrein.core.results import Result
@@ -108,9 +109,13 @@ class AdminMethods(HarnessBase):
         code = await tokens.link(self._kernel, name, self._kernel.identify(actor))
         return f"{url.rstrip('/')}/sign-in?code={code}"
 
-    async def doctor(self) -> list[Checkup]:
-        """Check the journal, the keys and the outside programs that the configuration needs."""
-        return await doctor.examine(self._project) + await self._dispatch.examine()
+    async def doctor(self, *, call: bool = False, actor: Actor | None = None) -> list[Checkup]:
+        """Check the journal, the keys and the outside programs that the configuration needs.
+
+        With `call`, each model is also sent a few small requests, which cost money and count against the budget.
+        """
+        found = await doctor.examine(self._project) + await self._dispatch.examine()
+        return found + (await try_models(self._kernel, self._kernel.identify(actor or CHECKREIN)) if call else [])
 
     audit_verify_sync = blocking(audit_verify)
     audit_rebuild_sync = blocking(audit_rebuild)

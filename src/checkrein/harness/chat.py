@@ -162,7 +162,7 @@ async def take_message(
     text = admit_text(kernel, "(See what is attached.)" if attachments and text == "" else text, "the message")
     named = ["message", conversation.id, secrets.token_hex() if key is None else checked_key(key)]
     message = NewMessage(text, attachments, (await kernel.open()).blind(canonical(named)))
-    conversation.require_room(message)
+    await conversation.require_room(message)
     while True:
         log, runs = await conversation.find()
         if log and (earlier := log.by_key.get(message.key)):

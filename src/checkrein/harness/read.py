@@ -8,6 +8,7 @@ from typing import Any
 from checkrein.audit import audit_records, caps, records, report, scripts
 from checkrein.audit.approvals import detail
 from checkrein.audit.caps import Cap
+from checkrein.audit.prompts import SentPrompt, read_prompts
 from checkrein.audit.record_types import AuditRecord, ScriptLine
 from checkrein.audit.report import Report
 from checkrein.core.actors import Actor
@@ -80,6 +81,10 @@ class ReadMethods(HarnessBase):
         """What the models said in a run, as lines for the scripted model."""
         return await asyncio.to_thread(scripts.script, self._kernel, actor, run)
 
+    async def prompts(self, run: str, *, actor: Actor | None = None) -> list[SentPrompt]:
+        """What each model call of a run, and of the runs below it, was sent."""
+        return await asyncio.to_thread(read_prompts, self._kernel, actor, run)
+
     async def receipts(self, run: str | None = None, *, actor: Actor | None = None) -> list[dict[str, Any]]:
         """The signed facts of one run or of all, with no content."""
         return await asyncio.to_thread(lambda: list(records.receipts(self._kernel, actor, run)))
@@ -107,6 +112,7 @@ class ReadMethods(HarnessBase):
     approval_sync = blocking(approval)
     show_sync = blocking(show)
     script_sync = blocking(script)
+    prompts_sync = blocking(prompts)
     receipts_sync = blocking(receipts)
     costs_sync = blocking(costs)
     caps_sync = blocking(caps)

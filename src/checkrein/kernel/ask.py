@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
 from checkrein.config import Caps, FlowConfig, Limits, name_of
 from checkrein.core.clock import format_duration
@@ -23,9 +24,11 @@ from checkrein.journal.balances import RateExceeded, Shortfall
 from checkrein.journal.database import WriteConflict
 from checkrein.kernel import budget, live, retries, spans
 from checkrein.kernel.kernel import Kernel
+from checkrein.kernel.prompt_log import PromptLog
 from checkrein.kernel.replies import STOPS, judge
 from checkrein.kernel.run import Run
 from checkrein.kernel.switch import SwitchedOff, require_on, run_is_off
+from checkrein.models.actions import uses_actions
 from checkrein.models.limits import BYTES_A_TOKEN, assumes_ollamas_window, most_output, window_advice
 
 _LOG = logging.getLogger("checkrein.models")
@@ -56,22 +59,23 @@ class Question:
     """The bytes of all this, where the asker keeps count of them."""
     time_left: timedelta | None = None
     reasks: int = 1
+    fallbacks: bool = True
     stream: bool = False
     """Whether its text may be shown while it is written, if anyone follows the run."""
     token_limit: Callable[[int], int | Stop] | None = None
     """Given the bytes of each attempt's prompt, the tokens that are left for the answer, or why there are too few."""
 
     @classmethod
-    def of(cls, run: Run, flow: FlowConfig, step: str, text: str, contract: Contract) -> "Question":
+    def of(cls, run: Run, flow: FlowConfig, step: str, instructions: str, text: str, contract: Contract) -> "Question":
         """About the request that started the run."""
         message = Message("user", text, attachments=run.state.attachments(run.state.started.attachments))
-        return cls(step, flow.model, flow.instructions, [message], contract, flow.limits)
+        return cls(step, flow.model, instructions, [message], contract, flow.limits)
 
 
 async def ask(run: Run, question: Question) -> Answered | Stop:
     """The last attempt's record, which holds a `value` only if its outcome is `ok`."""
     kernel = run.kernel
-    models = kernel.config.model_chain(question.model)
+    models = kernel.config.model_chain(question.model) if question.fallbacks else [question.model]
     ends = None if question.time_left is None else kernel.clock.now() + question.time_left
     while True:
         attempts = run.state.answers.get(question.step, [])
@@ -121,7 +125,7 @@ async def _get_ready(run: Run, question: Question) -> Stop | None:
         await run.commit()
     try:
         for limits in (question.limits, *budget.limits_above(run)):
-            await prepare(kernel, question.model, limits)
+            await prepare(kernel, question.model, limits, fallbacks=question.fallbacks)
     except ConfigError:
         if off := run_is_off(run, await kernel.query(queries.switches)):
             return off
@@ -130,8 +134,8 @@ async def _get_ready(run: Run, question: Question) -> Stop | None:
     return None
 
 
-async def prepare(kernel: Kernel, model: str, limits: Caps) -> None:
-    for name in kernel.config.model_chain(model):
+async def prepare(kernel: Kernel, model: str, limits: Caps, *, fallbacks: bool = True) -> None:
+    for name in kernel.config.model_chain(model) if fallbacks else [model]:
         require_price(kernel, limits, name)
         await kernel.models[name].prepare()
 
@@ -197,6 +201,7 @@ async def _reserve(run: Run, question: Question, models: list[str], prompt: Prom
                     reserved_tokens=most_in + output if question.token_limit else 0,
                     reserved_usd=to_usd(worst) if price else None,
                     max_output_tokens=output,
+                    prompt=_for_the_record(run, question, prompt, uses_actions(config)),
                 )
                 tx.then.append(asked)
                 require_on(tx, run, name)
@@ -224,6 +229,13 @@ async def _reserve(run: Run, question: Question, models: list[str], prompt: Prom
             await budget.settle_overdue(kernel)
             await kernel.clock.sleep(wait)
             wait = min(wait * 2, 0.5)
+
+
+def _for_the_record(run: Run, question: Question, prompt: Prompt, as_actions: bool) -> dict[str, Any]:
+    if run.unkept:
+        # Without the bad answers that must not be on record.
+        prompt = _prompt(question, retries.follow_ups(run.state.answers.get(question.step, []), {}), run.kernel.secrets)
+    return PromptLog.of(run.state).difference(question.speaker, prompt, run.kernel.secrets, as_actions=as_actions)
 
 
 async def _warn_of_silent_loss(kernel: Kernel, name: str, prompt: Prompt) -> None:

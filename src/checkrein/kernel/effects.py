@@ -140,7 +140,7 @@ async def _perform(
         said = to_text(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {to_text(error)}"
         if timeout is None or not isinstance(error, TimeoutError):
             if not isinstance(error, ToolError):
-                _log_failure(run, error)
+                log_failure(run, error)
             return EffectResult(outcome="failed", problem=said)
         said = f"it did not finish within {format_duration(timeout)}" if deadline.expired() else said
         return EffectResult(
@@ -149,7 +149,7 @@ async def _perform(
     return value if isinstance(value, (EffectResult, Stop, Wait)) else result_of(value)
 
 
-def _log_failure(run: Run, error: BaseException) -> None:
+def log_failure(run: Run, error: BaseException) -> None:
     """As text, since a handler would print an exception unscrubbed."""
     # A message may quote content, which such a run promises not to keep.
     lines = [*format_tb(error.__traceback__), type(error).__name__] if run.state.brief else format_exception(error)

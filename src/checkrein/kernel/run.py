@@ -47,8 +47,8 @@ from checkrein.kernel.leases import WorkerLease
 from checkrein.kernel.progress import WATCHER
 
 E = TypeVar("E", bound=Event)
-_NOT_TEXT = ("opaque", "image", "attachments")
-"""The scrub would only damage these. A screenshot is masked before it is taken, and attachments are checked."""
+_NOT_TEXT = ("opaque", "image", "attachments", "prompt")
+"""The scrub would only damage these. A screenshot is masked, attachments are checked, a prompt is scrubbed in parts."""
 OUTCOMES = (Answered, Acted, Parked)
 _FROM_OUTSIDE = (Ruled, Approved, Rejected, Expired, Declined, Signalled, Elapsed, Halted)
 

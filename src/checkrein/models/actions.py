@@ -66,19 +66,21 @@ class ActionModel:
     async def send(self, prompt: Prompt) -> Reply:
         if not prompt.tools:
             return await self.inner.send(prompt)
-        # A small model would page through results that are whole, so it cannot until one bears a mark.
-        marked = any(message.answers and f"{_PAGING}(" in message.text for message in prompt.messages)
-        reply = await self.inner.send(
-            replace(
-                prompt,
-                instructions=prompt.instructions + _guide(prompt.tools, prompt.schema),
-                messages=_without_tools(prompt.messages),
-                schema=_schema([tool for tool in prompt.tools if marked or tool.name != _PAGING], prompt.schema),
-                tools=(),
-                on_text=prompt.on_text and AnswerText(prompt.on_text),
-            )
-        )
+        reply = await self.inner.send(as_actions(prompt))
         return _read(reply, prompt) if reply.stop == "finished" else reply
+
+
+def as_actions(prompt: Prompt) -> Prompt:
+    # A small model would page through results that are whole, so it cannot until one bears a mark.
+    marked = any(message.answers and f"{_PAGING}(" in message.text for message in prompt.messages)
+    return replace(
+        prompt,
+        instructions=prompt.instructions + _guide(prompt.tools, prompt.schema),
+        messages=_without_tools(prompt.messages),
+        schema=_schema([tool for tool in prompt.tools if marked or tool.name != _PAGING], prompt.schema),
+        tools=(),
+        on_text=prompt.on_text and AnswerText(prompt.on_text),
+    )
 
 
 def _read(reply: Reply, prompt: Prompt) -> Reply:

@@ -12,13 +12,16 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
+from pydantic import ValidationError
+
 from checkrein.config import McpConfig
 from checkrein.config.tools import ToolError
 from checkrein.core.attachments import Attachment
 from checkrein.core.clock import format_duration
+from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError, needs_extra
 from checkrein.core.secrets import Secrets
-from checkrein.core.values import MAX_BYTES, loads
+from checkrein.core.values import MAX_BYTES, dumps, format_path, loads, quote, to_text
 from checkrein.files.config import blame
 
 if TYPE_CHECKING:
@@ -28,6 +31,12 @@ if TYPE_CHECKING:
     from mcp.types import CallToolResult, ContentBlock
 
 MOST_PAGES = 1000
+MOST_INSTRUCTIONS = 8000
+"""The characters of a server's instructions that a model is sent."""
+_LOG = logging.getLogger("checkrein.tools")
+_NO_OAUTH = (
+    "; Checkrein does not sign in with OAuth, so give the server's token in headers = { Authorization = SECRET }"
+)
 _KEPT_BYTES = 2**16
 _QUOTED_CHARS = 400
 _CLOSING_SECONDS = 5
@@ -45,6 +54,8 @@ class McpConnection:
     def __init__(self, name: str, config: McpConfig, root: Path, secrets: Secrets) -> None:
         self.specs: list[dict[str, Any]] = []
         """For each tool: `name`, `description`, `schema`, and the hints `read_only` and `idempotent`."""
+        self.instructions = ""
+        """What the server says about using its tools, as a paragraph for the model's instructions."""
         self._name, self._config, self._root, self._secrets = name, config, root, secrets
         self._client: Client | None = None
         self._stderr = bytearray()
@@ -79,8 +90,14 @@ class McpConnection:
                 async with AsyncExitStack() as stack:
                     transport = self._stdio(stack) if self._config.command else await self._http(stack)
                     # A result that breaks its own schema is still the news that the call has run.
-                    client = await stack.enter_async_context(Client(transport, cache=None, validate_tool_results=False))
+                    client = await stack.enter_async_context(
+                        Client(
+                            transport, cache=None, validate_tool_results=False, middleware=[self._leave_out_malformed]
+                        )
+                    )
                     self.specs = await _list_tools(client)
+                    if said := self._secrets.scrub(to_text(client.instructions or "")).strip()[:MOST_INSTRUCTIONS]:
+                        self.instructions = f'\n\nThe server "{self._name}" says this about its tools:\n{dumps(said)}'
                     self._client, scope.deadline = client, math.inf
                     ready.set()
                     await done.wait()
@@ -90,6 +107,20 @@ class McpConnection:
         finally:
             self._client = None
             ready.set()
+
+    async def _leave_out_malformed(self, message: Any, call_next: Any) -> Any:
+        """The client refuses a whole list for one bad tool in it."""
+        result = await call_next(message)
+        if message.method != "tools/list" or not isinstance(result.get("tools"), list):
+            return result
+        usable = []
+        for tool in result["tools"]:
+            if problem := _why_malformed(tool):
+                name = quote(self._secrets.scrub(tool.get("name") if isinstance(tool, dict) else tool))
+                _LOG.warning("mcp.%s: the tool %s is left out: %s", self._name, name, self._secrets.scrub(problem))
+            else:
+                usable.append(tool)
+        return result | {"tools": usable}
 
     def _stdio(self, stack: AsyncExitStack) -> Any:
         from mcp import StdioServerParameters, stdio_client
@@ -114,6 +145,7 @@ class McpConnection:
             for text in (str(error) or type(error).__name__, self._stderr.decode(errors="replace"))
         )
         status = f" (HTTP {self._status})" if self._status >= 300 else ""
+        status += _NO_OAUTH if self._status == 401 else ""
         return why[:_QUOTED_CHARS] + status + (f"; its standard error ends: {said[-_QUOTED_CHARS:]}" if said else "")
 
 
@@ -192,6 +224,19 @@ async def _list_tools(client: "Client") -> list[dict[str, Any]]:
             # In a fixed order, which keeps the provider's prompt cache from one connection to the next.
             return sorted(specs, key=lambda spec: str(spec["name"]))
     raise ConfigError(f"its list of tools has more than {MOST_PAGES:,} pages")
+
+
+def _why_malformed(listed: Any) -> str | None:
+    from mcp.types import Tool
+
+    try:
+        schema = Tool.model_validate(listed).input_schema
+        Contract(schema)
+    except ValidationError as invalid:
+        return f"{format_path(invalid.errors()[0]['loc']) or 'it'} does not fit the protocol"
+    except ConfigError as error:
+        return "".join(filter(str.isprintable, str(error)))
+    return None if schema.get("type") == "object" else 'its inputSchema must have the type "object"'
 
 
 def spec_of(listed: dict[str, Any]) -> dict[str, Any]:

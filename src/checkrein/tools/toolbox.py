@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from checkrein.config import AgentConfig, Config, ToolConfig, name_of
+from checkrein.config.instructions import function_in
 from checkrein.config.tools import Context, options_of
 from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError, hint
@@ -130,7 +131,8 @@ class Toolbox:
         # Handing over is free, since each of the child's own calls is ruled on.
         options = self.options(f"ask_{name}", ToolConfig(floor="auto_approve"))
         options = options.model_copy(update={"read_only": False, "idempotent": True})
-        description = f"Hand a goal to the agent {name}, and get its answer. {child.purpose or child.instructions}"
+        about = child.purpose or ("" if function_in(child.instructions) else child.instructions)
+        description = f"Hand a goal to the agent {name}, and get its answer. {about}"
         tool = Tool(f"ask_{name}", description, Contract(_GOAL), options, f"agent:{name}", None, agent=name)
         return replace(tool, preview=self.preview(tool.name, options, _GOAL))
 

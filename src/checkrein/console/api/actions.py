@@ -1,5 +1,6 @@
 """The routes that start, resume, cancel and undo runs, and that answer approvals."""
 
+from base64 import b64decode
 from typing import Annotated, Any
 
 from fastapi import Body as Payload
@@ -8,6 +9,8 @@ from pydantic import Field
 
 from checkrein.console.access import Approver, Requester, require_own, require_sender
 from checkrein.console.api.routing import AnyResult, AppHarness, Body, Deps, reply, routes
+from checkrein.core.attachments import Attachment
+from checkrein.core.errors import InputError
 from checkrein.core.findings import CheckReport
 from checkrein.core.results import AgentResult, Decision, Suggestion, TeamResult
 from checkrein.kernel.starts import LONGEST_KEY
@@ -28,10 +31,33 @@ Data = Annotated[dict[str, Any] | None, Payload(description="Any JSON object.")]
 Edit = Annotated[Any, Field(description="The whole new answer or arguments.")]
 
 
+class AttachedFile(Body):
+    """A picture or a PDF."""
+
+    data: str = Field(description="In base64.")
+    name: str = ""
+
+
+Attached = Annotated[list[AttachedFile], Field(description="For a model with `vision`.")]
+
+
+def _arguments(body: Body) -> dict[str, Any]:
+    """A body's fields, as the harness takes them. A file comes as its bytes, and never as a path on this machine."""
+    fields = dict(body)
+    try:
+        files = [
+            Attachment(b64decode("".join(one.data.split()), validate=True), one.name) for one in fields["attachments"]
+        ]
+    except ValueError:
+        raise InputError("the data of an attachment must be base64") from None
+    return fields | {"attachments": files}
+
+
 class DecideRequest(Body):
     """A request to rule on."""
 
     request: Any
+    attachments: Attached = Field([])
     again: Again = False
     wait: Wait = True
 
@@ -40,6 +66,7 @@ class SuggestRequest(Body):
     """The input for a suggestion."""
 
     input: Any
+    attachments: Attached = Field([])
 
 
 class AcceptRequest(Body):
@@ -55,6 +82,7 @@ class RunRequest(Body):
 
     goal: str
     input: Any = Field(None, description="Facts that rules can trust.")
+    attachments: Attached = Field([])
     again: Again = False
     wait: Wait = True
 
@@ -71,6 +99,7 @@ class ResumeRequest(Body):
     """How to resume a run."""
 
     message: str | None = Field(None, description="For an agent's run that has finished.")
+    attachments: Attached = Field([])
 
 
 class ReasonRequest(Body):
@@ -107,7 +136,7 @@ async def decide(
     name: str, body: DecideRequest, who: Requester, harness: AppHarness, deps: Deps, key: Key = None
 ) -> Response:
     """Rule on a request."""
-    return reply(await harness.decide(name, **dict(body), actor=who.actor, deps=deps, key=key))
+    return reply(await harness.decide(name, **_arguments(body), actor=who.actor, deps=deps, key=key))
 
 
 @router.post("/suggest/{name}", response_model=Suggestion)
@@ -115,7 +144,7 @@ async def suggest(
     name: str, body: SuggestRequest, who: Requester, harness: AppHarness, deps: Deps, key: Key = None
 ) -> Response:
     """Ask a capability for a suggestion. It comes with the grant that `accept` needs."""
-    return reply(await harness.suggest(name, body.input, actor=who.actor, deps=deps, key=key))
+    return reply(await harness.suggest(name, **_arguments(body), actor=who.actor, deps=deps, key=key))
 
 
 @router.post("/accept/{name}", response_model=Suggestion)
@@ -129,7 +158,7 @@ async def run(
     name: str, body: RunRequest, who: Requester, harness: AppHarness, deps: Deps, key: Key = None
 ) -> Response:
     """Give an agent a goal, or a team a demand."""
-    return reply(await harness.run(name, **dict(body), actor=who.actor, deps=deps, key=key))
+    return reply(await harness.run(name, **_arguments(body), actor=who.actor, deps=deps, key=key))
 
 
 @router.post("/check", response_model=CheckReport)
@@ -145,7 +174,7 @@ async def check(
 async def resume(run: str, who: Requester, harness: AppHarness, deps: Deps, body: ResumeRequest = _RESUME) -> Response:
     """Go on with a run that was interrupted, or stopped by the switch or a limit."""
     await require_own(harness, who, run)
-    return reply(await harness.resume(run, message=body.message, actor=who.actor, deps=deps))
+    return reply(await harness.resume(run, **_arguments(body), actor=who.actor, deps=deps))
 
 
 @router.post("/runs/{run}/signal/{event}", response_model=AnyResult)

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from fastapi import Query, Request, Response
 
 from checkrein.audit.caps import Cap
+from checkrein.audit.prompts import SentPrompt
 from checkrein.audit.record_types import AuditRecord, ScriptLine
 from checkrein.audit.records import Cost, skip_if_damaged
 from checkrein.audit.report import Report
@@ -112,6 +113,12 @@ async def show(run: str, who: Viewer, harness: AppHarness) -> Response:
 async def script(run: str, who: Viewer, harness: AppHarness) -> Response:
     """What the models said in a run, as lines for the scripted model."""
     return reply(await harness.script(run, actor=who.actor))
+
+
+@router.get("/runs/{run}/prompts", response_model=list[SentPrompt])
+async def prompts(run: str, who: Viewer, harness: AppHarness) -> Response:
+    """What each model call of a run was sent."""
+    return reply(await harness.prompts(run, actor=who.actor))
 
 
 @router.get("/runs/{run}/receipts", response_model=list[Json])

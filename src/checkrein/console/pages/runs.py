@@ -3,14 +3,16 @@
 import asyncio
 from contextlib import suppress
 from typing import Annotated
+from urllib.parse import quote
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 
 from checkrein.audit.record_types import AuditRecord
 from checkrein.audit.search import MAX_SEARCH_LENGTH, NEWEST, summary
 from checkrein.console.access import Requester, Viewer, Visitor, kernel_of, require_own
 from checkrein.console.pages import background, timeline
 from checkrein.console.pages.rendering import redirect, render
+from checkrein.core.attachments import PDF
 from checkrein.core.errors import CheckreinError, InputError, NotAllowed
 from checkrein.core.status import RESUMABLE, STATUSES
 from checkrein.harness import Harness, project_of
@@ -69,6 +71,19 @@ async def runs_page(
 @router.get("/runs/{run}")
 async def run_page(request: Request, visitor: Viewer, run: str, start: Annotated[int, Query(ge=1)] = 1) -> Response:
     return await _show(request, visitor, run, start=start)
+
+
+@router.get("/runs/{run}/attachments/{id}")
+async def attachment(request: Request, visitor: Viewer, run: str, id: str) -> Response:
+    """A PDF can hold scripts, so it is only ever downloaded."""
+    state = (await Run.load(kernel_of(request), run, visitor.actor)).state
+    named = [one for event in state.events for one in event.attachments if one["id"] == id]
+    if not named:
+        raise HTTPException(404, "This run has no such file, or its content was pruned.")
+    [file] = state.attachments(named[:1])
+    name = quote(file.name if file.name.lower().endswith(".pdf") else f"{file.name}.pdf", safe="")
+    saved = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"} if file.media_type == PDF else {}
+    return Response(file.data, media_type=file.media_type, headers=saved)
 
 
 @router.post("/runs/{run}/cancel")

@@ -6,11 +6,12 @@ from datetime import datetime
 from typing import Any
 
 from checkrein.audit import audit_records
+from checkrein.audit.prompts import PromptChange, changes, prompts_of
 from checkrein.audit.record_types import AuditRecord
 from checkrein.audit.timeline import Entry, describe
 from checkrein.console.pages.formatting import pretty
 from checkrein.core.errors import StoreError
-from checkrein.core.events import Acted, Event, Intended
+from checkrein.core.events import Acted, Answered, Asked, Event, Intended
 from checkrein.journal.store import reading
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import child_id
@@ -42,6 +43,8 @@ class Timeline:
     steps: list[Step] = field(default_factory=list)
     following: int | None = None
     """The number of the first event that is left out."""
+    prompts: list[PromptChange] = field(default_factory=list)
+    """What the calls among these steps were sent. A child's are on its own page."""
 
     @property
     def status(self) -> str:
@@ -69,6 +72,9 @@ def _timeline(kernel: Kernel, record: AuditRecord, start: int, limit: int, room:
             if entry and not (isinstance(event, Acted) and event.child):
                 entry = replace(entry, values=[pair for pair in entry.values if pair[1] not in (None, {})])
                 page.steps.append(Step(entry, event, between(record["started"], event.at), child))
+        if limit == PAGE:
+            calls = {step.event.call for step in page.steps if isinstance(step.event, Asked | Answered)}
+            page.prompts = list(changes(prompts_of(state, calls)))
     return page
 
 

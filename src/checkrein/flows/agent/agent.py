@@ -24,6 +24,7 @@ from checkrein.gates.gate import Gates
 from checkrein.gates.runner import with_needs
 from checkrein.journal.database import WriteConflict
 from checkrein.kernel.advance import advance, turn
+from checkrein.kernel.instructions import Instructions
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 from checkrein.kernel.starts import StartOptions, admit, admit_text, start
@@ -52,6 +53,7 @@ class Agent(AgentCases):
 
     kind = "agent"
     speaker = ""
+    instructions: Instructions
 
     def __init__(
         self,
@@ -71,6 +73,7 @@ class Agent(AgentCases):
         with blame(f"{where}.tools"):
             toolbox = Toolbox(config, project, sources)
         super().__init__(toolbox, given, project)
+        self.instructions = Instructions(config, where, sources, given)
         if self.toolbox.has_workspace:
             with blame(f"{where}.verify"):
                 frozen.fit_for_a_workspace(gates, config.verify)
@@ -207,7 +210,8 @@ class Agent(AgentCases):
             if changed := {name: found for name, found in specs.items() if transcript.servers.get(name) != found}:
                 run.record(Connected(servers=sorted(changed), listings=changed))
             served = self.toolbox.served(transcript.follow().servers, connections)
-            yield AgentResources(run.kernel, self.config, self.answer, self.toolbox.own | served, toolsets, requests)
+            tools, advice = self.toolbox.own | served, "".join(one.instructions for one in connections.values())
+            yield AgentResources(run.kernel, self.config, self.answer, tools, toolsets, requests, advice)
 
 
 def _in_the_goal(run: Run, text: str) -> bool:

@@ -31,7 +31,10 @@ class AgentFlow(Agent):
 
     async def advance(self, run: Run) -> Stop:
         await load_ancestors(run)
-        async with self.open_resources(run) as resources:
+        if isinstance(told := await self.instructions.for_run(run), Stop):
+            return told
+        async with self.open_resources(run) as opened:
+            resources = opened.with_instructions(told)
             if not run.state.is_chat:
                 return await self._work(run, resources)
             stop = await self._converse(run, resources)

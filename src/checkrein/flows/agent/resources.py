@@ -1,5 +1,7 @@
 """The tools that one run of an agent can call, and the parts of its prompts that never change."""
 
+from copy import copy
+
 from checkrein.config import AgentConfig
 from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError
@@ -29,9 +31,11 @@ class AgentResources:
         tools: dict[str, Tool],
         toolsets: dict[str, StatefulToolset],
         requests: dict[str, RequestRunner] | None = None,
+        from_servers: str = "",
     ) -> None:
+        """`from_servers` is what MCP servers say about how to use their tools."""
         scrub = kernel.secrets.scrub
-        self.tools, self.instructions = tools, config.instructions
+        self.tools, self.instructions = tools, from_servers
         self.toolsets = toolsets
         """Empty in a process that only records an answer."""
         self.requests = requests or {}
@@ -50,7 +54,13 @@ class AgentResources:
         described = sum(len(dumps([t.name, t.description, t.schema]).encode()) + _FRAMING for t in self.schemas)
         if offered and any(uses_actions(kernel.config.models[name]) for name in self.models):
             described = max(described, described_size(self.schemas, scrub(answer.schema) if answer else None))
-        self.size = len(config.instructions.encode()) + described + (2 * len(answer.text.encode()) if answer else 0)
+        self.size = len(from_servers.encode()) + described + (2 * len(answer.text.encode()) if answer else 0)
+
+    def with_instructions(self, text: str) -> "AgentResources":
+        """A copy, since runs can share the rest."""
+        told = copy(self)
+        told.instructions, told.size = text + self.instructions, len(text.encode()) + self.size
+        return told
 
     def toolset_of(self, item: ProposedCall) -> str | None:
         return tool.toolset if (tool := self.tools.get(item.call.tool)) else None

@@ -33,7 +33,7 @@ from checkrein.kernel.authority import expire
 from checkrein.kernel.flow import Flow
 from checkrein.kernel.run import Run
 from checkrein.kernel.starts import admit, request_key
-from checkrein.models.limits import BYTES_A_TOKEN, token_limits
+from checkrein.models.limits import BYTES_A_TOKEN
 
 MESSAGE_SHARE, HISTORY_SHARE = 0.75, 0.4
 """Of the model's context window, what one message and the host's history may fill."""
@@ -87,8 +87,8 @@ class Conversation:
             with reading(log.run):
                 log.add([row.event() for row in rows])
 
-    def require_room(self, message: NewMessage) -> None:
-        most = int(self._window_bytes * MESSAGE_SHARE)
+    async def require_room(self, message: NewMessage) -> None:
+        most = int(await self._window_bytes() * MESSAGE_SHARE)
         if len(message.text.encode()) + sum(file["tokens"] for file in message.attachments) > most:
             raise InputError(f"the message is too long for the model; send up to {most:,} bytes, or fewer files")
 
@@ -114,7 +114,7 @@ class Conversation:
             protected=await agent.snapshot(),
             queued=not here,
             chat=True,
-        ).including(ChatInput(key=message.key, history=history, unsent=_too_old(history, self._window_bytes)))
+        ).including(ChatInput(key=message.key, history=history, unsent=_too_old(history, await self._window_bytes())))
         claims = {self._key: RequestVersion(version, "", "", log.run)}
         if field := agent.config.id_field:
             key = request_key(kernel, agent.name, self.actor, request := started.input.get(field))
@@ -214,11 +214,10 @@ class Conversation:
                 run.record(Halted(by=self.actor))
                 return await run.commit()
 
-    @property
-    def _window_bytes(self) -> int:
-        config = self.project.kernel.config
-        models = config.model_chain(self.agent.config.model)
-        return min(token_limits(config.models[name]).window for name in models) * BYTES_A_TOKEN
+    async def _window_bytes(self) -> int:
+        kernel = self.project.kernel
+        limits = [await kernel.token_limits(name) for name in kernel.config.model_chain(self.agent.config.model)]
+        return min(limit.window for limit in limits) * BYTES_A_TOKEN
 
     @property
     def _key(self) -> str:

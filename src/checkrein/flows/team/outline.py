@@ -57,7 +57,7 @@ def _member(name: str, team: TeamConfig, member: Member) -> schema.MemberManifes
     return schema.MemberManifest(
         name=member.name,
         part="chair" if member.name.startswith(f"{name}.council.") else part,
-        instructions=config.instructions.removeprefix(team.instructions).strip(),
+        instructions=str(config.instructions).removeprefix(team.instructions).strip(),
         **equipment([member.toolbox]),
         # A glob that excludes depends on those before it, so their order stays.
         writes=config.writes,

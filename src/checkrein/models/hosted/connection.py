@@ -9,6 +9,7 @@ from pydantic_ai.exceptions import ModelAPIError, UserError
 from pydantic_ai.messages import InstructionPart
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.profiles.anthropic import ANTHROPIC_THINKING_BUDGET_MAP
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
@@ -57,6 +58,8 @@ class ProviderConnection:
             self._settings.setdefault("openai_store", False)
         if endpoint.family not in PROVIDERS or is_model_object(config.use):
             self._settings |= {"max_retries": 0, "timeout": config.timeout.total_seconds()}
+        is_claude = profile.get("bedrock_thinking_variant") == "anthropic"
+        self._has_thinking_budget = is_claude and not profile.get("bedrock_supports_adaptive_thinking")
         self._marks_cache = endpoint.family in ("anthropic", "bedrock") or bool(profile.get(_OPENROUTER_CACHE))
 
     async def send(self, prompt: Prompt) -> Reply:
@@ -68,6 +71,8 @@ class ProviderConnection:
             thinking = {"type": "adaptive", **settings.get("anthropic_thinking", {})}
             if thinking["type"] == "adaptive" and settings.get("thinking") is not False:
                 settings["anthropic_thinking"] = thinking | _DROP_STALE_THINKING
+        if self._has_thinking_budget and (level := settings.get("thinking")):
+            settings["thinking"] = _level_within(level, settings["max_tokens"])
         history, prefix = self._translator.history(prompt)
         try:
             response = await request(
@@ -125,6 +130,13 @@ class ProviderConnection:
         except (UserError, ModelAPIError, ValueError):
             return False
         return True
+
+
+def _level_within(level: Any, max_tokens: int) -> Any:
+    """An older Claude on Bedrock refuses a budget for thinking that is not below the output limit."""
+    budgets = ANTHROPIC_THINKING_BUDGET_MAP
+    fitting = [one for one, tokens in budgets.items() if tokens <= budgets[level] and tokens < max_tokens]
+    return max(fitting, key=budgets.__getitem__, default=False)
 
 
 def _definition(tool: ToolSchema) -> ToolDefinition:
