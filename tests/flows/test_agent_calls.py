@@ -139,7 +139,7 @@ def test_a_rule_holds_a_call_to_the_input_and_the_model_gets_its_reason(project,
     assert statuses(rig.run(input={"ticket": "t1", "customer": "ana"})) == ["rejected", "done"]
     assert effects(project) == [["send_mail", "ana"]]
     assert "Not like that." in rig.told()[0]
-    assert '"t1"' in rig.told("user")[0]
+    assert '"t1"' in rig.model.prompts[-1].instructions
 
 
 @pytest.mark.parametrize(
@@ -248,3 +248,26 @@ def test_an_approval_given_while_the_turn_is_under_way_is_taken_up(project):
     rig = Rig(project, turn, final(), tools=["meanwhile", "refund"], code=MEANWHILE)
     assert rig.run(deps=lambda run: rig.do("approve", f"{run}-1", actor=BO)).status == "done"
     assert effects(project) == [["meanwhile"], ["refund", 7, 5]]
+
+
+ONE_SESSION = """
+import asyncio
+
+busy = []
+
+@tool(read_only=True)
+async def lookup(order: int) -> int:
+    busy.append(order)
+    await asyncio.sleep(0.02)
+    if busy != [order]:
+        raise RuntimeError("the session is in use")
+    return busy.pop()
+"""
+
+
+@pytest.mark.parametrize(("model", "status"), [("", "failed"), ("settings = { parallel_tool_calls = false }", "done")])
+def test_reads_that_share_a_session_can_be_run_one_at_a_time(project, model, status):
+    rig = Rig(
+        project, calls(*(call("lookup", order=order) for order in range(3))), final(), code=ONE_SESSION, model=model
+    )
+    assert statuses(rig.run()) == [status] * 3

@@ -15,7 +15,7 @@ class Rig:
 
     def load(self):
         config = read_config(self.project.config)
-        models = {"main": config.models["main"].model_copy(update={"use": self.model})}
+        models = config.models | {"main": config.models["main"].model_copy(update={"use": self.model})}
         return Harness(config.model_copy(update={"models": models}), clock=self.clock)
 
     def do(self, verb, *args, actor=ANA, **options):

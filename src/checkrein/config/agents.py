@@ -31,7 +31,9 @@ class AgentConfig(SignalConfig, FlowConfig):
     tools: Annotated[list[Code], listed] = []
     """Functions, a toolset such as `browser` or `workspace`, `mcp:SERVER`, `SERVER.tool` or `agent:NAME`."""
     input: ContractSource | None = None
-    """The contract of facts from the host. The model is shown them, and rules can trust them."""
+    """The contract of facts from the host. Rules can trust them, and the model is shown those in `sends`."""
+    sends: Names | None = None
+    """The only fields of `input` that reach its model, or a child's; all if left out. Rules see every field."""
     id_field: str | None = None
     """The input's own id. There is then one run for each tenant and id."""
     answer: ContractSource | None = None

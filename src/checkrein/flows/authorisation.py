@@ -11,6 +11,7 @@ from checkrein.flows.call_history import CALL_STATUSES
 from checkrein.kernel.cases import Case, refusal_of, rule_async
 from checkrein.kernel.run import Run
 from checkrein.policy import Ruling
+from checkrein.policy.static_types import IS_A_CALL
 
 T = TypeVar("T")
 _REPEAT = "The same call timed out earlier or was cut short, and may have taken effect."
@@ -70,7 +71,8 @@ def call_variables(
 ) -> dict[str, Any]:
     """The schema of each variable that rules on a tool can read. `tools` are all that the run can call, if known."""
     names = {"type": "string"} if tools is None else {"type": "string", "enum": list(tools)}
-    call = {"type": "object", "properties": {"tool": names, "args": {}, "status": {"enum": list(CALL_STATUSES)}}}
+    fields = {"tool": names, "args": {}, "status": {"enum": list(CALL_STATUSES)}, "result": {}}
+    call = {"type": "object", "properties": fields, IS_A_CALL: True}
     run = {"agent": {"type": "string"}, "calls": {"type": "array", "items": call}, "untrusted": {"type": "boolean"}}
     return {
         "tool": {"type": "string", "enum": [tool]},

@@ -5,10 +5,10 @@ from typing import Any
 
 from checkrein.core.events import Acted, Approved, Event, Held, Intended, NotStarted, Parked, Returned, Suspended
 from checkrein.core.state import State
-from checkrein.policy.call_list import CallList
+from checkrein.policy.call_list import RESULT, CallList
 
 CallEntry = dict[str, Any]
-"""A call's `tool`, `args` and `status`. It is a plain dict so that rules read it without a copy."""
+"""A call's `tool`, `args`, `status` and, once it has one, `result`. It is a plain dict, as rules read it."""
 CALL_STATUSES = ("pending", "waiting", "done", "failed", "rejected", "unknown")
 _STATUS_BY_OUTCOME = {
     "ok": "done",
@@ -74,6 +74,8 @@ class CallHistory:
 
     def _end(self, entry: CallEntry, event: Acted | Returned) -> None:
         entry["status"] = _STATUS_BY_OUTCOME.get(event.outcome, "failed")
+        if event.outcome == "ok" and event.has_value:
+            entry[RESULT] = event.value
         if entry["status"] == "unknown":
             self.unknown[event.proposal] = entry
             self.repeated.discard(event.proposal)

@@ -338,7 +338,8 @@ def _broken(policy: Policy, flow: ConfiguredFlow, outline: FlowOutline) -> Itera
         if _instructions_read_input(flow):
             yield f"{promise} is contradicted by instructions, whose function takes the whole input; drop one of them"
         elif outline.sends is None:
-            yield f"{promise} is contradicted by input, all of which {article} {flow.kind} sends; drop the promise"
+            mend = "name what it may send in sends, or drop the promise" if outline.agent else "drop the promise"
+            yield f"{promise} is contradicted by input, all of which {article} {flow.kind} sends; {mend}"
         elif sent := [other for other in outline.sends if overlap(path, other)]:
             yield f'{promise} is contradicted by sends, which has "{sent[0]}"; send less, or drop the promise'
         elif not schemas_at(schema, path):

@@ -209,7 +209,8 @@ def _why(fired: Fired, quoting: bool, for_approvers: bool) -> str:
     public = None if for_approvers else fired.public_reason
     if fired.error:
         error = f": {fired.error}" if quoting and public is None else ""
-        return f'The rule "{fired.id}" could not be evaluated, so it counts as fired{error}.'
+        # With the error withheld, the rule's own reason is all that the model can go by.
+        return f'The rule "{fired.id}" could not be evaluated, so it counts as fired{error}. {public or ""}'.rstrip()
     return rule_reason(fired.id, public or fired.reason)
 
 

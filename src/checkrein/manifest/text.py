@@ -99,7 +99,8 @@ def _model(model: ModelUse, *, fallback: bool) -> str:
 def _data(m: Manifest) -> Iterator[str]:
     sent = ", ".join(m.data.sent)
     if m.agent:
-        yield f"The goal, later messages and the whole input are sent to the model{sent and f': {sent}'}."
+        given = "the whole input" if m.data.everything_sent else f"{'only these' if sent else 'no'} fields of the input"
+        yield f"The goal, later messages and {given} are sent to the model{sent and f': {sent}'}."
         yield f"So are the results of its tools{' and the findings of its gates' * bool(m.agent.gates)}."
         if browser := m.agent.browser:
             yield f"Those include the text{' and screenshots' * browser.screenshots} of the pages that it opens."

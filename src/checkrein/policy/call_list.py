@@ -4,6 +4,19 @@ from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import Any
 
+RESULT = "result"
+
+
+def without_results(calls: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [{key: value for key, value in call.items() if key != RESULT} if RESULT in call else call for call in calls]
+
+
+def as_read(calls: Any, *, with_results: bool) -> Any:
+    """A result can be large or unreadable, so only a rule that names it is given it. Until there is one, it is null."""
+    if not isinstance(calls, list) or not all(type(call) is dict for call in calls):
+        return calls
+    return [{RESULT: None, **call} for call in calls] if with_results else without_results(calls)
+
 
 class CallList(list[Any]):
     """A list of calls that only grows, and finds those of a tool without going through the others."""

@@ -13,8 +13,9 @@ from cel_expr_python import cel  # type: ignore[import-untyped]
 
 from checkrein.core.forks import cached_property
 from checkrein.policy import loops
+from checkrein.policy.call_list import RESULT
 from checkrein.policy.functions import ARITHMETIC
-from checkrein.policy.projection import Read, for_cel
+from checkrein.policy.projection import CALLS, Read, for_cel
 from checkrein.policy.rule_functions import RuleFunction, functions_in
 from checkrein.policy.static_types import ANYTHING, Shape
 from checkrein.policy.syntax import (
@@ -43,7 +44,7 @@ _SAMPLES = {
     "type": _T.TYPE,
     "anything": _T.DYN,
 }
-_CALLS, _TOOL = Read(("run", "calls")), Read(("tool",))
+_CALLS, _TOOL = Read(CALLS), Read(("tool",))
 NOW = "now"
 _STATUS = re.compile(r"^[A-Z_]+: | \[[A-Z_]+\]$")
 _UNBOUND = re.compile(r'No value with name "(\w+)"')
@@ -108,7 +109,7 @@ class Condition:
             detail = _STATUS.sub("", str(error)).split("\nERROR")[0]
             detail = re.sub(r"ERROR: <input>:(\d+):(\d+):( Syntax error:)?", r"line \1, column \2:", detail)
             raise Mistake(f"has a syntax error in its condition, at {detail}") from None
-        self.functions = functions_in(self.tree)
+        self.functions, self._names_result = functions_in(self.tree), _names(self.tree, RESULT)
         self.serialized = write_node(self._rewrite(self.tree, TYPE_NAMES))
         try:
             _environment().deserialize(write_tree(self.serialized))
@@ -120,11 +121,14 @@ class Condition:
         """All that it reads, each as far as it is spelt out."""
         return {(*read.path, read.key) if read.asks in ("has", "in") else read.path for read in self.reads.values()}
 
+    @property
+    def reads_results(self) -> bool:
+        return any(read.with_results for read in self.reads.values())
+
     def _rewrite(self, node: Node, local: frozenset[str]) -> Node:
         """Turn each read into a variable, and arithmetic and rule functions into calls of our own."""
         if read := _as_read(node, local):
-            self.reads[variable := read.variable] = read
-            return Node("name", variable)
+            return self._variable(read)
         if node.form == "loop":
             inner = local | {node.name, ACCUMULATOR}
             body = tuple(self._rewrite(part, inner) for part in node.args[1:])
@@ -151,9 +155,16 @@ class Condition:
                 return program.eval(_environment().Activation(given)).value() is not True
             return True
 
-        read = _CALLS._replace(key=sha256(repr(skips).encode()).hexdigest(), wants=wants)
+        return self._variable(_CALLS._replace(key=sha256(repr(skips).encode()).hexdigest(), wants=wants))
+
+    def _variable(self, read: Read) -> Node:
+        read = read._replace(with_results=self._names_result and read.path == _CALLS.path)
         self.reads[read.variable] = read
         return Node("name", read.variable)
+
+
+def _names(node: Node, field: str) -> bool:
+    return field in (node.text, node.name) or any(_names(arg, field) for arg in node.args)
 
 
 def _with_now(node: Node) -> Node:

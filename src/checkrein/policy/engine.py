@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -60,6 +60,9 @@ class Policy:
         for quota in quotas:
             with _naming(f'quota "{quota.id}"'):
                 self._add_quota(quota)
+        conditions = chain(self._conditions.values(), *self._expressions.values())
+        self.reads_results = any(condition.reads_results for condition in conditions)
+        """Whether anything reads what earlier calls returned, which must then be kept at hand."""
 
     def _add_quota(self, quota: Quota) -> None:
         if quota.id in self._conditions or quota.id in self._expressions:

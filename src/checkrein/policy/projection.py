@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from checkrein.policy.call_list import CallList, of_tools
+from checkrein.policy.call_list import CallList, as_read, of_tools
 from checkrein.policy.functions import number
 from checkrein.policy.static_types import ANYTHING, JSON_KINDS, Shape, format_kind
 from checkrein.policy.syntax import format_field
 
 MAX_DEPTH = 100
+CALLS = ("run", "calls")
 _KINDS = {**JSON_KINDS, CallList: "array"}
 _CHARACTERS_PER_VALUE = 200
 """Text of this length costs a condition about as much as one more value does."""
@@ -24,11 +25,13 @@ class Read(NamedTuple):
     key: str = ""
     wants: Callable[[object, str], bool] | None = None
     """For `run.calls`: given the tool that is being ruled on, whether the calls of another matter."""
+    with_results: bool = False
+    """For `run.calls`: whether the condition reads what they returned."""
 
     @property
     def variable(self) -> str:
         """In hex, so that it has no dot for CEL to resolve and can be found again in an error."""
-        return json.dumps([self.asks, self.key, *self.path]).encode().hex()
+        return json.dumps([self.asks, self.key, self.with_results, *self.path]).encode().hex()
 
     def shape_in(self, variables: Mapping[str, Shape]) -> Shape:
         shape = variables.get(self.path[0], ANYTHING)
@@ -68,8 +71,11 @@ class Read(NamedTuple):
         return count
 
     def _wanted(self, value: Any, values: Mapping[str, Any]) -> Any:
+        if self.path != CALLS:
+            return value
         tool = values.get("tool")
-        return of_tools(value, partial(self.wants, tool if type(tool) is str else None)) if self.wants else value
+        calls = of_tools(value, partial(self.wants, tool if type(tool) is str else None)) if self.wants else value
+        return as_read(calls, with_results=self.with_results)
 
     def explain(self, values: Mapping[str, Any], error: Exception) -> str:
         """Why `take` raised."""

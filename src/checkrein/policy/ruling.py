@@ -29,6 +29,8 @@ class Target:
     """False where nothing is done that a quota could count."""
     exact: bool = False
     """Whether only an `on` that spells out its last name covers it, and no glob or flow does."""
+    returns: Callable[[], Schema] = dict
+    """Gives the schema of a tool's result. Few rules read that, so it is worked out only for them."""
 
     def parts(self, values: Mapping[str, Any]) -> Sequence[Mapping[str, Any]] | None:
         """None where the values are ruled on as a whole."""

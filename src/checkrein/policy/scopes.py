@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 
 from checkrein.core.errors import hint
+from checkrein.policy.call_list import RESULT
 from checkrein.policy.cel import NOW, Condition
 from checkrein.policy.reasons import LOOKUPS
 from checkrein.policy.ruling import LookupType, Target
@@ -39,9 +41,20 @@ class Scopes:
             every = [lookup.name for lookup, _ in self._lookups]
             advice = f"add {' and '.join(on)} to its `on`" if name in every else hint(name, every)
             raise Mistake(f'reads the look-up "{name}", which is not on what it is on; {advice}')
-        check(condition, variables)
+        check(condition, variables, partial(self._call, with_result=condition.reads_results))
         for target in named:
             check_one_target(condition, self._variables[target], ".".join(target.names))
+
+    def _call(self, tool: str, *, with_result: bool) -> dict[str, Shape]:
+        """Nothing is said of a tool that may yet turn up with another contract."""
+        targets = [target for target in self._variables if target.is_call and target.names[-1] == tool]
+        if not targets or any(overlap(tool, glob) for glob in self._later):
+            return {}
+        results = [OF_KIND["null"], *(Shape.of(target.returns()) for target in targets)] if with_result else [ANYTHING]
+        return {
+            "args": Shape.either(self._variables[target]["args"] for target in targets),
+            RESULT: Shape.either(results),
+        }
 
     def covered(self, on: Sequence[str]) -> tuple[list[Target], list[str]]:
         """The known targets, and the entries that may match later ones. Raises a Mistake for one that matches none."""

@@ -19,6 +19,8 @@ JSON_KINDS: dict[type, str] = {
 }
 KINDS = frozenset({*JSON_KINDS.values(), "bytes", "timestamp", "duration", "type"})
 _MOST_OPTIONS = 256
+IS_A_CALL = "x-call"
+"""Marks the schema of an item of `run.calls`, whose `args` and `result` depend on its `tool`."""
 _UNDECLARED = "\0"
 
 
@@ -163,6 +165,10 @@ class Shape:
             return ANYTHING
         shapes = [*self.declared.values(), *filter(None, [self.field(_UNDECLARED)])]
         return Shape.either(shapes) if shapes else ANYTHING
+
+    @cached_property
+    def is_a_call(self) -> bool:
+        return any(IS_A_CALL in schema for option in self._options for schema in option.schemas)
 
     def field(self, name: str) -> "Shape | None":
         """None where it has no such field."""

@@ -3,7 +3,7 @@
 CEL's own checker cannot do this: it knows nothing of a schema's fields, and it refuses `0.5 < 1`.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import product
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from checkrein.core.errors import hint, nearest
 from checkrein.core.plugins import RULE_FUNCTIONS
 from checkrein.policy.cel import Condition, complaint, returns
 from checkrein.policy.functions import ARITHMETIC
+from checkrein.policy.narrowing import CallShapes, narrowed
 from checkrein.policy.rule_functions import RuleFunction
 from checkrein.policy.static_types import ANYTHING, KINDS, OF_KIND, Shape, format_kind
 from checkrein.policy.syntax import ACCUMULATOR, CEL_FUNCTIONS, TYPE_NAMES, Mistake, Node, format_field, spell
@@ -20,15 +21,19 @@ _ORDERED = KINDS - {"null", "array", "object", "type"}
 _TIMES = {"timestamp", "duration"}
 
 
-def check(condition: Condition, variables: Mapping[str, Shape]) -> None:
+def _unknown(_tool: str) -> Mapping[str, Shape]:
+    return {}
+
+
+def check(condition: Condition, variables: Mapping[str, Shape], calls: CallShapes = _unknown) -> None:
     """Raise a Mistake unless the condition makes sense for some value of the variables."""
-    _Checker(variables, condition.functions, alone=False).whole(condition)
+    _Checker(variables, condition.functions, calls, alone=False).whole(condition)
 
 
 def check_one_target(condition: Condition, variables: Mapping[str, Shape], name: str) -> None:
     """Raise a Mistake where a condition that is sound for several targets can never work for this one."""
     try:
-        _Checker(variables, condition.functions, alone=True).whole(condition)
+        _Checker(variables, condition.functions, _unknown, alone=True).whole(condition)
     except Mistake as mistake:
         raise Mistake(f'cannot work on "{name}", where it {mistake}. Narrow `on`, or add a guard') from None
 
@@ -50,9 +55,11 @@ class _Term(NamedTuple):
 class _Checker:
     """Infers the type of each expression. With `alone`, it lets pass what a guard may keep from being evaluated."""
 
-    def __init__(self, variables: Mapping[str, Shape], functions: Mapping[str, RuleFunction], *, alone: bool) -> None:
+    def __init__(
+        self, variables: Mapping[str, Shape], functions: Mapping[str, RuleFunction], calls: CallShapes, *, alone: bool
+    ) -> None:
         self._variables, self._functions = variables, functions
-        self._alone = alone
+        self._calls, self._alone = calls, alone
 
     def whole(self, condition: Condition) -> None:
         if condition.gives == ("boolean",):
@@ -111,7 +118,7 @@ class _Checker:
             return ANYTHING
         item = Shape.either([source.shape.items, *([_STRING] if source.may_be("object") else [])])
         variables = {**self._variables, node.name: item, ACCUMULATOR: self._shape(first)}
-        inner = _Checker(variables, self._functions, alone=False)
+        inner = _Checker(variables, self._functions, self._calls, alone=False)
         variables[ACCUMULATOR] = inner._shape(step)
         return inner._shape(result)
 
@@ -120,15 +127,23 @@ class _Checker:
             case "!_":
                 return self.condition(node.args[0])
             case "_&&_" | "_||_":
-                return self._sides(self.condition, node.args)
+                # Each side matters only where the other has not settled the whole.
+                check = self._given(node, holds=node.name == "_&&_").condition
+                return self._sides((check, side) for side in node.args)
             case "_?_:_":
                 self.condition(node.args[0])
-                return self._sides(self._shape, node.args[1:])
+                test, then, otherwise = node.args
+                yes, no = self._given(test, holds=True), self._given(test, holds=False)
+                return self._sides([(yes._shape, then), (no._shape, otherwise)])
         return None
 
-    def _sides(self, visit: Callable[[Node], Shape], sides: tuple[Node, ...]) -> Shape:
+    def _given(self, condition: Node, *, holds: bool) -> "_Checker":
+        variables = narrowed(self._variables, self._calls, condition, holds)
+        return _Checker(variables, self._functions, self._calls, alone=self._alone)
+
+    def _sides(self, sides: Iterable[tuple[Callable[[Node], Shape], Node]]) -> Shape:
         shapes, mistakes = [], []
-        for side in sides:
+        for visit, side in sides:
             try:
                 shapes.append(visit(side))
             except Mistake as mistake:

@@ -2,15 +2,17 @@
 
 import inspect
 import re
+from functools import cache, partial
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, PydanticUserError, create_model
+from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, create_model
 
 from checkrein.config import ToolConfig
 from checkrein.config.tools import Context
 from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError
-from checkrein.kernel.functions import Function
+from checkrein.core.schemas import Schema
+from checkrein.kernel.functions import Function, signature_of
 from checkrein.tools.tool import Tool
 
 
@@ -25,7 +27,18 @@ def python_tool(function: Function, source: str, options: ToolConfig) -> Tool:
     async def call(context: Context, args: dict[str, Any]) -> Any:
         return await function.call_named(context, dict(zip(names, vars(contract.build(args)).values(), strict=True)))
 
-    return Tool(function.name, description, contract, options, source, call)
+    return Tool(
+        function.name, description, contract, options, source, call, returns=cache(partial(_result_schema, function))
+    )
+
+
+def _result_schema(function: Function) -> Schema:
+    """Nothing is known where the return type is no plain value, or is one that the harness turns into another."""
+    try:
+        returned = function.resolve(signature_of(function.function).return_annotation)
+        return {} if "checkrein." in repr(returned) else TypeAdapter(returned).json_schema(mode="serialization")
+    except (AttributeError, NameError, SyntaxError, TypeError, PydanticUserError):
+        return {}
 
 
 def _read_docstring(function: Function) -> tuple[str, dict[str, str | None]]:

@@ -48,6 +48,8 @@ class Tool:
     preview: ProposalFunction | None = None
     exact: bool = False
     """Whether only a rule that spells out its name covers it."""
+    returns: Callable[[], Schema] = dict
+    """Gives the schema of its result, as far as that is known."""
 
     def read(self, text: str, secrets: Secrets) -> dict[str, Any] | str:
         """The arguments in this JSON as the rules and the tool must see them, or else what is wrong with them."""

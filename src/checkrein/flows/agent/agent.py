@@ -79,6 +79,9 @@ class Agent(AgentCases):
                 frozen.fit_for_a_workspace(gates, config.verify)
         if config.id_field and self.input and (problem := check_path(self.input.schema, config.id_field)):
             raise ConfigError(f"{where}.id_field: {problem}")
+        for path in config.sends or ():
+            if self.input and (problem := check_path(self.input.schema, path)):
+                raise ConfigError(f"{where}.sends: {problem}")
         self._resources: AgentResources | None = None
 
     async def run(self, kernel: Kernel, goal: str, given: object, options: StartOptions) -> tuple[Run, bool]:

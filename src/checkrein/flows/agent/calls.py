@@ -61,7 +61,7 @@ class CallRunner:
         for item in sorted(_unended(transcript, items), key=lambda item: run.state.proposal(item.key).intent is None):
             if (queue := resources.toolset_of(item) or item.key) in waits:
                 continue
-            if self._reads and not resources.reads_only(item) and (stop := await self._run_reads()):
+            if self._reads and not self._joins_reads(item) and (stop := await self._run_reads()):
                 return stop
             stop = limits.before_call(run, config, transcript.follow(), item)
             if stop := stop or pending_obstacle(run, config, transcript):
@@ -97,6 +97,14 @@ class CallRunner:
         if stop := await self._run_reads() or next(iter(waits.values()), None):
             return stop
         return standstill(run.state) if _unended(transcript, items) else None
+
+    def _joins_reads(self, item: ProposedCall) -> bool:
+        """Whether it can be ruled on, and run, before the reads ahead of it have ended."""
+        if self._resources.one_at_a_time or not self._resources.reads_only(item):
+            return False
+        above = tuple(name for _, name in self._run.state.lineage)
+        plan = self._run.kernel.policy.plan(self._agent.target(self._resources.tools[item.call.tool], above))
+        return not (plan.reads_results or plan.meters)
 
     def _expired_approval(self, items: Sequence[ProposedCall]) -> Stop | None:
         """An approval that nobody answered in time ends the run at once. In a conversation, it only fails its call."""

@@ -8,6 +8,7 @@ from checkrein.config import AgentConfig, Config
 from checkrein.core.contracts import Contract, require
 from checkrein.core.errors import ConfigError, InputError, hint
 from checkrein.core.state import State
+from checkrein.flows.agent.facts import sent_by
 from checkrein.flows.agent.provenance import trusted_args
 from checkrein.flows.agent.transcript import REQUEST, ProposedCall, Transcript
 from checkrein.flows.authorisation import Concern, call_variables
@@ -59,7 +60,15 @@ class AgentCases(ConfiguredFlow):
             variables |= tool.variables
             names = (*above, self.name, *tool.names)
             self._targets[key] = Target(
-                names, variables, tool.start, tool.each, tool.options.confirm, tool.split, exact=tool.exact
+                names,
+                variables,
+                tool.start,
+                tool.each,
+                tool.options.confirm,
+                tool.split,
+                sends=sent_by(self.project, (*above, self.name)),
+                returns=tool.returns,
+                exact=tool.exact,
             )
         return self._targets[key]
 

@@ -12,11 +12,13 @@ from checkrein.core.status import RESUMABLE, Stop
 from checkrein.flows.agent import limits
 from checkrein.flows.agent.agent import Agent
 from checkrein.flows.agent.events import AgentStarted, ChildResult
+from checkrein.flows.agent.facts import sent_in
 from checkrein.flows.agent.transcript import Transcript
 from checkrein.flows.results import result_of
 from checkrein.journal import queries
 from checkrein.kernel.advance import advance, turn
 from checkrein.kernel.run import Run, child_id
+from checkrein.policy.call_list import without_results
 
 DEEPEST = 5
 Opening = Callable[[], Awaitable[Started]]
@@ -31,7 +33,9 @@ async def delegate(run: Run, parent: Agent, child: Agent, key: str, goal: str) -
         if len(run.state.lineage) >= DEEPEST:
             raise ToolError(f"agents can hand a goal on only {DEEPEST} deep")
         if child.input and (problems := child.input.check(given)[1]):
-            raise ToolError(f"this run's input does not suit {child.name}: {format_problems(problems)}")
+            # A problem can quote a value, and this goes to the model.
+            why = "" if sent_in(run.kernel.config, run.state) is not None else f": {format_problems(problems)}"
+            raise ToolError(f"this run's input does not suit {child.name}{why}")
         return AgentStarted(
             goal=goal,
             input=given,
@@ -40,7 +44,7 @@ async def delegate(run: Run, parent: Agent, child: Agent, key: str, goal: str) -
             protected=await child.snapshot(),
         )
 
-    return result_for_parent(await run_child(run, child, key, opening))
+    return result_for_parent(await run_child(run, child, key, opening), with_results=run.kernel.policy.reads_results)
 
 
 async def run_child(run: Run, child: Agent, key: str, opening: Opening) -> State:
@@ -64,7 +68,7 @@ async def run_child(run: Run, child: Agent, key: str, opening: Opening) -> State
     return below.state
 
 
-def result_for_parent(state: State) -> ChildResult | Stop:
+def result_for_parent(state: State, *, with_results: bool = False) -> ChildResult | Stop:
     """What a child's run means for its parent. While it waits, so does the parent."""
     result = result_of(state)
     if result.status in (*RESUMABLE - {"limit"}, "interrupted"):
@@ -82,7 +86,8 @@ def result_for_parent(state: State) -> ChildResult | Stop:
         tokens=TokenCounts(**state.tokens._asdict()),  # type: ignore[typeddict-item]
         cost_usd=None if state.cost is None else to_usd(state.cost),
     )
-    ended = partial(ChildResult, child=state.run, used=used, untrusted=done.untrusted, calls=done.calls)
+    calls = list(done.calls) if with_results else without_results(done.calls)
+    ended = partial(ChildResult, child=state.run, used=used, untrusted=done.untrusted, calls=calls)
     if result.status == "done":
         return ended(outcome="ok", value=result.output)
     return ended(outcome="failed", problem=f"{state.name} ended as {result.status}. {result.reason}")

@@ -17,6 +17,7 @@ from checkrein.core.values import dumps
 from checkrein.flows.agent import tool_results
 from checkrein.flows.agent.cases import ANCESTORS
 from checkrein.flows.agent.events import ChatInput
+from checkrein.flows.agent.facts import facts_for
 from checkrein.flows.agent.resources import AgentResources
 from checkrein.flows.agent.transcript import Transcript, Turn
 from checkrein.kernel.retries import follow_ups
@@ -46,14 +47,13 @@ class ContextWindow:
         self.size = 0
         self._turns = self._told = 0
         started = transcript.state.started
-        facts = f"\n\nFacts from the application:\n{dumps(started.input)}" if started.input else ""
         goal, files = started.goal, _given(transcript.state)
         self.left_out = transcript.left_out
         if transcript.state.is_chat and (dropped or self.left_out):
             goal, files = _BEGINS, []
         else:
             self._add(_history(started.view(ChatInput)))
-        self._add([Message("user", goal + facts, attachments=files)])
+        self._add([Message("user", goal, attachments=files)])
         if dropped:
             self._add([Message("user", f"[Your first {dropped} turns are left out, to make room.]")])
         if self._trail > dropped:
@@ -143,7 +143,8 @@ def _folded(turn: Turn, whole: list[Message]) -> list[Message]:
 async def fit(run: Run, config: AgentConfig, resources: AgentResources, transcript: Transcript) -> ContextWindow | Stop:
     """The messages to send. A fold goes on record, so that a resumed run sends what a live one would."""
     limits = {name: await run.kernel.token_limits(name) for name in resources.models}
-    room, most = (size - resources.size for size in _room(limits.values(), transcript.too_long))
+    fixed = resources.size + facts_for(run.kernel.config, run.state).size
+    room, most = (size - fixed for size in _room(limits.values(), transcript.too_long))
     window = run.state.derived.get(ContextWindow)
     basis = transcript, transcript.page, transcript.left_out
     if window is None or (window.transcript, window.page, window.left_out) != basis:

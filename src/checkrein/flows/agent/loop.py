@@ -10,6 +10,7 @@ from checkrein.flows.agent.agent import Agent
 from checkrein.flows.agent.calls import CallRunner, pending_obstacle
 from checkrein.flows.agent.cases import load_ancestors
 from checkrein.flows.agent.events import READY, STOPPED, Replied
+from checkrein.flows.agent.facts import facts_for
 from checkrein.flows.agent.loop_detection import check_for_loop
 from checkrein.flows.agent.outline import outline_of
 from checkrein.flows.agent.resources import AgentResources
@@ -99,16 +100,17 @@ class AgentFlow(Agent):
         sent = await context_window.fit(run, config, resources, transcript.follow())
         if isinstance(sent, Stop):
             return sent
+        facts = facts_for(run.kernel.config, run.state)
         question = Question(
             transcript.step,
             config.model,
-            resources.instructions,
+            resources.instructions + facts.text,
             sent.messages,
             self.answer,
             config.limits,
             speaker=self.speaker,
             tools=resources.schemas,
-            size=resources.size + sent.size,
+            size=resources.size + facts.size + sent.size,
             time_left=limits.time_left(run, config, transcript),
             reasks=0,
             stream=self.streams,

@@ -48,6 +48,7 @@ def outline_of(agent: Agent) -> FlowOutline:
         given,
         answer,
         steps,
+        sends=config.sends,
         once_per=config.id_field,
         agent=part,
         other_models=sorted(models),

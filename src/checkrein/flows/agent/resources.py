@@ -41,6 +41,9 @@ class AgentResources:
         self.requests = requests or {}
         """By toolset, where a rule is on the requests that leave it."""
         self.models = kernel.config.model_chain(config.model)
+        asked = (kernel.config.models[name].settings.get("parallel_tool_calls") for name in self.models)
+        self.one_at_a_time = False in asked
+        """A model that is asked for one call at a time may send several all the same."""
         offered = [ToolSchema(name, scrub(t.description), scrub(t.contract.schema)) for name, t in tools.items()]
         # It is offered from the start, since a tool that came later would spoil the provider's cache.
         self.schemas = [*offered, PAGING_TOOL] if offered else []

@@ -33,6 +33,7 @@ from checkrein.kernel.run import Run
 from checkrein.kernel.starts import request_key
 from checkrein.kernel.switch import SwitchedOff, require_on
 from checkrein.kernel.threads import call_blocking
+from checkrein.policy.call_list import RESULT
 
 MOST_AT_ONCE = 20
 """How many calls back the first report of a call is sought."""
@@ -266,8 +267,9 @@ class GuardSession:
                                 if result.attempts:
                                     result.attempts.end(result.acted.outcome, tx)
                     del self._unsaved[: len(results)]
-                    for result in () if self.keeps_results else results:
+                    for result in () if self.keeps_results or self.kernel.policy.reads_results else results:
                         result.acted.without("value")
+                        history_of(run.state).by_key.get(result.acted.proposal, {}).pop(RESULT, None)
 
     async def _save_soon(self) -> None:
         try:
