@@ -1,12 +1,13 @@
 """What the inbox shows of a file, a click, a plan and a gate for a person."""
 
+import asyncio
 import shutil
 
 import pytest
 from playwright.async_api import expect
 
 from support import teams
-from support.agents import agent
+from support.agents import agent, call, calls
 from support.browsing import Site, Surfer, browse, click, go_to
 from support.consoles import serving
 from support.projects import ANA, request
@@ -103,3 +104,36 @@ async def test_a_request_that_names_screenshots_is_not_shown_them(project):
     held = await harness.decide("infra", request(environment="production") | {"screenshots": [name]}, actor=ANA)
     with serving(harness) as console:
         assert console.client("viewer").get(f"/approvals/{held.approvals[0]}/screenshots/1.png").status_code == 404
+
+
+async def test_a_plan_is_sent_back_a_question_answered_and_the_whole_diff_read(project, visit, accessible):
+    asks = teams.by("engineer", calls(call("ask_person", question="Which <b>name</b>?")))
+    teams.simple(project, *asks, *teams.writes("engineer", "src/é.py", "A = '<b>'\n"))
+    harness = teams.amend(project, '["workspace"]', '["workspace", "ask_person"]').load()
+    run = (await teams.proposed(harness)).run
+    with serving(harness) as console:
+        page = await visit(console, "approver")
+        await page.get_by_text("Send back or reject").click()
+        await page.get_by_role("button", name="Send back to the planner").click()
+        await expect(page.locator(".said")).to_contain_text("Give a reason")
+        await page.get_by_label("Reason").fill("Do less.")
+        await page.keyboard.press("Enter")
+        await expect(page.locator("#told")).to_contain_text("Sent back to the planner.")
+        await harness.resume(run, actor=ANA)
+        await expect(page.locator(".item")).to_have_id(f"item-{run}-2")
+        await page.get_by_role("button", name="Approve").click()
+        await expect(page.locator("#told")).to_contain_text("Approved.")
+        await harness.resume(run, actor=ANA)
+        await expect(page.locator(".item")).to_contain_text("Which <b>name</b>?")
+        await page.get_by_label("Your answer").fill("Call it A.")
+        await accessible(page)
+        await page.get_by_role("button", name="Answer").click()
+        await expect(page.locator(".item")).to_have_count(0)
+        while (await harness.resume(run, actor=ANA)).status == "running":
+            await asyncio.sleep(0.1)
+        await page.get_by_role("link", name="Follow the run").click()
+        await page.get_by_role("link", name="Parent run").click()
+        await expect(page.locator("#diff summary")).to_have_text("src/é.py")
+        await expect(page.locator("#diff .good")).to_have_text("+A = '<b>'")
+        await expect(page.locator(".description")).to_contain_text("sent an earlier plan back: Do less.")
+        await accessible(page)

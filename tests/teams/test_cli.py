@@ -193,4 +193,4 @@ def test_init_writes_six_roles_and_its_first_steps_end_in_a_branch(project):
 def test_init_adds_only_the_configuration_to_a_repository_that_has_code(project):
     project.write("app.py", "")
     steps = project.cli("init", "team", "--json").one
-    assert (steps["files"], steps["first"], steps["next"]) == (["checkrein.toml"], None, "checkrein doctor")
+    assert (steps["files"], steps["first"], steps["next"]) == (["checkrein.toml"], None, "checkrein check --sandbox")

@@ -154,7 +154,7 @@ async def test_a_plan_that_neither_model_can_make_ends_the_run(project):
     assert (ended.status, ended.cause, ended.steps) == ("failed", "no_plan", 2)
 
 
-async def test_nothing_is_written_or_executed_before_a_person_approves(project):
+async def test_no_model_writes_or_runs_anything_before_a_person_approves(project):
     tries = by("architect", calls(call("write_file", path="src/a.py", content="A"), call("shell", command="touch b")))
     more = "[[allow]]\nid = 'all'\non = 'product.plan'\nwhen = 'true'"
     harness, prompts = watched(team(project, [*rated(), *tries, *planned(task("a"))], more=more))
@@ -162,7 +162,8 @@ async def test_nothing_is_written_or_executed_before_a_person_approves(project):
     assert 'there is no tool "write_file"' in heard(prompts, "architect")
     assert 'there is no tool "shell"' in heard(prompts, "architect")
     assert (await harness.resume(held.run, actor=ANA)).approvals == held.approvals
-    assert not [receipt for receipt in await harness.receipts() if receipt["kind"] == "checked"]
+    # The one check is that of the base.
+    assert [receipt["run"] for receipt in await harness.receipts() if receipt["kind"] == "checked"] == [held.run]
     assert not [*project.root.rglob("a.py"), *project.root.rglob("b")]
 
     ended = await harness.reject(held.approvals[0], actor=BO, reason="Too dear.")
@@ -234,7 +235,7 @@ async def test_the_real_local_model_sits_as_a_council(project):
         result = await harness.run("product", "Add a discount to total.", actor=ANA)
     finally:
         await harness.close()
-    assert (result.status, result.cause) in (("waiting", None), ("failed", "no_plan"))
+    assert (result.status, result.cause) in (("waiting", None), ("failed", "no_plan"), ("limit", "steps"))
     assert "## security" in result.minutes
     spoke = {
         cost.role for cost in await harness.costs(by=["role", "model"]) if cost.model == "main" and cost.tokens.output

@@ -148,6 +148,7 @@ async def _look_for_programs(kernel: Kernel, team: TeamFlow, checkup: Checkup) -
     if (looked := await isolated.run(line, isolated.config.time)).code:
         raise ConfigError(f"no command can be run in the sandbox: {looked.limit or looked.err.strip()}")
     checkup.message = f"{', '.join(wanted) or 'none is needed, so all'} can be run in the sandbox"
+    checkup.message += "; checkrein check --sandbox shows whether the gates pass there"
     if missing := looked.out.splitlines():
         checkup.status = "problem" if of_gates.intersection(missing) else "note"
         checkup.message = (

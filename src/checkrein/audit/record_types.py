@@ -102,6 +102,7 @@ class AuditRecord(TypedDict):
     minutes: NotRequired[str | None]
     tasks: NotRequired[list[TaskSummary]]
     branch: NotRequired[str | None]
+    description: NotRequired[str | None]
     log: NotRequired[list[LogEntry]]
     children: NotRequired[list[MemberRun]]
 

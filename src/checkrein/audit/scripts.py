@@ -13,6 +13,7 @@ from checkrein.core.money import Tokens
 from checkrein.core.state import State
 from checkrein.core.values import dumps, loads
 from checkrein.flows.agent.transcript import STEP
+from checkrein.flows.team.events import MemberStarted
 from checkrein.journal.store import reading
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.replies import STOPS
@@ -69,8 +70,12 @@ def with_descendants(kernel: Kernel, state: State) -> Iterator[State]:
 def _replies(kernel: Kernel, state: State) -> dict[Speaker, list[ScriptLine]]:
     started, replies = state.started, dict[Speaker, list[ScriptLine]]()
     agent = kernel.config.agents.get(state.name)
-    # Chairs and planners have no task, and answer to a contract.
-    in_text = bool(started.task) if started.role else started.flow == "agent" and not (agent and agent.answer)
+    # Chairs and planners have no gates, and answer to a contract.
+    in_text = (
+        bool(started.view(MemberStarted).verify)
+        if started.role
+        else started.flow == "agent" and not (agent and agent.answer)
+    )
     for step, attempts in state.answers.items():
         asked = state.asked[attempts[0].call]
         speaker = "/".join(filter(None, (asked.speaker or state.name, started.task)))

@@ -5,10 +5,23 @@ from typing import NamedTuple
 from checkrein.audit import records, timeline
 from checkrein.audit.record_types import LogEntry, MemberRun
 from checkrein.core.errors import StoreError
-from checkrein.core.events import Acted, Approved, Event, Expired, Held, Intended, Rejected, Ruled, Started, Stopped
+from checkrein.core.events import (
+    Acted,
+    Approved,
+    Event,
+    Expired,
+    Held,
+    Intended,
+    Rejected,
+    Ruled,
+    Started,
+    Stopped,
+    Told,
+)
 from checkrein.core.state import State
 from checkrein.flows.team import team_progress
 from checkrein.flows.team.events import MemberStarted, StepResult
+from checkrein.flows.team.rounds import StepKey
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run, child_id
 
@@ -60,11 +73,13 @@ def speaker(state: State) -> str:
 
 def log_line(state: State, event: Event) -> LogLine | None:
     """For an event of the team's own run, if it is worth a line. Content may have been pruned."""
-    stage = team_progress.WHOLE
+    stage = _stage_under_way(state, event)
     match event:
         case Started():
             return LogLine("demand", _with_detail(f"from {event.by.id}", event.goal))
-        case Ruled(proposal=team_progress.TRIAGE):
+        case Told(about="message") if event.by:
+            return LogLine("follow-up", _with_detail(f"from {event.by.id}", event.text))
+        case Ruled(tool=team_progress.TRIAGE):
             return _rating(state, event)
         case Intended():
             return _step_began(state, event)
@@ -79,6 +94,12 @@ def log_line(state: State, event: Event) -> LogLine | None:
     return _if_decisive(state, event, stage)
 
 
+def _stage_under_way(state: State, event: Event) -> str:
+    """For a gate's result, which does not say what it was run on."""
+    begun = (one for one in reversed(state.events[: event.seq]) if isinstance(one, Intended))
+    return next((_stage(one.proposal) for one in begun), team_progress.WHOLE)
+
+
 def _if_decisive(state: State, event: Event, stage: str) -> LogLine | None:
     if not ((entry := timeline.describe(state, event)) and entry.decisive and entry.summary):
         return None
@@ -89,7 +110,7 @@ def _if_decisive(state: State, event: Event, stage: str) -> LogLine | None:
 def _rating(state: State, event: Ruled) -> LogLine:
     rating = {"auto_approve": "simple", "human_review": "complex"}.get(event.rung, event.rung)
     by = f", by the rules ({', '.join(event.rules)})" * bool(event.rules)
-    answer = state.answer(team_progress.TRIAGE)
+    answer = state.answer(event.proposal)
     said = f"the model said {answer['complexity']}. {answer['reason']}" if answer else ""
     return LogLine("triage", _with_detail(rating + by, said))
 
@@ -101,14 +122,18 @@ def _stage(key: str) -> str:
 
 def _step_began(state: State, event: Intended) -> LogLine | None:
     stage, who = _stage(event.proposal), event.tool.rpartition(".")[2]
-    match event.proposal.split():
+    match StepKey.parse(event.proposal).step.split():
         case ["council" | "planning", _]:
             return LogLine(stage, f"{who} is reading")
         case ["task", number, tier]:
-            title = team_progress.plan(state)["tasks"][int(number) - 1]["title"]
+            title = team_progress.tasks(state)[int(number) - 1]["title"]
             return LogLine(stage, _with_detail(f"{who}, on the {tier} model", title))
         case ["conflict", *_]:
             return LogLine(stage, f"{who} takes up the conflict")
+        case [team_progress.BASE]:
+            return LogLine(stage, "the gates run on the commit that the work starts from")
+        case [team_progress.MEND]:
+            return LogLine(stage, f"{who} takes up what failed")
         case [team_progress.WHOLE]:
             return LogLine(stage, "the gates run on all the tasks together")
     return None
@@ -117,9 +142,13 @@ def _step_began(state: State, event: Intended) -> LogLine | None:
 def _step_ended(event: Acted) -> LogLine:
     step, stage, value = event.view(StepResult), _stage(event.proposal), event.value
     who = event.tool.rpartition(".")[2] + (f" ({step.model})" if step.model else "")
-    match event.proposal.split():
+    match StepKey.parse(event.proposal).step.split():
         case ["merge", number, *_] if step.conflicts:
             return LogLine(stage, _with_detail(f"task {number} is in conflict", ", ".join(step.conflicts)), "note")
+        case [team_progress.BASE] if step.outcome == "red":
+            return LogLine(stage, _with_detail("it is already red", step.problem, "."), "problem")
+        case [team_progress.BASE] if step.outcome == "ok":
+            return LogLine(stage, "it passes its gates", "ok")
         case _ if step.outcome != "ok":
             return LogLine(stage, _with_detail(f"{who}: {step.status or step.outcome}", step.problem, "."), "problem")
         case ["council", _] if value:

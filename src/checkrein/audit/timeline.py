@@ -58,6 +58,7 @@ MAX_TOLD_LINES = 10
 _TOLD = {
     "findings": "The gates' findings went back to the model",
     "protected": "A person had approved the changes to protected files",
+    "steps": "The model was told how many steps it has left",
     "loop": "The model was warned that it repeats itself",
     "outcome": "The model was told how a waiting call had ended",
 }
@@ -255,14 +256,15 @@ def _held(state: State, event: Held) -> Entry:
 def _person_answered(state: State, event: Approved | Rejected) -> Entry:
     tool, edit = state.approvals[event.approval].opened.tool, event.edit if isinstance(event, Approved) else {}
     edited = ", with an edit" * (isinstance(event, Approved) and event.edited)
+    verb = "sent back" if isinstance(event, Rejected) and event.revise else event.kind
     text = _reason_and_needs(event) + " The name was asserted, not authenticated." * (not event.by.authenticated)
     return Entry(
         "Approval",
-        f"{event.by.id} {event.kind} {tool}{edited}",
+        f"{event.by.id} {verb} {tool}{edited}",
         event.kind,
         text.strip(),
         values=[("Edit", next(iter(edit.values()), None))],
-        summary=Line(f"{_subject(state, tool)} {event.kind} by {event.by.id}{edited}", event.kind),
+        summary=Line(f"{_subject(state, tool)} {verb} by {event.by.id}{edited}", event.kind),
         details=[Line(event.reason)],
         decisive=True,
     )

@@ -88,7 +88,9 @@ def show_approval(screen: Screen, harness: "Harness", held: "Approval") -> None:
     picture = held.screenshot and team_cards.hand_out(screen, harness, f"{held.id}.png", b64decode(held.screenshot))
     approval: dict[str, Any] = held.to_json() | {"screenshot": picture}
     if team_cards.is_a_plan(harness, held):
-        approval["minutes_file"] = team_cards.minutes_file(screen, harness, held.run, held.preview["minutes"])
+        approval["minutes_file"] = team_cards.markdown_file(
+            screen, harness, f"{held.run}-minutes", held.preview["minutes"]
+        )
         approval["plan_file"] = team_cards.plan_file(screen, harness, held)
     if screen.as_json:
         return screen.json(approval)
@@ -125,6 +127,10 @@ def _proposal_rows(screen: Screen, harness: "Harness", approval: dict[str, Any])
         yield "", preview.pop("text")
     if member and team in harness.config.teams:
         yield "by", f"{speaker(state())} of {team}"
+    if approval["tool"] == "ask_person" and "question" in preview:
+        yield from paragraph("question", preview["question"])
+        yield "to answer", screen.command(f"approve {approval['id']} --reason TEXT")
+        return
     # The diff is of what the model proposed, so after an edit it would mislead.
     if (diff := preview.pop("diff", "")) and state().approvals[approval["id"]].opened.args != approval["args"]:
         diff = ""

@@ -28,6 +28,7 @@ async def check(
     github: Annotated[
         bool | None, typer.Option("--github/--no-github", help="Print annotations; by default in GitHub Actions.")
     ] = None,
+    sandbox: Annotated[bool, typer.Option("--sandbox", help="Run them as a team or a workspace would.")] = False,
 ) -> int:
     """Run the gates."""
     from checkrein.kernel.progress import LISTENER
@@ -36,13 +37,17 @@ async def check(
     LISTENER.set(screen.progress)
     if prove and (junit or sarif):
         raise InputError("--prove writes no JUnit XML or SARIF; use --json")
+    if prove and sandbox:
+        raise InputError("--prove does not run in the sandbox; pass only one of them")
     if prove:
         from checkrein.cli.prove import show_proofs
 
         return await show_proofs(session, gates or [])
     for path in filter(None, (junit, sarif)):
         _require_writable(path)
-    report = await session.harness.check(*gates or (), actor=session.actor, again=again, keep_going=keep_going)
+    report = await session.harness.check(
+        *gates or (), actor=session.actor, again=again, keep_going=keep_going, sandbox=sandbox
+    )
     if github is None:
         github = os.environ.get("GITHUB_ACTIONS", "").lower() == "true"
     try:

@@ -35,7 +35,9 @@ def terminal_lines(report: CheckReport) -> Iterator[Line]:
     for result in report.gates:
         yield from _gate_lines(result, width)
     yield "", None
-    yield report.reason, report.status
+    verdict, *output = report.reason.split("\n")
+    yield verdict, report.status
+    yield from ((f"  | {line}", None) for line in output)
     places = dict.fromkeys(describe_place(result) for result in report.gates if not result.cached)
     yield " ".join((f"Run {report.run}", *places)) + ".", "dim"
     yield "", None

@@ -26,7 +26,7 @@ Everything = Annotated[bool, typer.Option("--all", help="Everything at once.")]
 async def resume(
     session: CommandContext,
     run: RunId,
-    message: Annotated[str | None, typer.Option(metavar="TEXT", help="Go on with a finished agent's run.")] = None,
+    message: Annotated[str | None, typer.Option(metavar="TEXT", help="Follow up on a finished run.")] = None,
     attach: Attach = None,
 ) -> int:
     """Go on with a run that was approved, interrupted or stopped."""
@@ -89,9 +89,15 @@ async def approve(
     return await _answered(session, answering, resume)
 
 
-async def reject(session: CommandContext, approval: ApprovalId, reason: Reason = "", resume: Resume = False) -> int:
+async def reject(
+    session: CommandContext,
+    approval: ApprovalId,
+    reason: Reason = "",
+    resume: Resume = False,
+    revise: Annotated[bool, typer.Option("--revise", help="Send a team's plan back with the reason.")] = False,
+) -> int:
     """Say no to what waits."""
-    answering = session.harness.reject(approval, actor=session.actor, reason=reason, resume=resume)
+    answering = session.harness.reject(approval, actor=session.actor, reason=reason, resume=resume, revise=revise)
     return await _answered(session, answering, resume)
 
 

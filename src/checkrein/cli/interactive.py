@@ -13,7 +13,7 @@ from checkrein.cli.cards import show_approval, show_result
 from checkrein.cli.context import CommandContext, exit_of
 from checkrein.cli.live import show_events
 from checkrein.cli.screen import Screen
-from checkrein.cli.team_cards import is_a_plan, plan_file, published
+from checkrein.cli.team_cards import is_a_plan, is_a_question, plan_file, published
 from checkrein.core.contracts import unreadable
 from checkrein.core.errors import InputError, NotAllowed
 from checkrein.core.events import Event
@@ -24,6 +24,8 @@ from checkrein.files.documents import read_edit
 from checkrein.kernel.progress import LISTENER, WATCHER
 
 _PROPOSAL = {"approve": "[a]pprove", "edit": "[e]dit", "reject": "[r]eject", "later": "[l]ater"}
+_PLAN = {"approve": "[a]pprove", "edit": "[e]dit", "back": "send [b]ack", "reject": "[r]eject", "later": "[l]ater"}
+_QUESTION = {"write": "[w]rite an answer", "reject": "[r]eject", "later": "[l]ater"}
 # No letter means yes in one question and no in the other.
 _UNKNOWN = {"happened": "it [h]appened", "try": "[t]ry it again", "stop": "[s]top the run", "later": "[l]ater"}
 
@@ -67,7 +69,7 @@ async def _put(session: CommandContext, aside: Screen, id: str) -> bool:
         return True
     aside.line()
     await asyncio.to_thread(show_approval, aside, session.harness, approval)
-    choices = _UNKNOWN if approval.unknown_outcome else _PROPOSAL
+    choices = _choices(session, approval)
     while True:
         choice = ""
         try:
@@ -82,14 +84,24 @@ async def _put(session: CommandContext, aside: Screen, id: str) -> bool:
             return False
         except (InputError, NotAllowed) as refusal:
             aside.error(str(refusal))
-            if choice != "edit":
+            if choice not in ("edit", "back"):
                 return False
+
+
+def _choices(session: CommandContext, approval: ApprovalDetail) -> dict[str, str]:
+    if approval.unknown_outcome:
+        return _UNKNOWN
+    return _PLAN if is_a_plan(session.harness, approval) else _QUESTION if is_a_question(approval) else _PROPOSAL
 
 
 async def _answer(session: CommandContext, approval: ApprovalDetail, choice: str) -> None:
     harness, actor = session.harness, session.actor
     if choice in ("reject", "stop"):
         await harness.reject(approval.id, actor=actor, reason=_read("The reason, if any: "))
+    elif choice == "back":
+        await harness.reject(approval.id, actor=actor, reason=_read("What should change: "), revise=True)
+    elif choice == "write":
+        await harness.approve(approval.id, actor=actor, reason=_read("Your answer: "), version=approval.version)
     else:
         edit = None
         if choice == "edit":

@@ -2,12 +2,15 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from checkrein.cli.context import BAD, GO, CommandContext, without
 from checkrein.core.errors import InputError, NotFound, hint
+
+if TYPE_CHECKING:
+    from checkrein.files.project_layout import Layout
 
 TEMPLATES = Path(__file__).parent.parent / "templates"
 FIRST_STEPS = {
@@ -42,7 +45,8 @@ async def init(
     # A team is given a sample to work on only where there is no code of the user's.
     has_code = template == "team" and _has_files(config.parent)
     written = _write(TEMPLATES / template, config, "checkrein.toml" if has_code else "*")
-    step = session.screen.command("doctor" if has_code else FIRST_STEPS[template])
+    layout = _fit_team(config) if has_code else None
+    step = session.screen.command("check --sandbox" if layout else "doctor" if has_code else FIRST_STEPS[template])
     server, first = SERVERS.get(template), FIRST_COMMIT if template == "team" and not has_code else None
     then = session.screen.command("hook install HOST") if template == "guard" else None
     if session.screen.as_json:
@@ -54,13 +58,27 @@ async def init(
         session.screen.line(f"In another terminal{where}: {server}")
     if first:
         session.screen.line(f"First{where}: {first}")
-    if has_code:
+    if layout:
+        found_here = f"its code is in {', '.join(layout.sources)}, and `{layout.test_command}` tests it"
+        session.screen.line(f"This is a {layout.language} project: {found_here}. Name your own models in the file.")
+        if layout.advice:
+            session.screen.line(layout.advice)
+    elif has_code:
         session.screen.line("Fit its models, its gates and each role's paths and commands to your repository.")
     session.screen.line(f"Next{where}: {step}")
     if then:
         session.screen.line(f"Then{where}: {then}")
         session.screen.line("HOST is claude, codex, cursor or gemini. Nothing is guarded until its hook is installed.")
     return None
+
+
+def _fit_team(config: Path) -> "Layout | None":
+    from checkrein.cli.team_template import fitted
+    from checkrein.files.project_layout import recognise
+
+    if layout := recognise(config.parent):
+        config.write_text(fitted(config.read_text("utf-8"), layout), "utf-8")
+    return layout
 
 
 def _has_files(folder: Path) -> bool:

@@ -29,9 +29,9 @@ def hand_out(screen: Screen, harness: "Harness", name: str, data: bytes, *, once
         return None
 
 
-def minutes_file(screen: Screen, harness: "Harness", run: str, minutes: str | None) -> str | None:
-    text = "\n".join(map(safe, (minutes or "").split("\n")))
-    return hand_out(screen, harness, f"{run}-minutes.md", text.encode()) if text else None
+def markdown_file(screen: Screen, harness: "Harness", name: str, markdown: str | None) -> str | None:
+    text = "\n".join(map(safe, (markdown or "").split("\n")))
+    return hand_out(screen, harness, f"{name}.md", text.encode()) if text else None
 
 
 def plan_file(screen: Screen, harness: "Harness", held: "Approval") -> str | None:
@@ -44,8 +44,12 @@ def is_a_plan(harness: "Harness", held: "Approval") -> bool:
     return held.tool == "plan" and held.name in harness.config.teams
 
 
+def is_a_question(held: "Approval") -> bool:
+    return held.tool == "ask_person" and "question" in held.preview
+
+
 def published(screen: Screen, harness: "Harness", result: dict[str, Any]) -> dict[str, Any]:
-    """A team's result gains the file of its minutes, and the command that shows its work."""
+    """A team's result gains the files of its minutes and its description, and the command that shows its work."""
     if "tasks" not in result:
         return result
     team, review = harness.config.teams.get(result["name"]), None
@@ -53,7 +57,9 @@ def published(screen: Screen, harness: "Harness", result: dict[str, Any]) -> dic
         repo = (harness.config.root / team.repo).resolve()
         there = [] if Path.cwd().is_relative_to(repo) else ["-C", os.path.relpath(repo)]
         review = shlex.join(["git", *there, "diff", f"HEAD...{result['branch']}"])
-    return result | {"minutes_file": minutes_file(screen, harness, result["run"], result["minutes"]), "review": review}
+    parts = ("minutes", "description")
+    files = {f"{part}_file": markdown_file(screen, harness, f"{result['run']}-{part}", result[part]) for part in parts}
+    return result | files | {"review": review}
 
 
 def result_rows(screen: Screen, result: dict[str, Any]) -> Rows:
@@ -66,6 +72,9 @@ def result_rows(screen: Screen, result: dict[str, Any]) -> Rows:
     yield "bill", _bill(result)
     yield "branch", result["branch"]
     yield "review", result.get("review")
+    yield "describe", result.get("description_file")
+    if result["branch"] and result["status"] in ("done", "unverified"):
+        yield "follow up", screen.command(f"resume {result['run']} --message TEXT")
     yield "read", screen.command("approvals") if result["approvals"] else None
 
 
@@ -84,7 +93,8 @@ def plan_rows(screen: Screen, harness: "Harness", state: "State", approval: dict
 
     plan, preview, team = approval["args"], approval["preview"], harness.config.teams[approval["name"]]
     yield "what", f"the plan of {approval['name']}"
-    yield from paragraph("demand", preview["demand"])
+    yield from paragraph("follow-up" if "follow_up" in preview else "demand", preview["demand"])
+    yield from paragraph("red base", preview["red_base"]) if "red_base" in preview else ()
     yield "rating", preview["complexity"]
     for one in opinions(state):
         yield (
@@ -108,6 +118,7 @@ def plan_rows(screen: Screen, harness: "Harness", state: "State", approval: dict
     if file := approval["plan_file"]:
         words = f"approve {approval['id']} --edit {shlex.quote(file)}"
         yield "to edit", f"change the file, then: {screen.command(words)}"
+    yield "to revise", screen.command(f"reject {approval['id']} --revise --reason TEXT")
 
 
 def show_team_log(screen: Screen, record: "AuditRecord") -> None:

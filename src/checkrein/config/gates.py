@@ -75,6 +75,8 @@ class GateConfig(Section):
     """The files that decide its result. While they and its settings are unchanged, it is not run again."""
     protect: Names = []
     """Files that an agent may not change without a person."""
+    allow_new: Names = []
+    """Protected files that an agent may add without a person, such as new tests, unless they steer a test runner."""
     defects: list[Defect] = []
     """Faults that `check --prove` puts in, to see it fail."""
 

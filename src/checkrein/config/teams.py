@@ -1,12 +1,13 @@
 """The settings of a team, and the agent settings that follow from them for each member."""
 
+from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from checkrein.config.agents import AgentConfig, AgentLimits
-from checkrein.config.fields import Code, Count, Name, Names, Text, Usd, listed
+from checkrein.config.fields import Code, Count, Duration, Name, Names, Text, Usd, listed
 from checkrein.config.flows import BaseFlowConfig, SignalConfig
 from checkrein.config.instructions import OR_FILE
 from checkrein.config.section import Section
@@ -91,6 +92,14 @@ class TeamConfig(SignalConfig, BaseFlowConfig):
     """How much of a tool's result a member is sent at once. If left out, 40,000, or less for a small window."""
     verify: Annotated[Names, Field(min_length=1)]
     """The gates that close every task, and then the whole. One at least must block."""
+    mend_attempts: Annotated[int, Field(strict=True, ge=0, le=10)] = 2
+    """How often a role is asked to mend a whole that fails its gates."""
+    setup: Text | None = None
+    """A shell line that prepares each worktree, in the sandbox. What it makes is kept, if git ignores it."""
+    setup_time: Duration = timedelta(minutes=10)
+    """How long `setup` may take."""
+    carry: Names = []
+    """Globs for files of yours that git ignores and that each worktree needs, such as a generated version file."""
     untrusted_goal: bool = False
     """Whether the demand is a stranger's text."""
     limits: TeamLimits = Field(default_factory=TeamLimits)
@@ -135,10 +144,10 @@ class TeamConfig(SignalConfig, BaseFlowConfig):
     def _check_roles(self) -> Self:
         if (planner := self.roles.get(self.planner)) is None:
             raise ValueError(f'the planner "{self.planner}" is not in roles; {hint(self.planner, self.roles)}')
-        if planner.writes or planner.commands or any(tool not in READING for tool in planner.tools):
+        if planner.writes or planner.commands or any(tool not in (*READING, "ask_person") for tool in planner.tools):
             raise ValueError(
                 f"{self.planner} plans before anybody has approved, so it can only read; "
-                f"give it no writes, no commands, and no tools but {' and '.join(READING)}"
+                f"give it no writes, no commands, and no tools but ask_person, {' and '.join(READING)}"
             )
         if not self.workers:
             raise ValueError('no role can change anything; give one writes = ["src/**"] and tools = ["workspace"]')

@@ -343,6 +343,8 @@ class Rejected(Event, kind="rejected"):
     approval: str = fact()
     by: Actor = person()
     reason: str = content(default="")
+    revise: bool = fact(default=False)
+    """Whether the proposal goes back to its author with the reason, so that the run goes on."""
 
 
 class Expired(Event, kind="expired"):

@@ -148,7 +148,11 @@ GATES = PluginGroup(
 TOOLSETS = PluginGroup(
     "checkrein.toolsets",
     "toolset",
-    {"browser": "checkrein.tools.browser:BrowserToolset", "workspace": "checkrein.tools.workspace:Workspace"},
+    {
+        "browser": "checkrein.tools.browser:BrowserToolset",
+        "workspace": "checkrein.tools.workspace:Workspace",
+        "ask_person": "checkrein.tools.ask_person:AskPerson",
+    },
     # A manifest says that these two keep to the allowed origins and to the sandbox.
     reserved=frozenset({"browser", "workspace"}),
 )

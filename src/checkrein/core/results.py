@@ -134,6 +134,8 @@ class TeamResult(AgentResult):
     tasks: list[TaskSummary]
     branch: str | None
     """Where the finished tasks are. Unless the run is `done`, its name ends in `-unverified`."""
+    description: str | None = None
+    """Markdown for a pull request, once there is a branch."""
 
 
 @dataclass(frozen=True, kw_only=True)

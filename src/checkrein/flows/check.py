@@ -8,6 +8,7 @@ from checkrein.core.events import Checked, Started
 from checkrein.core.findings import CheckReport, Evidence, GateResult, Proof, ProofReport
 from checkrein.core.status import Stop
 from checkrein.flows.results import result_of
+from checkrein.flows.sandbox_check import SandboxCheck
 from checkrein.gates.environment import where
 from checkrein.gates.gate import GateContext, Gates
 from checkrein.gates.proof import Prover
@@ -24,9 +25,9 @@ class CheckFlow(Flow):
 
     kind = "check"
 
-    def __init__(self, gates: Gates, settings: CheckConfig) -> None:
+    def __init__(self, gates: Gates, settings: CheckConfig, sandboxed: SandboxCheck) -> None:
         self.name, self.config, self.targets = "check", ApprovalConfig(), []
-        self.gates, self.settings = gates, settings
+        self.gates, self.settings, self._sandboxed = gates, settings, sandboxed
 
     async def advance(self, run: Run) -> Stop:
         asked = run.state.started.input
@@ -36,28 +37,32 @@ class CheckFlow(Flow):
         if asked.get("prove"):
             await Prover(self.gates, context, await where(context.root)).prove(asked["gates"])
             return _verdict(_proofs(run))
-        results = await run_gates(self.gates, asked["gates"], context)
-        if not (blocking := [result for result in results if result.blocks]):
-            informing = [result.gate for result in results if result.status != "passed"]
-            aside = f" These only inform, and did not pass: {', '.join(informing)}." if informing else ""
-            return Stop("done", f"Every blocking gate passed.{aside}")
-        said = "; ".join(f"{result.gate} {'waits' if result.approval else result.status}" for result in blocking)
-        return Stop("unverified", f"Not passed: {said}.", cause="sign_off" if only_waiting(results) else None)
+        if not asked.get("sandbox"):
+            return _gates_verdict(await run_gates(self.gates, asked["gates"], context))
+        if isinstance(tried := await self._sandboxed.run(asked["gates"], context), Stop):
+            return tried
+        results, place = tried
+        stop = _gates_verdict(results)
+        return stop._replace(reason=f"{stop.reason} {place}")
 
     async def check(
-        self, kernel: Kernel, names: Sequence[str], options: StartOptions, *, keep_going: bool
+        self, kernel: Kernel, names: Sequence[str], options: StartOptions, *, keep_going: bool, sandbox: bool = False
     ) -> CheckReport:
         chosen = self._chosen(names)
         asked = {"gates": chosen, "again": options.again, "keep_going": keep_going}
+        if sandbox:
+            asked |= {"gates": (chosen := await self._sandboxed.choose(chosen if names else None)), "sandbox": True}
         run, _ = await start(kernel, self, options, ScrubbedInput(asked, False), lambda value: Started(input=value))
         result = result_of(run.state)
-        latest = {event.gate: event for event in run.state.events if isinstance(event, Checked)}
+        checked = [GateResult.of(event) for event in run.state.events if isinstance(event, Checked)]
+        # Where several teams have run one gate, its worst result stands.
+        latest = {one.gate: one for one in (sorted(checked, key=lambda one: one.blocks) if sandbox else checked)}
         return CheckReport(
             run=run.id,
             # The run itself is over, since the next check must look at the files afresh.
             status="waiting" if result.cause == "sign_off" else result.status,
             reason=result.reason,
-            gates=[GateResult.of(latest[name]) for name in chosen if name in latest],
+            gates=[latest[name] for name in chosen if name in latest],
             not_covered=self.settings.not_covered,
         )
 
@@ -74,6 +79,15 @@ class CheckFlow(Flow):
         if not self.gates:
             raise NotFound("there is no gate to run; declare one under [gates]")
         return with_needs(self.gates, names or list(self.gates))
+
+
+def _gates_verdict(results: list[GateResult]) -> Stop:
+    if not (blocking := [result for result in results if result.blocks]):
+        informing = [result.gate for result in results if result.status != "passed"]
+        aside = f" These only inform, and did not pass: {', '.join(informing)}." if informing else ""
+        return Stop("done", f"Every blocking gate passed.{aside}")
+    said = "; ".join(f"{result.gate} {'waits' if result.approval else result.status}" for result in blocking)
+    return Stop("unverified", f"Not passed: {said}.", cause="sign_off" if only_waiting(results) else None)
 
 
 def _proofs(run: Run) -> list[Proof]:

@@ -25,6 +25,7 @@ from checkrein.flows.check import CheckFlow
 from checkrein.flows.decision import DecisionFlow
 from checkrein.flows.guard.flow import CODING_TOOLS, GuardFlow
 from checkrein.flows.manifest import ConfiguredFlow, check_promises
+from checkrein.flows.sandbox_check import SandboxCheck
 from checkrein.flows.team.flow import TeamFlow
 from checkrein.gates.human import HumanGate, SignOff
 from checkrein.gates.kinds import load_gates
@@ -83,7 +84,7 @@ class Project:
             }
         except ConfigError as error:
             raise ConfigError(secrets.scrub(str(error))) from None
-        self.checks = CheckFlow(self.gates, config.check)
+        self.checks = CheckFlow(self.gates, config.check, SandboxCheck(config, sources, self.gates, teams))
         self.guard = GuardFlow(config, sources, self.gates)
         self.ruled: list[Flow] = [self.guard, *self.flows.values(), *self.members.values()]
         policy = self.agents.policy([target for flow in self.ruled for target in flow.targets])

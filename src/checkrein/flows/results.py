@@ -9,7 +9,7 @@ from checkrein.core.results import AgentResult, Approval, CallSummary, Decision,
 from checkrein.core.state import ApprovalState, State
 from checkrein.core.status import Stop
 from checkrein.flows.agent.transcript import COUNTED, STEP, Transcript
-from checkrein.flows.team import team_progress
+from checkrein.flows.team import description, team_progress
 
 DECISION = "decision"
 """The key of a decision's one question and one proposal."""
@@ -87,7 +87,7 @@ def _agent(state: State, common: dict[str, Any]) -> AgentResult:
 
 
 def _team(state: State, common: dict[str, Any]) -> TeamResult:
-    delivered = team_progress.outcome(state, team_progress.DELIVERY)
+    delivered = team_progress.deliveries(state)
     return TeamResult(
         **common,
         verified=state.status == "done",
@@ -97,7 +97,8 @@ def _team(state: State, common: dict[str, Any]) -> TeamResult:
         complexity=team_progress.complexity(state),
         minutes=team_progress.minutes(state),
         tasks=team_progress.tasks(state),
-        branch=delivered.branch if delivered else None,
+        branch=delivered[-1][1].branch if delivered else None,
+        description=description.describe(state),
     )
 
 

@@ -30,7 +30,7 @@ def _release() -> str:
 async def key(gate: Gate[GateConfig], context: GateContext) -> str | None:
     """Stands for a gate's settings and the bytes of its inputs. None where its result must not be kept."""
     # An agent's claim is part of what is checked, and the agent has had its hands on the world.
-    if not gate.inputs() or context.proving or context.evidence.goal is not None:
+    if not gate.inputs() or context.proving or context.sandbox or context.evidence.goal is not None:
         return None
     try:
         found, definition = await call_blocking(lambda: (digests(context.root, _files(gate, context)), _code(gate)))

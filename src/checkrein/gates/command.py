@@ -10,7 +10,7 @@ from pathlib import Path
 
 from checkrein.config.gates import CommandGateConfig
 from checkrein.core.errors import ConfigError
-from checkrein.core.findings import Finding, GateBroken, Outcome
+from checkrein.core.findings import Finding, GateBroken, GateResult, Outcome
 from checkrein.files.globs import Globs
 from checkrein.gates.failed_tests import counts, failed_tests, with_crashes
 from checkrein.gates.gate import Gate, GateContext, GateCost
@@ -20,7 +20,7 @@ from checkrein.kernel.progress import progress
 from checkrein.kernel.threads import call_blocking
 from checkrein.sandbox import Finished
 
-NOT_STARTED = {126: "a program could not be run; make it executable", 127: "a program was not found; install it"}
+_NOT_STARTED = {126: "a program could not be run; make it executable", 127: "a program was not found; install it"}
 _SIGNALS = {128 + number: number.name for number in signal.Signals}
 _PYTEST_FOUND_NOTHING = 5
 _SCORE = re.compile(r"(?:.*[:=]\s*|.*\s)?([-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?)\s*(?:%|[A-Za-z]+)?")
@@ -56,8 +56,8 @@ class CommandGate(Gate[CommandGateConfig]):
     async def _run(self, context: GateContext, reader: OutputReader) -> Finished:
         raw = await context.shell(self.config.run)
         ran = await call_blocking(lambda: Finished(raw.code, reader.clean(raw.out), reader.clean(raw.err)))
-        if ran.code in NOT_STARTED:
-            raise GateBroken(_with_tail(NOT_STARTED[ran.code], ran, reader))
+        if ran.code in _NOT_STARTED:
+            raise GateBroken(_with_tail(_NOT_STARTED[ran.code], ran, reader))
         if ran.code in _SIGNALS:
             raise GateBroken(_with_tail(f"it was ended by {_SIGNALS[ran.code]} (exit {ran.code})", ran, reader))
         if ran.code == _PYTEST_FOUND_NOTHING and "pytest" in self.config.run:
@@ -99,6 +99,13 @@ class CommandGate(Gate[CommandGateConfig]):
             scores.append(score)
         outcome.measure("the score", scores, at_least=config.at_least, at_most=config.at_most, check="score")
         return outcome
+
+
+def could_not_start(result: GateResult) -> bool:
+    """Whether the gate broke because a program is missing, or cannot be run."""
+    return result.status == "broken" and any(
+        one.message.startswith(tuple(_NOT_STARTED.values())) for one in result.findings
+    )
 
 
 def _shell_finds(word: str) -> bool:

@@ -15,6 +15,7 @@ from checkrein.core.values import to_text
 from checkrein.files.attachments import AttachmentSource
 from checkrein.flows.agent.loop import AgentFlow
 from checkrein.flows.results import refusal
+from checkrein.flows.team.flow import TeamFlow
 from checkrein.harness.base import SWEPT_AT_ONCE, HarnessBase
 from checkrein.journal.tables import ALL
 from checkrein.kernel import approvals, signals, sweep, switch, user_actions
@@ -52,11 +53,18 @@ class ControlMethods(HarnessBase):
         return await self._answer(approval, actor, answer, resume, deps)
 
     async def reject(
-        self, approval: str, *, actor: Actor, reason: str = "", resume: bool = False, deps: Any = None
+        self,
+        approval: str,
+        *,
+        actor: Actor,
+        reason: str = "",
+        resume: bool = False,
+        deps: Any = None,
+        revise: bool = False,
     ) -> Result:
-        """Record a no."""
+        """Reject a pending approval. With `revise`, a team's plan goes back to the planner with the reason."""
         actor = self._kernel.identify(actor)
-        answer = partial(approvals.reject, actor=actor, reason=to_text(reason))
+        answer = partial(approvals.reject, actor=actor, reason=to_text(reason), revise=revise)
         return await self._answer(approval, actor, answer, resume, deps)
 
     async def signal(
@@ -89,14 +97,14 @@ class ControlMethods(HarnessBase):
     ) -> Result:
         """Go on with a run that was approved, interrupted, or stopped by the switch, a limit or an outage.
 
-        With `message`, go on with an agent's run that has finished.
+        With `message`, go on with an agent's run that has finished, or follow up on a team's branch.
         """
         if attachments and message is None:
             raise InputError("attachments go with a message; give one too")
         if message is not None:
             state = (await Run.load(self._kernel, run, actor := self._kernel.identify(actor))).state
-            if not isinstance(flow := self._project.flow_of(state), AgentFlow):
-                raise InputError(f"run {state.run} is not an agent's, so it cannot be sent a message")
+            if not isinstance(flow := self._project.flow_of(state), AgentFlow | TeamFlow):
+                raise InputError(f"run {state.run} is not an agent's or a team's, so it cannot be sent a message")
             options = StartOptions(
                 actor, deps, here=self._dispatch.here, attachments=await self._attach(flow, attachments)
             )

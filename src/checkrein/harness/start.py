@@ -159,10 +159,11 @@ class StartMethods(HarnessBase):
         again: bool = False,
         keep_going: bool = False,
         key: str | None = None,
+        sandbox: bool = False,
     ) -> CheckReport:
-        """Run these gates and those that they need, or all of them."""
+        """Run these gates and those that they need, or all of them. With `sandbox`, as a team or a workspace would."""
         options = StartOptions(self._kernel.identify(actor), deps, again, key)
-        return await self._project.checks.check(self._kernel, gates, options, keep_going=keep_going)
+        return await self._project.checks.check(self._kernel, gates, options, keep_going=keep_going, sandbox=sandbox)
 
     async def prove(self, *gates: str, actor: Actor, deps: Any = None) -> ProofReport:
         """See these gates, or all of them, refuse each of their defects in a copy of the project."""

@@ -109,13 +109,17 @@ def approve(
     run.record(yes(needs=needs, released=run.state.proposal(approval.proposal).reserved if did_not_happen else ()))
 
 
-def reject(run: Run, flow: Flow, approval: ApprovalState, actor: Actor, *, reason: str) -> None:
+def reject(run: Run, flow: Flow, approval: ApprovalState, actor: Actor, *, reason: str, revise: bool = False) -> None:
+    if revise and not flow.can_revise(approval.proposal):
+        raise InputError(f"{approval.id} is not a team's plan, so it cannot be sent back; reject it with a reason")
+    if revise and not reason.strip():
+        raise InputError("give a reason with it, so that the planner knows what to change")
     # The requester may always withdraw.
     if not actor.is_same(run.state.actor):
         ruling = rule(run, case := case_of(flow, run.state, approval.proposal))
         groups = needed(run.state, flow.config, case, ruling, unknown_outcome=approval.unknown_outcome)
         _require_member(run, approval, actor, groups)
-    run.record(Rejected(approval=approval.id, by=actor, reason=reason))
+    run.record(Rejected(approval=approval.id, by=actor, reason=reason, revise=revise))
 
 
 def _require_member(run: Run, approval: ApprovalState, actor: Actor, needs: list[str]) -> None:

@@ -76,6 +76,10 @@ class Flow(ABC):
         """None where a proposal can only be approved or rejected as it is."""
         return None
 
+    def can_revise(self, key: str) -> bool:
+        """Whether a person can send this proposal back to be made again."""
+        return False
+
     def check_edit(self, state: State, key: str, edit: Any) -> Any:
         """An approver's edit after its contract."""
         if (editable := self.editable(state, key)) is None:

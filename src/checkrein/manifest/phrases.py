@@ -164,6 +164,8 @@ def gates(uses: list[GateUse], end: str) -> Iterator[str]:
         yield f"The {gate.kind} gate {gate.name} {role}.{f' It asks the model {gate.model}.' if gate.model else ''}"
         if gate.protects:
             yield f"A change to these files goes to a person before the gates run: {', '.join(gate.protects)}."
+        if gate.allows_new:
+            yield f"But these may be added freely, unless they steer a test runner: {', '.join(gate.allows_new)}."
 
 
 def sandbox(walls: SandboxManifest) -> Iterator[str]:

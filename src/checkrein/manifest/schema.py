@@ -251,6 +251,8 @@ class GateUse(Part):
     """Files that the agent may not change without a person."""
     model: str | None
     """A judge's model, which is sent the goal, the calls with their results, the answer, the page and its files."""
+    allows_new: list[str] = Field(default=[], exclude_if=lambda globs: not globs)
+    """Protected files that the agent may add without a person, unless they steer a test runner."""
 
 
 class SignIn(Part):
@@ -323,13 +325,19 @@ class TeamManifest(Part):
     """The heavy model and its fallbacks. The light one is in `models`."""
     members: list[MemberManifest]
     plan_approval: Literal["always"]
-    """Nothing is written or executed before it, and no allow entry lifts it."""
+    """No model changes or runs anything before it, and no allow entry lifts it."""
     gates: list[GateUse]
     """Those that close every task, and then the whole."""
     other_gates: list[GateUse]
     """Those that a plan can add to a task."""
     other_models: list[ModelUse]
     """Those of judges, with their fallbacks."""
+    mend_attempts: int = Field(default=2, exclude_if=lambda attempts: attempts == 2)
+    """How often a role is asked to mend a whole that fails its gates."""
+    setup: str | None = Field(default=None, exclude_if=lambda line: line is None)
+    """The shell line that prepares each worktree, in the sandbox."""
+    carry: list[str] = Field(default=[], exclude_if=lambda globs: not globs)
+    """Files that git ignores, and that are copied into each worktree, where members can read them."""
 
 
 class SandboxManifest(Part):

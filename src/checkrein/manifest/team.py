@@ -43,9 +43,16 @@ def _data(team: TeamManifest) -> Iterator[str]:
 
 def _stages(team: TeamManifest) -> Iterator[str]:
     council = ", a complex one goes to the council" * any(one.part == "chair" for one in team.members)
+    if team.carry:
+        yield f"These files, which git ignores, are copied into each worktree: {', '.join(team.carry)}."
+    if team.setup:
+        yield f"Each worktree is prepared by this command, in the sandbox: {team.setup}"
+    yield "First, the gates that cost nothing run on the commit that the work starts from."
     yield f"The demand is rated{council}, and the planner proposes tasks. All of that only reads."
-    yield "Nothing is written or executed until a person approves the plan, which they may edit. No setting lifts that."
+    yield "No role starts work until a person approves the plan, which they may edit. No setting lifts that."
     yield "Each task is done in a worktree of its own, and the work is delivered as a new branch."
+    if team.mend_attempts:
+        yield f"A whole that fails its gates goes to a role of the plan to mend. The most tries: {team.mend_attempts}."
     yield "No other branch and no uncommitted work is touched, and nothing is pushed."
 
 

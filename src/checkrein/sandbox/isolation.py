@@ -174,9 +174,13 @@ class Sandbox:
 
     def _variables(self, home: str) -> dict[str, str]:
         top = self.area.root if self.config.run_without_a_sandbox else self.area.seen_as
-        installed = [top / name / "bin" for name in interpreter.ENVIRONMENTS if name in self.area.installed]
+        # Without a sandbox, what `setup` installed stays in the worktree.
+        there = {*self.area.installed, *(os.listdir(top) if self.config.run_without_a_sandbox else ())}
+        installed = [
+            top / name / "bin" for name in interpreter.ENVIRONMENTS if name in there and self.config.python is None
+        ]
         lent = (path / (".bin" if path.name == UNSURVEYED else "bin") for path in self._lent)
-        own = [top / UNSURVEYED / ".bin"] * (UNSURVEYED in self._borrowed)
+        own = [top / UNSURVEYED / ".bin"] * (UNSURVEYED in there or UNSURVEYED in self._borrowed)
         folders = [*installed, self._python.parent, *own, *lent, "/usr/local/bin", "/usr/bin", "/bin"]
         path = os.pathsep.join(dict.fromkeys(map(str, folders)))
         usual = {"HOME": home, "TMPDIR": home, "LANG": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1"}

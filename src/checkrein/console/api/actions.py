@@ -93,6 +93,7 @@ class CheckRequest(Body):
     gates: list[str] = Field([], description="By default, all.")
     again: bool = Field(False, description="Use no earlier result.")
     keep_going: bool = False
+    sandbox: bool = Field(False, description="Run them as a team or a workspace would.")
 
 
 class ResumeRequest(Body):
@@ -108,13 +109,19 @@ class ReasonRequest(Body):
     reason: str = ""
 
 
-class RejectRequest(ReasonRequest):
-    """A person's rejection."""
+class AnswerRequest(ReasonRequest):
+    """A person's answer to an approval."""
 
     resume: bool = Field(False, description="Go on with the run before answering. Otherwise the worker does.")
 
 
-class ApproveRequest(RejectRequest):
+class RejectRequest(AnswerRequest):
+    """A person's rejection."""
+
+    revise: bool = Field(False, description="Send a team's plan back to the planner with the reason.")
+
+
+class ApproveRequest(AnswerRequest):
     """A person's approval, with any edit."""
 
     edit: Edit = None

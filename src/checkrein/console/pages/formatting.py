@@ -29,7 +29,7 @@ _TONES = {
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
 _LITERAL = re.compile(r"true|false|null|\[]|{}|-?\d+(\.\d+)?")
 _SPANS = (("d", 86400), ("h", 3600), ("min", 60))
-_MARKDOWN = MarkdownIt("zero").enable(["heading", "list", "emphasis", "backticks", "fence", "table", "escape"])
+_MARKDOWN = MarkdownIt("zero").enable(["heading", "list", "emphasis", "backticks", "code", "fence", "table", "escape"])
 
 
 def reveal(value: Any) -> Any:

@@ -99,14 +99,18 @@ async def answer(request: Request, visitor: Approver, id: str) -> Response:
     posted, actor = await _posted(request), visitor.actor
     said, reason = posted.get("answer"), posted.get("reason", "").strip()
     try:
-        if said == "reject":
-            await harness.reject(id, actor=actor, reason=reason)
+        if said == "revise" and not reason:
+            return await _show(
+                request, visitor, id, 422, refusal="Give a reason, so that the planner knows what to change."
+            )
+        if said in ("reject", "revise"):
+            await harness.reject(id, actor=actor, reason=reason, revise=said == "revise")
         elif said in ("approve", "happened"):
             await harness.approve(
                 id, actor=actor, reason=reason, happened=said == "happened", version=_version_seen(posted)
             )
         else:
-            raise HTTPException(422, "The answer must be approve, reject or happened.")
+            raise HTTPException(422, "The answer must be approve, reject, revise or happened.")
     except NotAllowed as refusal:
         return await _show(request, visitor, id, 409, refusal=str(refusal), reason=reason)
     return await _after_answer(request, visitor, id, posted.get("after"))

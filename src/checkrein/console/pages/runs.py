@@ -11,6 +11,7 @@ from checkrein.audit.record_types import AuditRecord
 from checkrein.audit.search import MAX_SEARCH_LENGTH, NEWEST, summary
 from checkrein.console.access import Requester, Viewer, Visitor, kernel_of, require_own
 from checkrein.console.pages import background, timeline
+from checkrein.console.pages.delivery import delivered_diff
 from checkrein.console.pages.rendering import redirect, render
 from checkrein.core.attachments import PDF
 from checkrein.core.errors import CheckreinError, InputError, NotAllowed
@@ -141,6 +142,7 @@ async def _show(request: Request, visitor: Visitor, run: str, start: int = 1, pr
             run=record,
             timeline=timeline.timeline(kernel_of(request), record, start),
             actions=actions,
+            diff=delivered_diff(record),
             start=start,
             problem=problem,
             shown=timeline.shown,

@@ -162,12 +162,13 @@ class Agent(AgentCases):
     def sandbox(self, kernel: Kernel, area: Area) -> Sandbox:
         return Sandbox(self.project, kernel.private, area, named_files(self.project, self.toolbox.sources))
 
-    def permissions(self, kernel: Kernel) -> Permissions:
+    def permissions(self, run: Run) -> Permissions:
         """What its workspace tools may write and run."""
-        sandbox = self.sandbox(kernel, self.area())
+        sandbox = self.sandbox(run.kernel, self.area())
+        may_add = partial(protect.may_be_added, run.state.started.view(AgentStarted).protected)
         protected = [self.gates[name].config.protect for name in self.protecting_gates()]
         return Permissions(
-            sandbox, protected, getattr(self.config, "writes", None), getattr(self.config, "commands", None)
+            sandbox, protected, getattr(self.config, "writes", None), getattr(self.config, "commands", None), may_add
         )
 
     def gate_sandbox(self, run: Run) -> Sandbox | None:
@@ -197,7 +198,7 @@ class Agent(AgentCases):
         async with AsyncExitStack() as stack:
             project, transcript, connections = run.kernel.config, Transcript.of(run.state), {}
             toolsets: dict[str, StatefulToolset] = {}
-            permissions = partial(self.permissions, run.kernel)
+            permissions = partial(self.permissions, run)
             requests = {name: RequestRunner(run, self, name) for name in self.toolbox.requests}
             in_goal = partial(_in_the_goal, run)
             for name, open_toolset in self.toolbox.toolsets.items() if run.live else ():

@@ -118,9 +118,10 @@ class ContextWindow:
 
 
 def _given(state: State) -> list[CheckedAttachment]:
-    """The files that came with the goal. A team's members get those of the demand."""
+    """The files that came with the goal. A team's members get those of the demand and its follow-ups."""
     if state.started.role and (above := state.derived.get(ANCESTORS)):
-        state = above[0].state
+        team: State = above[0].state
+        return team.attachments([one for event in team.events for one in event.attachments])
     return state.attachments(state.started.attachments)
 
 

@@ -97,6 +97,8 @@ class AgentFlow(Agent):
         for name, toolset in resources.toolsets.items():
             if news := toolset.news():
                 run.record(Told(about=name, text=news))
+        if reminder := self.reminder(transcript.follow()):
+            run.record(reminder)
         sent = await context_window.fit(run, config, resources, transcript.follow())
         if isinstance(sent, Stop):
             return sent
@@ -126,6 +128,10 @@ class AgentFlow(Agent):
             one.cause == "context" for one in run.state.answers[question.step]
         )
         return None if too_long else _failure(answered)
+
+    def reminder(self, transcript: Transcript) -> Told | None:
+        """What the model is to be told before its next step."""
+        return None
 
     async def load_related(self, run: Run, *, for_undo: bool) -> None:
         await (load_children(run) if for_undo else load_ancestors(run))

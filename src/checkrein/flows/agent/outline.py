@@ -75,6 +75,7 @@ def gate_uses(gates: Gates, names: Iterable[str]) -> list[schema.GateUse]:
             blocking=gate.blocking,
             counts_in=gate.counts_in,
             protects=gate.protect,
+            allows_new=gate.allow_new,
             model=gate.model if isinstance(gate, JudgeGateConfig) else None,
         )
         for name, gate in ((name, gates[name].config) for name in sorted(names))

@@ -47,6 +47,12 @@ class PlannedTask(TypedDict):
     gates: list[str]
 
 
+class NumberedTask(PlannedTask):
+    """A task with its place among all the tasks of the run, from 1."""
+
+    number: int
+
+
 class TeamPlan(TypedDict):
     """A plan that has passed `plan_contract`."""
 

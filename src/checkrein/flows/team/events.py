@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from checkrein.core.events import EffectResult, Started
+from typing_extensions import TypedDict
+
+from checkrein.core.events import EffectResult, Started, Told
 from checkrein.core.fields import content, fact
 from checkrein.core.status import Status
 
@@ -33,10 +35,36 @@ class MemberStarted(_StartedInRepo):
     worktree: str = content(pruned="")
     conflicts: Sequence[str] = content(default=())
     """The files whose merge conflict it is to resolve."""
+    brief: str = content(default="")
+    """What it is told after its instructions: its rules, and the repository's own notes for agents."""
+
+
+class FollowUp(Told):
+    """A message that starts a further round on a delivered branch."""
+
+    base: str = content(pruned="")
+    """Where the branch stood."""
+
+
+class GateSummary(TypedDict):
+    """How one gate came out on the whole."""
+
+    gate: str
+    status: str
+    blocking: bool
+    note: str
+
+
+class ChangedFile(TypedDict):
+    """A file of the delivery, with git's counts of its lines, which are `-` for a binary one."""
+
+    path: str
+    added: str
+    removed: str
 
 
 class StepResult(EffectResult):
-    """How one of a team's steps ended: a member's run, a merge, the gates on the whole, or the delivery."""
+    """How one of a team's steps ended: a member's run, a merge, the gates on a commit, or the delivery."""
 
     status: Status | None = fact(default=None)
     """Of the member's run."""
@@ -44,3 +72,10 @@ class StepResult(EffectResult):
     commit: str | None = fact(default=None, key="made")
     branch: str | None = fact(default=None)
     conflicts: Sequence[str] = content(default=(), always=True)
+    gates: Sequence[GateSummary] = content(default=())
+    menders: Sequence[str] = content(default=())
+    """The roles to ask, in order, where the whole has failed."""
+    diff: str = content(default="")
+    """All that was delivered, since the demand's base."""
+    files: Sequence[ChangedFile] = content(default=())
+    not_covered: Sequence[str] = content(default=())

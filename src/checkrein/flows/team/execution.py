@@ -1,22 +1,18 @@
-"""Carries out an approved plan: tasks in their own worktrees, merges, the gates on the whole, and the branch."""
+"""Carries out an approved plan: tasks in their own worktrees, merges, and mends of the whole."""
 
 import asyncio
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
 
-from checkrein.core.findings import Evidence
 from checkrein.core.status import RESUMABLE, Status, Stop
 from checkrein.files.globs import Globs
 from checkrein.flows.team import prompts, team_progress
-from checkrein.flows.team.contracts import PlannedTask
+from checkrein.flows.team.checks import check_whole, gates_of_the_whole
+from checkrein.flows.team.contracts import NumberedTask
+from checkrein.flows.team.delivery import deliver
 from checkrein.flows.team.events import StepResult
-from checkrein.flows.team.team_progress import DELIVERY, WHOLE
-from checkrein.flows.team.team_run import TeamRun, first_stop
-from checkrein.gates import frozen
-from checkrein.gates.gate import GateContext
-from checkrein.gates.runner import run_gates
-from checkrein.gates.verdict import format_failures, sign_offs
+from checkrein.flows.team.team_progress import MEND
+from checkrein.flows.team.team_run import Assignment, TeamRun, first_stop
 from checkrein.kernel.authority import authorise
 from checkrein.kernel.cases import human_case, rule
 from checkrein.kernel.threads import together
@@ -24,19 +20,12 @@ from checkrein.kernel.threads import together
 Commit = str
 
 
-class NumberedTask(PlannedTask):
-    """A task with its place in the plan, from 1."""
-
-    number: int
-
-
 class PlanExecution:
     """The tasks of one approved plan, run side by side as far as their order allows."""
 
     def __init__(self, team: TeamRun) -> None:
         self.team, self.run, self.repo = team, team.run, team.repo
-        planned = team_progress.plan(self.run.state)["tasks"]
-        self.tasks = {task["id"]: NumberedTask(**task, number=n) for n, task in enumerate(planned, 1)}
+        self.tasks = {task["id"]: task for task in team_progress.numbered_tasks(self.run.state)[team.round.number]}
         self.ends: dict[str, Commit | Stop] = {}
         self._ended = {id: asyncio.Event() for id in self.tasks}
         self._slots = asyncio.Semaphore(team.config.limits.at_once)
@@ -49,21 +38,9 @@ class PlanExecution:
         if stop and (stop.status in RESUMABLE or not finished):
             return stop
         commit, unmerged = await self._join(finished)
-        if (stop := first_stop([stop, unmerged]) or await self._verify(commit)) and stop.status in RESUMABLE:
-            return stop
-        # Work that was paid for is kept, under a name that nobody can take for a verdict.
-        branch = f"checkrein/{self.run.state.name}/{self.run.id}{'-unverified' if stop else ''}"
-        delivered = await self.team.step(DELIVERY, DELIVERY, partial(self._deliver, commit, branch))
-        if isinstance(delivered, Stop):
-            return delivered
-        if problem := delivered.problem:
-            return Stop("failed", f"The branch could not be made: {problem}")
-        if stop:
-            return stop
-        passed = self.run.state.proposal(WHOLE).result
-        assert passed is not None
-        said = f"Verified by {', '.join(passed.value)}, on the branch {branch}."
-        return Stop("done", said, {"branch": branch, "commit": commit}, cause="verified")
+        if not (stop := first_stop([stop, unmerged])):
+            commit, stop = await self._verify(commit)
+        return stop if stop and stop.status in RESUMABLE else await deliver(self.team, commit, stop)
 
     def _gates(self, *tasks: NumberedTask) -> list[str]:
         """The team's own come first, whatever the plan says."""
@@ -103,8 +80,8 @@ class PlanExecution:
         worktree, role = key.replace(" ", "-"), task["role"]
 
         async def do() -> StepResult | Stop:
-            verify = self._gates(task)
-            ended = await self.team.run_member(key, role, tier, goal, worktree, base, label, verify, conflicts)
+            assignment = Assignment(role, tier, goal, label, worktree, base, self._gates(task), conflicts)
+            ended = await self.team.run_member(key, assignment)
             if isinstance(ended, Stop) or ended.outcome != "ok":
                 return ended
             title = f"Merge: {task['title']}" if len(parents) > 1 else task["title"]
@@ -122,7 +99,7 @@ class PlanExecution:
     async def _join(self, ids: list[str]) -> tuple[Commit, Stop | None]:
         """These finished tasks together, as far as they merge. The plan's order makes a resumed run merge the same."""
         inside = {need for id in ids for need in self.tasks[id]["needs"]}
-        head = base = Commit(self.team.started.base)
+        head = base = Commit(self.team.round.base)
         for task in (task for id, task in self.tasks.items() if id in ids and id not in inside):
             theirs = self.ends[task["id"]]
             assert isinstance(theirs, Commit)
@@ -189,29 +166,25 @@ class PlanExecution:
                 return mended.commit
             problem = mended.problem
 
-    async def _verify(self, commit: Commit) -> Stop | None:
-        kernel, started = self.run.kernel, self.team.started
+    async def _verify(self, commit: Commit) -> tuple[Commit, Stop | None]:
+        """A whole that fails goes to a role to mend. Returns the last commit, and why it is not verified."""
+        checked = await check_whole(self.team, commit, 1)
+        for attempt in range(1, self.team.config.mend_attempts + 1):
+            if isinstance(checked, Stop) or not checked.menders:
+                break
+            mended = await self._mend(commit, checked, attempt)
+            if isinstance(mended, Commit):
+                commit, checked = mended, await check_whole(self.team, mended, attempt + 1)
+            elif mended.cause != "task":
+                return commit, mended
+        if isinstance(checked, Stop):
+            return commit, checked
+        failed = Stop("unverified", f"Each task passed its gates, and the whole did not. {checked.problem}")
+        return commit, None if checked.outcome == "ok" else failed
 
-        async def do() -> StepResult | Stop:
-            await self.repo.check_out(WHOLE, commit)
-            anyone, area = next(iter(self.team.members.values())), self.repo.area(WHOLE)
-            gates = frozen.thaw(dict(started.gates), anyone.gates, kernel, anyone.toolbox.sources)
-            claim = team_progress.plan(self.run.state)["summary"]
-            evidence = Evidence(
-                area.root, started.goal, started.input, claim, diff=await self.repo.diff(WHOLE, started.base)
-            )
-            scene = GateContext(self.run, evidence, self.team.config.limits, sandbox=anyone.sandbox(kernel, area))
-            results = await run_gates(gates, self._gates(*self.tasks.values()), scene)
-            if failures := format_failures(results):
-                return first_stop([*scene.halts, sign_offs(results)]) or StepResult(outcome="failed", problem=failures)
-            return StepResult(outcome="ok", value=[result.gate for result in results if result.blocking])
-
-        if isinstance(checked := await self.team.step(WHOLE, "gates", do), Stop):
-            return checked
-        if checked.outcome == "ok":
-            return None
-        return Stop("unverified", f"Each task passed its gates, and the whole did not. {checked.problem}")
-
-    async def _deliver(self, commit: Commit, branch: str) -> StepResult:
-        await self.repo.deliver(commit, branch)
-        return StepResult(outcome="ok", branch=branch, commit=commit)
+    async def _mend(self, commit: Commit, failed: StepResult, attempt: int) -> Commit | Stop:
+        round, role = self.team.round, failed.menders[(attempt - 1) % len(failed.menders)]
+        title, gates = "Mend what failed on the whole", gates_of_the_whole(self.team)
+        task = NumberedTask(id=MEND, title=title, role=role, instructions="", needs=[], gates=gates, number=0)
+        goal, label = prompts.for_a_mend(self.run.state, failed.problem), round.label(f"{MEND} {attempt}")
+        return await self._run_role(round.key(MEND, attempt), task, "heavy", goal, commit, [commit], label)

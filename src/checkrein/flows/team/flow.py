@@ -1,12 +1,15 @@
-"""A team: rate the demand, hear the council, plan, wait for a person, work, and verify the whole."""
+"""A team: check the base, rate the demand, hear the council, plan, wait for a person, work, and verify the whole."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from checkrein.config import Config, TeamConfig
 from checkrein.core.actors import ACTOR_SCHEMA
 from checkrein.core.contracts import require
 from checkrein.core.errors import ConfigError, InputError
+from checkrein.core.findings import GateResult
 from checkrein.core.ladder import Rung
 from checkrein.core.money import to_nanos, to_usd
 from checkrein.core.prompts import Message
@@ -16,17 +19,22 @@ from checkrein.files.code import Sources
 from checkrein.files.config import blame
 from checkrein.flows.agent.agent import ANY_OBJECT, Registry
 from checkrein.flows.manifest import ConfiguredFlow, FlowOutline
-from checkrein.flows.team import prompts, team_progress
+from checkrein.flows.team import delivery, prompts, team_progress
+from checkrein.flows.team.checks import check_base
 from checkrein.flows.team.contracts import OPINION, RATING, plan_contract
 from checkrein.flows.team.events import TeamStarted
 from checkrein.flows.team.execution import PlanExecution
 from checkrein.flows.team.member import Member
 from checkrein.flows.team.outline import outline_of
-from checkrein.flows.team.repo import remove_stale_clones, starting_point
-from checkrein.flows.team.team_progress import PLAN, TRIAGE
-from checkrein.flows.team.team_run import TeamRun, first_stop
+from checkrein.flows.team.repo import Repo, StartingPoint, remove_stale_clones, starting_point
+from checkrein.flows.team.rounds import StepKey, rounds
+from checkrein.flows.team.team_progress import BASE, PLAN, TRIAGE
+from checkrein.flows.team.team_run import Assignment, TeamRun, first_stop
+from checkrein.flows.team.worktrees import Worktrees
 from checkrein.gates import frozen
-from checkrein.gates.gate import Gates
+from checkrein.gates.gate import GateContext, Gates
+from checkrein.journal.database import WriteConflict
+from checkrein.kernel.advance import advance, turn
 from checkrein.kernel.approvals import cancel_children
 from checkrein.kernel.ask import Question, ask, prepare
 from checkrein.kernel.authority import authorise
@@ -38,6 +46,8 @@ from checkrein.kernel.starts import StartOptions, admit, admit_text, start
 from checkrein.kernel.threads import together
 from checkrein.policy import Target
 from checkrein.sandbox import readiness
+
+_WHY_A_PLAN_WAITS = "No role starts work until a person approves the plan."
 
 
 class TeamFlow(ConfiguredFlow):
@@ -76,9 +86,7 @@ class TeamFlow(ConfiguredFlow):
         if run.lease and not run.state.asked:
             await self._get_ready(run.kernel)
         team = TeamRun(run, self.config, self.members)
-        stop = (
-            await self._triage(run) or await self._council(team) or await self._plan(team) or await self._approval(run)
-        )
+        stop = await check_base(team) or await self._triage(team) or await self._council(team) or await self._plan(team)
         stop = stop or await PlanExecution(team).finish()
         if stop.status not in RESUMABLE:
             await cancel_children(run, run.state.actor, f"the team's run ended as {stop.status}.")
@@ -91,84 +99,98 @@ class TeamFlow(ConfiguredFlow):
         await prepare(kernel, self.config.models.heavy, self.config.limits)
         await remove_stale_clones(kernel)
 
-    async def _triage(self, run: Run) -> Stop | None:
+    async def _triage(self, team: TeamRun) -> Stop | None:
+        run, config, key = team.run, self.config, team.round.key(TRIAGE)
         if team_progress.complexity(run.state):
             return None
-        files = run.state.attachments(run.state.started.attachments)
-        config, demand = self.config, [Message("user", prompts.demand(run.state), attachments=files)]
+        files = run.state.attachments(team.round.attachments)
+        demand = [Message("user", prompts.demand(run.state), attachments=files)]
         instructions = f"{config.instructions}\n\n{prompts.TRIAGE}".strip()
-        answered = await ask(run, Question(TRIAGE, config.model, instructions, demand, RATING, config.limits, TRIAGE))
+        answered = await ask(run, Question(key, config.model, instructions, demand, RATING, config.limits, TRIAGE))
         if isinstance(answered, Stop):
             return answered
-        case = self.case(run.state, TRIAGE)
+        case = self.case(run.state, key)
         return refusal_of(case, await rule_async(run, case))
 
     async def _council(self, team: TeamRun) -> Stop | None:
         """No chair sees another's opinion."""
-        state = team.run.state
+        state, round = team.run.state, team.round
         chairs = team.started.council if team_progress.complexity(state) == "complex" else []
         goal = prompts.for_a_chair(state)
-        sat = await together(team.consult(f"council {chair}", f"council.{chair}", "heavy", goal) for chair in chairs)
+        sat = await together(
+            team.consult(round.key(f"council {chair}"), Assignment(f"council.{chair}", "heavy", goal, round.label()))
+            for chair in chairs
+        )
         return first_stop(sat)
 
     async def _plan(self, team: TeamRun) -> Stop | None:
-        goal = prompts.for_the_planner(team.run.state, self.config)
+        """None once a person has approved a draft. One that they send back is drafted again."""
+        run, round = team.run, team.round
+        draft = team_progress.latest_draft(run.state, round)
+        goal = prompts.for_the_planner(run.state, self.config)
+        label = round.label(f"revision {draft - 1}" * (draft > 1))
         for tier in team.tiers:
-            drafted = await team.consult(f"planning {tier}", self.config.planner, tier, goal)
-            if isinstance(drafted, Stop):
+            assignment = Assignment(self.config.planner, tier, goal, label)
+            if isinstance(drafted := await team.consult(round.key(f"planning {tier}", draft), assignment), Stop):
                 return drafted
-            if problem := drafted.problem:
-                continue
-            return None
+            if not (problem := drafted.problem):
+                case = self.case(run.state, round.key(PLAN, draft))
+                return authorise(run, self.config, case, await rule_async(run, case))
         return Stop("failed", f"There is no plan. {problem}", cause="no_plan")
 
-    async def _approval(self, run: Run) -> Stop | None:
-        case = self.case(run.state, PLAN)
-        return authorise(run, self.config, case, await rule_async(run, case))
-
     def case(self, state: State, key: str) -> Case:
-        if key not in (TRIAGE, PLAN):
+        step, number, draft = StepKey.parse(key)
+        if step not in (TRIAGE, PLAN):
             return as_asked(state, key)
-        started = state.started.view(TeamStarted)
-        values: dict[str, Any] = {"demand": started.goal, "input": started.input, "actor": state.actor.for_rules()}
-        if key == TRIAGE:
-            return self._rating_case(values | ({"answer": answer} if (answer := state.answer(TRIAGE)) else {}))
-        values |= {PLAN: team_progress.plan(state), "complexity": team_progress.complexity(state)}
-        cap = to_nanos(self.config.limits.usd)
+        started, (*earlier, round) = state.started.view(TeamStarted), rounds(state)[:number]
+        values: dict[str, Any] = {"demand": round.request, "input": started.input, "actor": state.actor.for_rules()}
+        if step == TRIAGE:
+            return self._rating_case(key, values | ({"answer": answer} if (answer := state.answer(key)) else {}))
+        # A follow-up goes on the same branch, so whoever had a say on the demand has one on it too.
+        before = [one for one in earlier if team_progress.is_approved(state, one)]
+        values["demand"] = "\n\n".join(one.request for one in (*before, round))
+        values |= {PLAN: team_progress.plan(state, round, draft), "complexity": team_progress.complexity(state, round)}
         preview = {
-            "demand": started.goal,
+            "demand": round.request,
             "complexity": values["complexity"],
-            "minutes": team_progress.minutes(state),
+            "minutes": team_progress.minutes(state, round),
             "gates": started.verify,
             "spent_usd": to_usd(state.cost or 0),
-            "most_usd": to_usd(cap),
-        }
+            "most_usd": to_usd(to_nanos(self.config.limits.usd)),
+        } | ({"follow_up": round.number - 1} if earlier else {})
+        why = _WHY_A_PLAN_WAITS
+        if red := team_progress.red_base(state, round):
+            failing = [one["gate"] for one in red.gates if one["blocking"] and one["status"] != "passed"]
+            why += f" The base is already red, and each task must make these gates pass: {', '.join(failing)}."
+            preview["red_base"] = red.problem
         # Whoever a rule on the demand named has their say when there is a plan to look at.
-        fired = state.proposal(TRIAGE).rulings[-1].rules
+        fired = [id for one in (*before, round) for id in state.proposal(one.key(TRIAGE)).rulings[-1].rules]
         groups = [group for one in self.project.rules if one.id in fired for group in one.approvers]
-        return self._plan_case(values, preview=preview, approvers=groups)
+        return self._plan_case(key, values, why, preview=preview, approvers=groups)
 
-    def _rating_case(self, values: dict[str, Any]) -> Case:
+    def _rating_case(self, key: str, values: dict[str, Any]) -> Case:
         """With no valid rating a demand is complex."""
         simple = values.get("answer", {}).get("complexity") == "simple"
         rung: Rung = "auto_approve" if simple else "human_review"
-        return Case(TRIAGE, TRIAGE, self.targets[0], values, "demand", rung, details=Recommendation(recommended=rung))
+        return Case(key, TRIAGE, self.targets[0], values, "demand", rung, details=Recommendation(recommended=rung))
 
-    def _plan_case(self, values: dict[str, Any], **more: Any) -> Case:
-        why = "Nothing is written or executed until a person approves the plan."
-        return Case(PLAN, PLAN, self.targets[1], values, PLAN, "human_review", why, **more)
+    def _plan_case(self, key: str, values: dict[str, Any], why: str = _WHY_A_PLAN_WAITS, **more: Any) -> Case:
+        return Case(key, PLAN, self.targets[1], values, PLAN, "human_review", why, **more)
+
+    def can_revise(self, key: str) -> bool:
+        return StepKey.parse(key).step == PLAN
 
     def editable(self, state: State, key: str) -> Editable | None:
-        if key != PLAN:
+        if StepKey.parse(key).step != PLAN:
             return None
         return Editable(plan_contract(self.config, list(state.started.view(TeamStarted).gates)), "the plan")
 
     def example(self, on: str, values: dict[str, Any]) -> Case:
         known = {"demand": values.get("demand", ""), "input": values.get("input", {}), "actor": values["actor"]}
         if on == self.targets[0].names[0]:
-            return self._rating_case(known | {"answer": require(RATING, values.get("answer"), "answer")})
+            return self._rating_case(TRIAGE, known | {"answer": require(RATING, values.get("answer"), "answer")})
         plan = require(self.plan, values.get(PLAN), PLAN)
-        return self._plan_case(known | {PLAN: plan, "complexity": values.get("complexity", "simple")})
+        return self._plan_case(PLAN, known | {PLAN: plan, "complexity": values.get("complexity", "simple")})
 
     def outline(self) -> FlowOutline:
         return outline_of(self.name, self.config, self.members, self.gates, self.targets, self.plan)
@@ -180,10 +202,7 @@ class TeamFlow(ConfiguredFlow):
         entry = admit(kernel, {} if given is None else given, "the input")
         if kernel.temporal is None:
             await self._get_ready(kernel)
-        try:
-            base, prefix = await starting_point(self.project.root / config.repo)
-        except ConfigError as error:
-            raise ConfigError(f"teams.{self.name}.repo: {error}") from None
+        base, prefix = await self._starting_point()
         gates = frozen.settings(self.gates)
 
         def check(value: Any) -> TeamStarted:
@@ -200,3 +219,37 @@ class TeamFlow(ConfiguredFlow):
             )
 
         return await start(kernel, self, asking, entry, check)
+
+    async def _starting_point(self) -> StartingPoint:
+        with blame(f"teams.{self.name}.repo"):
+            return await starting_point(self.project.root / self.config.repo)
+
+    async def follow_up(self, kernel: Kernel, run_id: str, message: str, options: StartOptions) -> Run:
+        """A further round on the delivered branch, within what is left of the demand's money."""
+        message = admit_text(kernel, message, "the message")
+        while True:
+            async with turn(kernel, run_id) as run:
+                told = await delivery.follow_up(run, message, options)
+                if not options.here:
+                    run.queue()
+                    run.record(told)
+                    with suppress(WriteConflict):
+                        await run.commit()
+                        return run
+                    continue
+                await self._get_ready(kernel)
+                run.claim()
+                run.record(told)
+                await advance(run, self, options.deps)
+                if run.claimed:
+                    return run
+
+    async def try_gates(self, names: Sequence[str], context: GateContext) -> tuple[str, list[GateResult] | str]:
+        """For `check --sandbox`. Returns the commit, and the results or why no worktree could be prepared."""
+        run, (base, prefix) = context.run, await self._starting_point()
+        repo = Repo(run.kernel, run.id, self.config.repo, prefix)
+        worktrees = Worktrees(run, repo, self.config, partial(next(iter(self.members.values())).sandbox, run.kernel))
+        try:
+            return base, await worktrees.open(BASE, base) or await worktrees.check(BASE, self.gates, names, context)
+        finally:
+            await repo.remove()

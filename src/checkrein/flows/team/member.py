@@ -7,10 +7,13 @@ from typing import Self
 
 from checkrein.config import Config, MemberConfig
 from checkrein.core.contracts import Contract
+from checkrein.core.events import Told
 from checkrein.core.status import Stop
 from checkrein.files.code import Sources
 from checkrein.flows.agent.agent import Registry
 from checkrein.flows.agent.loop import AgentFlow
+from checkrein.flows.agent.transcript import Transcript
+from checkrein.flows.team import briefs
 from checkrein.flows.team.contracts import plan_contract
 from checkrein.flows.team.events import MemberStarted
 from checkrein.flows.team.repo import Repo
@@ -48,7 +51,9 @@ class Member(AgentFlow):
     def for_run(self, kernel: Kernel, team_run: str, started: MemberStarted) -> Self:
         """This member as it is for one run, whatever the configuration has said of the gates since."""
         bound = copy(self)
-        bound.config = self.config.model_copy(update={"model": started.model, "verify": list(started.verify)})
+        told = f"{self.config.instructions}\n\n{started.brief}" if started.brief else self.config.instructions
+        settings = {"model": started.model, "verify": list(started.verify), "instructions": told}
+        bound.config = self.config.model_copy(update=settings)
         bound.gates = frozen.thaw(dict(started.gates), self.gates, kernel, self.toolbox.sources)
         if self.name == f"{self.above[0]}.{self._team.planner}":
             bound.answer = plan_contract(self._team, list(bound.gates))
@@ -62,6 +67,9 @@ class Member(AgentFlow):
         if run.live:
             await bound._repo.clean_after_gates(started.worktree)
         return await AgentFlow.advance(bound, run)
+
+    def reminder(self, transcript: Transcript) -> Told | None:
+        return briefs.steps_left(transcript, self.config.limits.steps)
 
     def protecting_gates(self) -> list[str]:
         """Not only its task's, or it could weaken a gate that closes another task, and then the whole."""
@@ -79,7 +87,7 @@ class Member(AgentFlow):
         if not self.config.verify or not run.live:
             yield None
             return
-        worktree, permissions = self._started.worktree, self.permissions(run.kernel)
+        worktree, permissions = self._started.worktree, self.permissions(run)
         changed, strays = await self._repo.stage(worktree, self._started.base, permissions.may_write)
         if strays:
             yield f"These are not yours to change, and were put back: {', '.join(strays[:MOST_NAMED])}."

@@ -34,6 +34,9 @@ def outline_of(
         gates=gate_uses(gates, required),
         other_gates=gate_uses(gates, set(gates) - required),
         other_models=[],
+        mend_attempts=config.mend_attempts,
+        setup=config.setup,
+        carry=config.carry,
     )
     calls = [
         # The team's name is in each target, for the rules on it, and in each member's name already.

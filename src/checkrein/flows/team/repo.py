@@ -19,6 +19,8 @@ from checkrein.core.errors import CheckreinError, ConfigError
 from checkrein.core.status import RESUMABLE
 from checkrein.core.values import to_text
 from checkrein.files.environment import inheritable
+from checkrein.flows.team.events import ChangedFile
+from checkrein.flows.team.kept_files import KeptFiles
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 from checkrein.kernel.threads import call_blocking
@@ -104,7 +106,11 @@ class Repo:
     def area(self, worktree: str) -> Area:
         """Commands see it where the repository is, so that an editable install finds the task's own code."""
         pointer = {_INSIDE: self._git, self._source / ".git": self._folder / f"{worktree}.git"}
-        return Area(self._folder / worktree / self._prefix, self._source, {} if self._prefix else pointer)
+        root = self._folder / worktree / self._prefix
+        return Area(root, self._source, {} if self._prefix else pointer, self._kept(worktree).installed())
+
+    def _kept(self, worktree: str) -> KeptFiles:
+        return KeptFiles(self._folder / worktree / self._prefix, self._folder / f"{worktree}.kept")
 
     async def _in(self, worktree: str, *words: str, given: str = "", ok: int = 0, **env: str) -> str:
         tree = self._folder / worktree
@@ -117,7 +123,7 @@ class Repo:
             if ready.exists() and not afresh:
                 return
             await self._clone()
-            await _remove(tree, self._git / "worktrees" / worktree)
+            await _remove(tree, self._git / "worktrees" / worktree, self._folder / f"{worktree}.kept")
             await _git("worktree", "add", "--quiet", "--detach", tree, commit, cwd=self._git, env=_ISOLATED)
             (tree / self._prefix).mkdir(parents=True, exist_ok=True)
             ready.write_text(f"gitdir: {_INSIDE / 'worktrees' / worktree}\n")
@@ -134,6 +140,35 @@ class Repo:
         # With `-diff` in a file of attributes, an agent could hide its change from a judge.
         (draft / "info" / "attributes").write_text("* !diff\n")
         draft.rename(self._git)
+
+    async def untracked(self, worktree: str, *which: str) -> list[str]:
+        """By their names in the team's folder. Without options, the files that git does not ignore."""
+        listed = await self._in(worktree, "ls-files", "--others", "-z", *(which or ["--exclude-standard"]))
+        return [path.removeprefix(self._prefix) for path in listed.split("\0")[:-1] if path.startswith(self._prefix)]
+
+    async def keep_ignored(self, worktree: str, *, mount: bool) -> None:
+        """From now on, what git ignores here outlasts each cleaning. Every other change is undone."""
+        await self._make_safe(worktree)
+        kept = self._kept(worktree)
+        if mount:
+            await call_blocking(partial(kept.move_installed, await self.untracked(worktree, "--directory")))
+        await self._in(worktree, "checkout-index", "--all", "--force", "--index")
+        await call_blocking(partial(kept.save, await self.untracked(worktree, "--ignored", "--exclude-standard")))
+        await self._tidy(worktree)
+
+    async def first_of(self, commit: str, names: Sequence[str]) -> tuple[str, str] | None:
+        """The name and the text of the first of these files that the commit has, in the team's folder or at the top."""
+        paths = list(dict.fromkeys(folder + name for folder in (self._prefix, "") for name in names))
+        asked = "".join(f"{commit}:{path}\n" for path in paths)
+        found = await self._bare("cat-file", "--batch-check", "--follow-symlinks", given=asked)
+        # A link that leads nowhere is answered in two lines, so the name is not told by the line's place.
+        if (blob := re.search(r"^([0-9a-f]{40,64}) blob ", found, re.MULTILINE)) is None:
+            return None
+        path = next(path for path in paths if f"{commit}:{path} missing" not in found)
+        return path, to_text(await self._bare("cat-file", "blob", blob[1]))
+
+    async def _bare(self, *words: str, given: str = "") -> str:
+        return await _git(*words, cwd=self._git, env=_ISOLATED, given=given)
 
     async def stage(self, worktree: str, base: str, may_write: Callable[[str], bool]) -> tuple[list[str], list[str]]:
         """Make the index and the files the same. Returns what has changed, and what had to be put back."""
@@ -162,6 +197,15 @@ class Repo:
         """Of what is staged."""
         return to_text(await self._in(worktree, "diff", "--cached", f"--relative={self._prefix}", base))
 
+    async def changes(self, base: str, commit: str) -> tuple[list[ChangedFile], str]:
+        """The files in which two commits differ, and the diff."""
+        between = ("-c", "core.quotePath=false", "diff", f"--relative={self._prefix}", base, commit)
+        rows = (
+            row.split("\t", 2) for row in (await self._bare(*between, "--numstat", "--no-renames", "-z")).split("\0")
+        )
+        files = [ChangedFile(path=to_text(row[2]), added=row[0], removed=row[1]) for row in rows if row[0]]
+        return files, to_text(await self._bare(*between))
+
     async def _make_safe(self, worktree: str) -> None:
         await call_blocking(lambda: _remove_hazards(self._folder / worktree))
         # Only the holder of the run's lock works here, so a lock file is a killed process's.
@@ -171,6 +215,7 @@ class Repo:
         """Back to what was staged. Ignored files go too, or a gate could pass on one that is never delivered."""
         await self._in(worktree, "clean", "-ffdxq")
         await self._in(worktree, "checkout-index", "--all", "--force", "--index")
+        await call_blocking(self._kept(worktree).restore)
 
     async def unresolved(self, worktree: str, files: Sequence[str]) -> list[str]:
         """Those of these files in which a conflict is still marked."""
@@ -194,10 +239,18 @@ class Repo:
         return commit, [path.removeprefix(self._prefix) for path in unmerged.split("\0")[:-1]]
 
     async def deliver(self, commit: str, branch: str) -> None:
+        """Git refuses to move a branch that is checked out, or that has gained other commits."""
         ref = f"refs/heads/{branch}"
-        await _git("update-ref", ref, commit, cwd=self._git, env=_ISOLATED)
+        await self._bare("update-ref", ref, commit)
         only_that = ("--quiet", "--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules")
         await _git("fetch", *only_that, self._git, f"{ref}:{ref}", cwd=self._source)
+
+    async def tip(self, branch: str) -> str | None:
+        """Where a branch stands in the user's repository."""
+        found = await _git(
+            "rev-parse", "--verify", "--quiet", f"refs/heads/{branch}^{{commit}}", cwd=self._source, ok=1
+        )
+        return found.strip() or None
 
     async def remove(self) -> None:
         await _remove(self._folder)

@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from checkrein.core.ladder import RUNGS, Rung
 from checkrein.files.globs import Globs
@@ -19,9 +19,15 @@ class Permissions:
     """Decides which files an agent may read and write, and which programs it may run."""
 
     def __init__(
-        self, sandbox: Sandbox, protect: list[list[str]], writes: list[str] | None, commands: list[str] | None
+        self,
+        sandbox: Sandbox,
+        protect: list[list[str]],
+        writes: list[str] | None,
+        commands: list[str] | None,
+        may_add: Callable[[str], bool],
     ) -> None:
-        """None for `writes` or `commands` allows any."""
+        """None for `writes` or `commands` allows any. `may_add` says whether a protected file is new and free."""
+        self._may_add = may_add
         self.sandbox, self._writes, self._commands = sandbox, writes, commands
         self._own, self._protected = Globs(writes or []), [Globs(globs) for globs in protect if globs]
 
@@ -40,7 +46,7 @@ class Permissions:
     def on_writing(self, resolved: str) -> Concern | None:
         if why := self._why_not(resolved):
             return "reject", f"{resolved} {why}."
-        protected = any(globs.matches(resolved) for globs in self._protected)
+        protected = any(globs.matches(resolved) for globs in self._protected) and not self._may_add(resolved)
         return ("human_review", f"{resolved} is protected, since a gate depends on it.") if protected else None
 
     def on_running(self, line: Line) -> Concern | None:

@@ -1,0 +1,88 @@
+"""Runs a team's gates on a commit: on the base before any money is spent, and on the whole before it is delivered."""
+
+from collections.abc import Sequence
+
+from checkrein.core.findings import GateResult
+from checkrein.core.status import Stop
+from checkrein.files.globs import Globs
+from checkrein.flows.team import team_progress
+from checkrein.flows.team.events import GateSummary, StepResult
+from checkrein.flows.team.rounds import rounds
+from checkrein.flows.team.team_progress import BASE, TRIAGE, WHOLE
+from checkrein.flows.team.team_run import SHARED_WORKTREE, TeamRun, first_stop
+from checkrein.flows.team.worktrees import free_of_charge
+from checkrein.gates.command import could_not_start
+from checkrein.gates.verdict import format_failures, sign_offs
+
+
+async def check_base(team: TeamRun) -> Stop | None:
+    """A red base stops nothing, since the demand may be to mend it. A gate that cannot start stops the run."""
+    state, round = team.run.state, team.round
+    if round.key(BASE) not in state.proposals and any(
+        asked.step == round.key(TRIAGE) for asked in state.asked.values()
+    ):
+        return None  # An earlier release began this run.
+
+    async def do() -> StepResult:
+        # A clone that an earlier round left behind would lack what has been committed since.
+        await team.repo.remove()
+        if problem := await team.worktrees.open(SHARED_WORKTREE, round.base):
+            return StepResult(outcome="failed", problem=problem)
+        names, context = free_of_charge(team.gates, team.started.verify), team.gate_context(None, "")
+        results = await team.worktrees.check(SHARED_WORKTREE, team.gates, names, context)
+        if not (failures := format_failures(results)):
+            return StepResult(outcome="ok", gates=_summaries(results))
+        hopeless = any(result.blocks and could_not_start(result) for result in results)
+        return StepResult(outcome="failed" if hopeless else "red", problem=failures, gates=_summaries(results))
+
+    if isinstance(checked := await team.step(round.key(BASE), "gates", do), Stop):
+        return checked
+    if checked.outcome != "failed":
+        return None
+    advice = "No model was asked. Mend this, and try it with checkrein check --sandbox."
+    return Stop("failed", f"The gates cannot run in the sandbox. {advice}\n{checked.problem}", cause=BASE)
+
+
+def gates_of_the_whole(team: TeamRun) -> list[str]:
+    """The team's own, and all that an approved plan has named."""
+    state = team.run.state
+    plans = (team_progress.plan(state, round) for round in rounds(state) if team_progress.is_approved(state, round))
+    return list(
+        dict.fromkeys([*team.started.verify, *(g for plan in plans for t in plan["tasks"] for g in t["gates"])])
+    )
+
+
+async def check_whole(team: TeamRun, commit: str, attempt: int) -> StepResult | Stop:
+    async def do() -> StepResult | Stop:
+        if problem := await team.worktrees.open(WHOLE, commit):
+            return StepResult(outcome="failed", problem=problem, menders=await _menders(team, commit, []))
+        claim, diff = team_progress.plan(team.run.state)["summary"], await team.repo.diff(WHOLE, team.round.base)
+        context = team.gate_context(claim, diff)
+        results = await team.worktrees.check(WHOLE, team.gates, gates_of_the_whole(team), context)
+        if not (failures := format_failures(results)):
+            passed = [result.gate for result in results if result.blocking]
+            return StepResult(outcome="ok", value=passed, gates=_summaries(results))
+        if stop := first_stop([*context.halts, sign_offs(results)]):
+            return stop
+        menders = await _menders(team, commit, results)
+        return StepResult(outcome="failed", problem=failures, gates=_summaries(results), menders=menders)
+
+    return await team.step(team.round.key(WHOLE, attempt), "gates", do)
+
+
+async def _menders(team: TeamRun, commit: str, results: Sequence[GateResult]) -> list[str]:
+    """The plan's roles, the likeliest first. A failed test is only a symptom, so protected files do not count."""
+    protected = [Globs(gate.config.protect) for gate in team.gates.values()]
+    blamed = {finding.file for result in results if result.blocks for finding in result.findings if finding.file}
+    changed = {file["path"] for file in (await team.repo.changes(team.round.base, commit))[0]}
+
+    def owned(role: str, files: set[str]) -> int:
+        writes = Globs(team.member(role).config.writes)
+        return sum(writes.matches(file) and not any(globs.matches(file) for globs in protected) for file in files)
+
+    roles = dict.fromkeys(task["role"] for task in team_progress.plan(team.run.state)["tasks"])
+    return sorted(roles, key=lambda role: (owned(role, blamed), owned(role, changed)), reverse=True)
+
+
+def _summaries(results: Sequence[GateResult]) -> list[GateSummary]:
+    return [GateSummary(gate=one.gate, status=one.status, blocking=one.blocking, note=one.note) for one in results]
