@@ -28,7 +28,7 @@ that fails gives 1, and Ctrl-C gives 130.
 
 These follow any command whose entry does not say otherwise.
 """
-COMMON = ("--config", "--json", "--as", "--tenant")
+COMMON = ("--config", "--json", "--as", "--tenant", "--user")
 
 
 def output(*words: str) -> str:

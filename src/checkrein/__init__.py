@@ -16,6 +16,8 @@ if TYPE_CHECKING:
         PersonAnswer,
         ScriptCall,
         ScriptLine,
+        SessionAccount,
+        SessionCall,
         VerificationFinding,
     )
     from checkrein.audit.records import Cost
@@ -121,6 +123,7 @@ if TYPE_CHECKING:
     )
     from checkrein.core.status import Status, WaitInfo
     from checkrein.core.waits import Wait
+    from checkrein.flows.guard.standing import StandingApproval
     from checkrein.harness import Harness
     from checkrein.harness.chat import Chat
     from checkrein.kernel.tokens import Role, Token
@@ -225,7 +228,10 @@ __all__ = [
     "SecretConfig",
     "SentMessage",
     "SentPrompt",
+    "SessionAccount",
+    "SessionCall",
     "SiteGateConfig",
+    "StandingApproval",
     "Status",
     "StoreError",
     "Suggestion",
@@ -281,6 +287,7 @@ _HOMES = (
     "audit.report",
     "audit.verification",
     "kernel.tokens",
+    "flows.guard.standing",
 )
 
 if not TYPE_CHECKING:

@@ -332,3 +332,29 @@ async def test_two_actors_with_one_session_id_each_have_a_run(project):
 async def test_arguments_that_come_as_text_are_read_as_strictly_as_the_rest(project, args, said):
     heard = await Host(project, "cursor").tool("WebFetch", args)
     assert (heard.decision, said in heard.reason) == ("deny", True), heard.reason
+
+
+@pytest.mark.parametrize(
+    ("name", "tool", "args", "decision"),
+    [
+        ("claude", "Grep", {"pattern": "KEY", "path": ".env", "output_mode": "content"}, "deny"),
+        ("claude", "Grep", {"pattern": "KEY", "glob": "**/.en*"}, "deny"),
+        ("claude", "Grep", {"pattern": "KEY", "glob": "*.{py,js}"}, "pass"),
+        ("cursor", "Grep", {"pattern": "KEY", "path": ".env"}, "deny"),
+        ("gemini", "grep_search", {"pattern": "KEY", "include_pattern": ".env"}, "deny"),
+        ("gemini", "read_file", {"file_path": "@.env"}, "deny"),
+        ("gemini", "write_file", {"file_path": "@/tests/test_b.py", "content": ""}, "deny"),
+        ("gemini", "replace", {"file_path": "test_a.py", "old_string": "True", "new_string": "1"}, "deny"),
+        ("gemini", "write_file", {"file_path": "test_a.py", "content": ""}, "pass"),
+    ],
+)
+async def test_a_call_is_ruled_on_the_file_that_the_host_will_touch(project, name, tool, args, decision):
+    project.write(".env", "KEY=made-up")
+
+    assert (await Host(project, name).tool(tool, args)).decision == decision
+
+
+@pytest.mark.parametrize(("name", "gap"), [("codex", "write_stdin"), ("gemini", "does not trust")])
+def test_install_and_doctor_say_what_a_host_does_without_the_hook(project, name, gap):
+    assert gap in project.cli("hook", "install", name).out
+    assert gap in project.cli("doctor").out

@@ -9,6 +9,7 @@ from checkrein.core.errors import ConfigError, NotAllowed
 from checkrein.core.events import Started
 from checkrein.core.results import ApprovalDetail
 from checkrein.flows.agent.transcript import Transcript
+from checkrein.flows.guard.standing import can_stand
 from checkrein.flows.results import DECISION, approval_of, is_an_approver
 from checkrein.gates.human import SignOff
 from checkrein.journal.store import reading
@@ -47,6 +48,7 @@ async def detail(kernel: Kernel, flow_of: FlowOf, approval: str, actor: Actor | 
             answer=state.answer(DECISION) if held.proposal == DECISION else None,
             goal=(Transcript(state).follow(held.opened.seq).request if state.is_chat else state.started.goal) or None,
             approved_by=approved_by(proposal),
+            can_stand=can_stand(state),
             edited_by=editors[-1] if editors else None,
         )
 

@@ -8,11 +8,13 @@ from typing import Any, cast
 
 from checkrein.audit import records
 from checkrein.audit.record_types import AuditRecord, PersonAnswer
+from checkrein.audit.session_account import account
 from checkrein.audit.team_timeline import log_and_members
 from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError
 from checkrein.core.events import Approved, Rejected
 from checkrein.core.state import State
+from checkrein.flows.guard.undo import is_hooked
 from checkrein.flows.results import DECISION
 from checkrein.journal import chain
 from checkrein.journal.chain import BrokenChain, Row
@@ -41,6 +43,8 @@ def _record(kernel: Kernel, rows: Sequence[Row]) -> AuditRecord:
     of_flow = _decision_fields(state) if started.flow == "decision" else {}
     if started.flow == "team" and problem is None:
         of_flow["log"], of_flow["children"] = log_and_members(kernel, state)
+    if is_hooked(state) and problem is None:
+        of_flow["account"] = account(kernel, state)
     summary = {
         "flow": started.flow,
         "identity": _identity(started.by),

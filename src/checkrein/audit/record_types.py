@@ -42,6 +42,36 @@ class PersonAnswer(TypedDict):
     at: str
 
 
+class SessionCall(TypedDict):
+    """One call of a coding agent, and what the guard said to it."""
+
+    number: int
+    at: str
+    tool: str
+    what: str
+    """The command, the paths, or else the arguments as JSON."""
+    outcome: str
+    """`allowed`, `approved`, `prompted` at the host, `held` for an approval, or `blocked`."""
+    rules: list[str]
+    reason: str
+    approval: str | None
+    """What to pass to `approve` or `reject`."""
+
+
+class SessionAccount(TypedDict):
+    """What a coding agent did in one session."""
+
+    host: str
+    folder: str
+    calls: list[SessionCall]
+    files: dict[str, str] | None
+    """For each path, `added`, `changed` or `deleted`, up to the last snapshot. None where there are no snapshots."""
+    no_snapshot: str | None
+    """Why one could not be taken."""
+    gates: dict[str, str]
+    """The last status of each."""
+
+
 class AuditRecord(TypedDict):
     """A run's result, who and what decided it, and its events. Some keys are there only for one kind of flow."""
 
@@ -105,6 +135,9 @@ class AuditRecord(TypedDict):
     description: NotRequired[str | None]
     log: NotRequired[list[LogEntry]]
     children: NotRequired[list[MemberRun]]
+
+    # A coding agent's session
+    account: NotRequired[SessionAccount]
 
 
 class Checkpoint(TypedDict):

@@ -15,6 +15,7 @@ from checkrein.core.results import Approval, Printable, Result, TeamResult
 from checkrein.core.state import State
 from checkrein.core.status import STATUSES
 from checkrein.core.values import to_text
+from checkrein.flows.guard.flow import GUARD
 from checkrein.flows.results import approval_of, is_an_approver, result_of
 from checkrein.flows.team import team_progress
 from checkrein.journal import chain, queries
@@ -217,7 +218,16 @@ def costs(kernel: Kernel, actor: Actor | None, by: Sequence[str], since: str | N
             raise InputError(f'costs cannot be grouped by "{group}"; {hint(group, known)}')
     # A task's number means something only in its own cycle.
     by = [*by, "cycle"] if "task" in by else by
-    return [_cost(row) for row in queries.spend(kernel.journal.database, by, tenant_of(actor), since)]
+    database, tenant = kernel.journal.database, tenant_of(actor)
+    found = [_cost(row) for row in queries.spend(database, by, tenant, since)]
+    # An outside agent calls its model itself, so a group that has only its sessions has an unknown cost, and not none.
+    for day, its_tenant in queries.sessions(database, GUARD, tenant, since):
+        shared = {name: value for name, value in (("day", day), ("flow", GUARD), ("tenant", its_tenant)) if name in by}
+        unknown = _cost(dict.fromkeys(("calls", "unpriced", "cost", *Tokens._fields), 0) | shared)
+        found = [cost for cost in found if cost != unknown]
+        if not any(all(getattr(cost, name) == value for name, value in shared.items()) for cost in found):
+            found.append(replace(unknown, cost_usd=None))
+    return found
 
 
 def _cost(row: dict[str, Any]) -> Cost:

@@ -1,6 +1,7 @@
 """What every command shares: the common options, the project, and the exit code."""
 
 import inspect
+import os
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from checkrein.cli.screen import OutputError, Screen
 from checkrein.core.actors import Actor
 from checkrein.core.errors import CheckreinError, InputError, StoreError
 from checkrein.files.current_user import system_user
+from checkrein.files.user_policy import user_policy
 
 if TYPE_CHECKING:
     from checkrein.flows.project import Project
@@ -24,6 +26,7 @@ INTERRUPTED = 130
 _EXITS = dict.fromkeys(("done", "suggested", "undone"), GO)
 _EXITS |= dict.fromkeys(("waiting", "needs_info", "running", "interrupted"), UNFINISHED)
 _CONFIG_HELP = "A TOML file, or FILE.py:NAME for a Config or a Harness; by default the nearest checkrein.toml."
+_ON_A_JOURNAL = ("approvals", "approve", "reject", "runs", "show", "undo")
 
 Command = Callable[..., Awaitable[int | None]]
 C = TypeVar("C", bound=Command)
@@ -66,9 +69,12 @@ class CommandContext:
         tenant: Annotated[
             str | None, typer.Option(metavar="NAME", help="See and touch only this tenant's runs.")
         ] = None,
+        user: Annotated[bool, typer.Option("--user", help="Use your own policy, for every repository.")] = False,
     ) -> None:
-        self.config, self._who, self._tenant = config, who, tenant
-        self.screen = Screen(as_json, config)
+        if user and config is not None:
+            raise typer.BadParameter("pass --user or --config, and not both")
+        self.config, self._who, self._tenant = user_policy() if user else config, who, tenant
+        self.screen = Screen(as_json, config, user=user)
         self.resumable: str | None = None
         """The run that Ctrl-C would interrupt."""
 
@@ -134,12 +140,24 @@ class CommandContext:
 
     async def perform(self, command: Command, arguments: dict[str, Any]) -> int:
         try:
+            if command.__name__ in _ON_A_JOURNAL and self.config is None and _only_the_user_has_a_journal():
+                self.config = user_policy()
             return await command(self, **arguments) or GO
         except CheckreinError as error:
             return self.report(error)
         finally:
             if "harness" in vars(self):
                 await self.harness.close()
+
+
+def _only_the_user_has_a_journal() -> bool:
+    """Then the nearest configuration, which may be a stranger's, is not loaded just to find that it has no runs."""
+    from checkrein.files.config import FILE_NAME, STATE_FOLDER
+
+    if os.environ.get("CHECKREIN_DB") or not (user_policy().parent / STATE_FOLDER).is_dir():
+        return False
+    nearest = next((folder for folder in (Path.cwd(), *Path.cwd().parents) if (folder / FILE_NAME).exists()), None)
+    return nearest is None or not (nearest / STATE_FOLDER).is_dir()
 
 
 def without(*options: str) -> Callable[[C], C]:

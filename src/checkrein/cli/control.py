@@ -10,6 +10,7 @@ import typer
 
 from checkrein.cli.cards import show_approval, show_result
 from checkrein.cli.context import GO, NO, Attach, CommandContext, Reason, RunId, exit_of
+from checkrein.cli.session_cards import show_standing
 from checkrein.cli.team_cards import published
 from checkrein.core.errors import ConfigError
 
@@ -60,8 +61,14 @@ async def cancel(session: CommandContext, run: RunId, reason: Reason = "") -> in
     return exit_of(result.status)
 
 
-async def approvals(session: CommandContext) -> int:
+async def approvals(
+    session: CommandContext,
+    standing: Annotated[bool, typer.Option("--standing", help="List the standing approvals instead.")] = False,
+) -> int:
     """List what waits for a person, oldest first."""
+    if standing:
+        show_standing(session.screen, await session.harness.standing_approvals(actor=session.actor))
+        return GO
     damaged: list[str] = []
     waiting = await session.harness.approvals(actor=session.actor, on_damaged=damaged.append)
     for approval in waiting:
@@ -77,6 +84,10 @@ async def approve(
     edit: Annotated[Path | None, typer.Option(metavar="FILE", help="The whole new request, arguments or plan.")] = None,
     reason: Reason = "",
     happened: Annotated[bool, typer.Option("--happened", help="An effect of unknown outcome did take place.")] = False,
+    always: Annotated[bool, typer.Option("--always", help="Let the same guarded call pass from now on.")] = False,
+    lasts: Annotated[
+        str | None, typer.Option("--for", metavar="DURATION", help="With --always: for how long; by default 30d.")
+    ] = None,
     resume: Resume = False,
 ) -> int:
     """Say yes to what waits."""
@@ -84,7 +95,14 @@ async def approve(
 
     edited = None if edit is None else read_edit(edit)
     answering = session.harness.approve(
-        approval, actor=session.actor, edit=edited, reason=reason, happened=happened, resume=resume
+        approval,
+        actor=session.actor,
+        edit=edited,
+        reason=reason,
+        happened=happened,
+        always=always,
+        lasts=lasts,
+        resume=resume,
     )
     return await _answered(session, answering, resume)
 
@@ -96,7 +114,7 @@ async def reject(
     resume: Resume = False,
     revise: Annotated[bool, typer.Option("--revise", help="Send a team's plan back with the reason.")] = False,
 ) -> int:
-    """Say no to what waits."""
+    """Say no to what waits, or withdraw a standing approval."""
     answering = session.harness.reject(approval, actor=session.actor, reason=reason, resume=resume, revise=revise)
     return await _answered(session, answering, resume)
 

@@ -1,13 +1,16 @@
-"""`hook`: install or stop a coding agent's hooks. A plain `hook HOST` is answered before this is imported."""
+"""`hook` and `trust`: set up a coding agent's hooks. A plain `hook HOST` is answered before this is imported."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from checkrein.cli.context import CommandContext
+from checkrein.cli.context import CommandContext, without
+from checkrein.cli.setup import TEMPLATES, write_template
 from checkrein.core.errors import ConfigError, InputError, NotFound, hint
 from checkrein.core.plugins import HOSTS
+from checkrein.files.user_policy import Trust, is_user_policy, user_policy
 from checkrein.hosts.adapters import adapter_for
 from checkrein.hosts.resident import client
 
@@ -38,6 +41,32 @@ async def hook(
             )
 
 
+@without("config", "user", "who", "tenant")
+async def trust(
+    session: CommandContext,
+    remove: Annotated[bool, typer.Option("--remove", help="Withdraw the trust.")] = False,
+) -> None:
+    """Let this repository's checkrein.toml run its gates under your own policy, until that file changes."""
+    from checkrein.files.config import FILE_NAME, STATE_FOLDER, read_config
+    from checkrein.files.git import top_of
+
+    file = (top_of(here := Path.cwd().resolve()) or here) / FILE_NAME
+    if not user_policy().is_file():
+        raise ConfigError(f"there is no {user_policy()} to trust it under; run checkrein hook install HOST --user")
+    trusted = Trust(user_policy().parent / STATE_FOLDER, file)
+    if remove:
+        trusted.withdraw()
+        said = f"Only the rules and protect of {file} are read."
+    else:
+        gates = ", ".join(read_config(file).guard.verify) or "none"
+        trusted.give()
+        said = f"Trusted {file} as it is now. Its code is loaded, and these gates of its own run at a stop: {gates}."
+    if session.screen.as_json:
+        session.screen.json({"file": str(file), "trusted": not remove})
+    else:
+        session.screen.line(said)
+
+
 def _stop(session: CommandContext, config: Path) -> None:
     from checkrein.hosts.resident import launch
 
@@ -53,11 +82,13 @@ def _install(session: CommandContext, host: str, config: Path, remove: bool) -> 
     from checkrein.hosts import install
 
     settings = adapter_for(host).settings
-    file = config.parent / settings.file
+    file, for_all = install.settings_file(config, settings), is_user_policy(config)
     if remove:
         changed = install.remove(host, config)
         said = f"Took the hooks out of {file}." if changed else f"There are no hooks of Checkrein's in {file}."
     else:
+        if is_new := for_all and not os.path.lexists(config):
+            write_template(TEMPLATES / "guard", config, "*")
         if not names_object(config) and not config.is_file():
             raise ConfigError(f"there is no {config}; run checkrein init guard, or pass --config PATH")
         # With a broken configuration, the hooks would deny every call.
@@ -68,8 +99,12 @@ def _install(session: CommandContext, host: str, config: Path, remove: bool) -> 
             )
         changed = install.install(host, config, session.identity)
         said = f"Put the hooks in {file}." if changed else f"The hooks are already in {file}."
-        said += " They hold this machine's paths, so keep the file out of git. Start a new session of the agent."
-        said = f"{said} {settings.advice}".strip()
+        if for_all:
+            said += f" Every repository is now guarded by {config}{', which has the starter policy' * is_new}."
+        else:
+            said += " They hold this machine's paths, so keep the file out of git."
+        said += " Start a new session of the agent."
+        said = " ".join(filter(None, (said, settings.advice, settings.gaps)))
     if session.screen.as_json:
         session.screen.json({"host": host, "file": str(file), "installed": not remove, "changed": changed})
     else:

@@ -73,7 +73,7 @@ async def _put(session: CommandContext, aside: Screen, id: str) -> bool:
     while True:
         choice = ""
         try:
-            typed = _read(f"{', '.join(choices.values())}? ").lower()
+            typed = read_answer(f"{', '.join(choices.values())}? ").lower()
             if (choice := next((word for word in choices if typed in (word, word[0])), "")) == "later":
                 return False
             if choice:
@@ -97,11 +97,11 @@ def _choices(session: CommandContext, approval: ApprovalDetail) -> dict[str, str
 async def _answer(session: CommandContext, approval: ApprovalDetail, choice: str) -> None:
     harness, actor = session.harness, session.actor
     if choice in ("reject", "stop"):
-        await harness.reject(approval.id, actor=actor, reason=_read("The reason, if any: "))
+        await harness.reject(approval.id, actor=actor, reason=read_answer("The reason, if any: "))
     elif choice == "back":
-        await harness.reject(approval.id, actor=actor, reason=_read("What should change: "), revise=True)
+        await harness.reject(approval.id, actor=actor, reason=read_answer("What should change: "), revise=True)
     elif choice == "write":
-        await harness.approve(approval.id, actor=actor, reason=_read("Your answer: "), version=approval.version)
+        await harness.approve(approval.id, actor=actor, reason=read_answer("Your answer: "), version=approval.version)
     else:
         edit = None
         if choice == "edit":
@@ -120,14 +120,14 @@ def _edit_plan(session: CommandContext, approval: Approval) -> object:
         if code := subprocess.call(f"{editor} {shlex.quote(file)}", shell=True, stdout=sys.stderr):
             raise InputError(f"the editor exited with {code}, so nothing is approved")
     else:
-        _read(f"Change {file}, then press Enter to approve it: ")
+        read_answer(f"Change {file}, then press Enter to approve it: ")
     if (edit := read_edit(file)) == approval.args:
         raise InputError("the plan is unchanged, so nothing is approved")
     return edit
 
 
 def _edit() -> object:
-    typed = _read("The whole new value, as JSON on one line: ")
+    typed = read_answer("The whole new value, as JSON on one line: ")
     try:
         edit = loads(typed)
     except ValueError as error:
@@ -137,7 +137,7 @@ def _edit() -> object:
     return edit
 
 
-def _read(question: str) -> str:
+def read_answer(question: str) -> str:
     # What was typed before the question was shown is no answer to it.
     termios.tcflush(sys.stdin, termios.TCIFLUSH)
     # The loop's own handler only cancels the task, which a blocking read would never notice.

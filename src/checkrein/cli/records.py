@@ -1,16 +1,22 @@
 """Reading the journal."""
 
-from datetime import datetime
-from typing import Annotated, Any
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from checkrein.cli.cards import show_result
 from checkrein.cli.context import CommandContext, RunId
 from checkrein.cli.screen import dollars
+from checkrein.cli.session_cards import show_account
 from checkrein.cli.team_cards import published, show_team_log
+from checkrein.core.clock import parse_duration
 from checkrein.core.errors import InputError
 from checkrein.kernel.threads import call_blocking
+
+if TYPE_CHECKING:
+    from checkrein.audit.records import Cost
 
 SCREENFUL = 50
 _ENVELOPE = {"run", "seq", "at", "kind", "digest", "prev", "commit", "key", "signature", "salt", "content"}
@@ -27,13 +33,22 @@ async def runs(
         int | None,
         typer.Option(min=1, metavar="N", help=f"Only the newest N; by default {SCREENFUL}, or all with --json."),
     ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="WHEN", help="Only those active since: today, yesterday, 2h, 7d, or a UTC day or time."),
+    ] = None,
 ) -> int:
     """List runs, oldest first."""
     screen = session.screen
     most = last or (None if screen.as_json else SCREENFUL)
     damaged: list[str] = []
     found = await session.harness.runs(
-        actor=session.actor, name=name, status=status, last=most, on_damaged=damaged.append
+        actor=session.actor,
+        name=name,
+        status=status,
+        last=most,
+        since=None if since is None else _moment(since),
+        on_damaged=damaged.append,
     )
     if screen.as_json:
         for result in found:
@@ -44,6 +59,20 @@ async def runs(
     if last is None and len(found) == SCREENFUL:
         screen.error(f"These are the newest {SCREENFUL}; --last N shows more.")
     return session.report_damage(damaged)
+
+
+def _moment(text: str) -> datetime:
+    """A day that is named begins at this machine's midnight."""
+    now, word = datetime.now().astimezone(), text.strip().lower()
+    if word in ("today", "yesterday"):
+        return now.replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=word == "yesterday")
+    with suppress(ValueError):
+        return now - parse_duration(text)
+    with suppress(ValueError):
+        return datetime.fromisoformat(word.upper())
+    raise InputError(
+        f"--since takes today, yesterday, a duration such as 2h, or a day such as 2026-01-31, not {text!r}"
+    )
 
 
 async def show(
@@ -70,6 +99,8 @@ async def show(
         return
     if in_words := "log" in record:
         show_team_log(screen, record)
+    elif in_words := "account" in record:
+        show_account(screen, record["run"], record["account"])
     for event in () if in_words else record["events"]:
         screen.line(f"{event['seq']:>3} {event['at']} {event['kind']:<9}{_facts(event)}")
         for key, value in (event["content"] or {}).items():
@@ -114,12 +145,17 @@ async def costs(
     if groups and len(found) > 1:
         found += await session.harness.costs(actor=session.actor, by=(), since=since)
     project = session.harness.config.root.resolve().name
+
+    def partly_unknown(cost: "Cost") -> bool:
+        is_total = bool(groups) and len(found) > 1 and cost is found[-1]
+        return any(one.unpriced_calls or one.cost_usd is None for one in (found if is_total else [cost]))
+
     rows = [
         [
             *(project if group == "project" else getattr(cost, group) for group in groups),
             cost.calls,
             *cost.tokens,
-            dollars(cost.cost_usd) + (" and some unknown" if cost.unpriced_calls and cost.cost_usd else ""),
+            dollars(cost.cost_usd) + (" and some unknown" if cost.cost_usd and partly_unknown(cost) else ""),
         ]
         for cost in found
     ]

@@ -58,10 +58,10 @@ def safe(value: object) -> str:
 class Screen:
     """A command's output. Results go to standard output, as text or JSON; progress and errors to standard error."""
 
-    def __init__(self, as_json: bool, config: Path | None, out: TextIO | None = None) -> None:
+    def __init__(self, as_json: bool, config: Path | None, out: TextIO | None = None, *, user: bool = False) -> None:
         self.as_json = as_json
         self._out = out or sys.stdout
-        self._suffix = "" if config is None else f" --config {shlex.quote(str(config))}"
+        self._suffix = " --user" * user if config is None else f" --config {shlex.quote(str(config))}"
         self._progress = False
         if hasattr(self._out, "reconfigure"):
             self._out.reconfigure(errors="backslashreplace")

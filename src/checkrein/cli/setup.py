@@ -44,7 +44,7 @@ async def init(
     config = config if config.suffix == ".toml" else config / "checkrein.toml"
     # A team is given a sample to work on only where there is no code of the user's.
     has_code = template == "team" and _has_files(config.parent)
-    written = _write(TEMPLATES / template, config, "checkrein.toml" if has_code else "*")
+    written = write_template(TEMPLATES / template, config, "checkrein.toml" if has_code else "*")
     layout = _fit_team(config) if has_code else None
     step = session.screen.command("check --sandbox" if layout else "doctor" if has_code else FIRST_STEPS[template])
     server, first = SERVERS.get(template), FIRST_COMMIT if template == "team" and not has_code else None
@@ -85,7 +85,7 @@ def _has_files(folder: Path) -> bool:
     return os.path.isdir(folder) and any(folder.glob("[!.]*"))
 
 
-def _write(template: Path, config: Path, glob: str) -> list[str]:
+def write_template(template: Path, config: Path, glob: str) -> list[str]:
     sources = [path for path in sorted(template.rglob(glob)) if path.is_file() and "__pycache__" not in path.parts]
     copies = {
         config if path.name == "checkrein.toml" else config.parent / path.relative_to(template): path
@@ -114,7 +114,7 @@ async def doctor(
 
     found = [
         *await session.harness.doctor(call=call, actor=session.actor if call else None),
-        *examine(find_config(session.config)),
+        *examine(find_config(session.config).absolute()),
     ]
     if session.screen.as_json:
         for checkup in found:

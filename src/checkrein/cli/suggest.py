@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from checkrein.cli.cards import show_result
-from checkrein.cli.context import Attach, CommandContext, RunId, exit_of
+from checkrein.cli.context import GO, NO, Attach, CommandContext, RunId, exit_of
+from checkrein.cli.session_cards import agrees, show_undo
+from checkrein.core.errors import InputError
 
 
 async def suggest(
@@ -41,8 +43,41 @@ async def accept(
     return exit_of(result.status)
 
 
-async def undo(session: CommandContext, run: RunId) -> int:
-    """Reverse what a run did."""
-    result = await session.harness.undo(run, actor=session.actor)
-    show_result(session.screen, result.to_json())
+async def undo(
+    session: CommandContext,
+    run: RunId,
+    to: Annotated[
+        int | None, typer.Option(metavar="CALL", help="For a coding agent's session: go back to just before this call.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Also put back files that were edited since.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the files that would change.")] = False,
+) -> int:
+    """Reverse what a run did, or put back the files that a coding agent changed."""
+    from checkrein.flows.guard.undo import Preview, is_hooked, preview
+    from checkrein.kernel.run import Run
+    from checkrein.kernel.threads import call_blocking
+
+    screen, kernel = session.screen, session.project.kernel
+    if hooked := is_hooked(state := (await Run.load(kernel, run, session.actor)).state):
+        if not isinstance(seen := await call_blocking(lambda: preview(kernel, state, to)), Preview):
+            if dry_run:
+                screen.error(seen.reason)
+                return NO
+        else:
+            if not screen.as_json:
+                show_undo(screen, seen.steps, seen.plan.edited)
+            elif dry_run:
+                screen.json({"run": state.run, "files": seen.steps, "edited": seen.plan.edited})
+            if dry_run:
+                return GO
+            if not screen.as_json and (force or not seen.plan.edited) and not agrees("Go ahead?"):
+                screen.line("Nothing was changed.")
+                return NO
+    elif dry_run:
+        raise InputError(f"run {state.run} is no coding agent's session, so there are no files to list")
+    result = await session.harness.undo(run, actor=session.actor, to=to, force=force)
+    if hooked and not screen.as_json:
+        screen.line(result.reason)
+    else:
+        show_result(screen, result.to_json())
     return exit_of(result.status)

@@ -28,6 +28,10 @@ class GuardConfig(ApprovalConfig):
     """Tools that an integration cannot rule on and lets through, such as a provider's `web_search`. A glob serves."""
     watch_only: bool = False
     """Record what the rules say, and block nothing."""
+    snapshots: bool = True
+    """Keep snapshots of the working tree, so that `undo` can put back the files that a coding agent changed."""
+    keep_snapshots: Duration = timedelta(days=14)
+    """How long snapshots are kept, and the files that an undo replaced."""
     approval_wait: Duration = timedelta(seconds=45)
     """How long a held call to an MCP server or a guarded function waits, before it returns the approval's id."""
     limits: GuardLimits = Field(default_factory=GuardLimits)

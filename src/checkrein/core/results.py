@@ -202,3 +202,5 @@ class ApprovalDetail(Approval):
     approved_by: list[str]
     """Those whose yes stands so far."""
     edited_by: str | None
+    can_stand: bool = False
+    """Whether it can be approved with `always`."""

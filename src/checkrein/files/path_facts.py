@@ -136,8 +136,7 @@ class _Survey:
                 elif file.endswith("/") and prefix.startswith(file):
                     yield file
 
-        facts = {flag: any(listed(files)) for flag, files in found._asdict().items()}
-        return facts | {"untracked": any(not self._is_made(top / file) for file in listed(found.untracked))}
+        return {flag: any(listed(files)) for flag, files in found._asdict().items()}
 
     def _is_made(self, path: Path) -> bool:
         shown = Path(self._shown(path))

@@ -25,9 +25,10 @@ def instruction_files(config: Config) -> set[Path]:
     return {text.path for text in texts if isinstance(text, FileText)}
 
 
-def named_files(config: Config, sources: Sources) -> set[Path]:
+def named_files(config: Config, sources: Sources, gates_run_in: Path | None = None) -> set[Path]:
     """Some do not exist, and must stay that way."""
-    named = {config.root / name for name in _scripts(config) if name and "\0" not in name}
+    scripts = ((config.root, _scripts(config)), (gates_run_in or config.root, _scripts_of_gates(config)))
+    named = {folder / name for folder, names in scripts for name in names if name and "\0" not in name}
     found = {*sources.files, *sources.links, *(path for path in named if not os.path.isdir(path))}
     for folder, module in sources.imported():
         found |= {module, *_shadowing_paths(folder, module)}
@@ -51,6 +52,9 @@ def _scripts(config: Config) -> Iterator[str]:
     for program, *args in (server.command for server in config.mcp.values() if server.command):
         yield from _run_by(program, args)
         yield from filter(_SCRIPT.fullmatch, args)
+
+
+def _scripts_of_gates(config: Config) -> Iterator[str]:
     for gate in config.gates.values():
         for command in read_line(gate.run).commands if isinstance(gate, CommandGateConfig) else ():
             yield from (os.path.join(command.folder or "", name) for name in _run_by(command.written, command.args))

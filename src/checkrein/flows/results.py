@@ -37,7 +37,7 @@ def result_of(state: State, *, alive: bool = False, repeat: bool = False) -> Res
             *(stopped.waits_for if stopped else ()),
         ],
         "waits": state.waits,
-        "cost_usd": None if state.cost is None else to_usd(state.cost),
+        "cost_usd": None if state.cost is None or _is_unmetered(state) else to_usd(state.cost),
         "tokens": state.tokens,
         "actor": state.actor.id,
         "tenant": state.actor.tenant,
@@ -118,6 +118,11 @@ def _decision(state: State, common: dict[str, Any]) -> Decision:
         effect=proposal.result.value if proposal.result else None,
         amends=state.started.amends,
     )
+
+
+def _is_unmetered(state: State) -> bool:
+    """An outside agent calls its model itself, unless an integration reports those calls."""
+    return state.started.flow == "guard" and not any(state.tokens)
 
 
 def approval_of(state: State, approval: ApprovalState, *, for_approvers: bool = False) -> Approval:

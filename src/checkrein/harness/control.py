@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 from functools import partial
 from typing import Any, Literal
 
@@ -10,15 +11,20 @@ from checkrein.audit import records
 from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError, NotFound, hint
 from checkrein.core.results import Result
-from checkrein.core.status import RESUMABLE
+from checkrein.core.state import ApprovalState
+from checkrein.core.status import RESUMABLE, Stop
 from checkrein.core.values import to_text
 from checkrein.files.attachments import AttachmentSource
 from checkrein.flows.agent.loop import AgentFlow
+from checkrein.flows.guard import standing
+from checkrein.flows.guard.approvals import approval_of_prompt
+from checkrein.flows.guard.undo import is_hooked, undo_files
 from checkrein.flows.results import refusal
 from checkrein.flows.team.flow import TeamFlow
 from checkrein.harness.base import SWEPT_AT_ONCE, HarnessBase
 from checkrein.journal.tables import ALL
 from checkrein.kernel import approvals, signals, sweep, switch, user_actions
+from checkrein.kernel.flow import Flow
 from checkrein.kernel.run import Run
 from checkrein.kernel.starts import StartOptions, ended_by_outage, reopen
 from checkrein.kernel.threads import blocking
@@ -36,6 +42,8 @@ class ControlMethods(HarnessBase):
         reason: str = "",
         happened: bool = False,
         version: int | None = None,
+        always: bool = False,
+        lasts: str | timedelta | None = None,
         resume: bool = False,
         deps: Any = None,
     ) -> Result:
@@ -44,13 +52,30 @@ class ControlMethods(HarnessBase):
         `edit` replaces the approval's `args`. `happened` says that an effect of unknown outcome did
         take place; without it, approving such an effect runs it again. With the `version` that the person saw,
         it refuses if someone has edited the `args` since.
+
+        With `always`, a guard's approval covers the same call from now on, for 30 days or as long as `lasts` says.
+        A call that the host prompted for has no approval, and is named as `RUN:NUMBER`.
         """
         edited = self._admit(edit)
         actor = self._kernel.identify(actor)
         answer = partial(
             approvals.approve, actor=actor, edit=edited, reason=to_text(reason), happened=happened, version=version
         )
-        return await self._answer(approval, actor, answer, resume, deps)
+        if not always:
+            if lasts is not None:
+                raise InputError("only a standing approval has a duration; add --always")
+            return await self._answer(approval, actor, answer, resume, deps)
+        duration = standing.duration(lasts)
+        if edited is not None:
+            raise InputError("a standing approval covers the call as it was made, so it cannot have an edit")
+        if ":" in approval:
+            approval = await approval_of_prompt(self._kernel, self._project.guard, approval, actor)
+
+        def for_always(run: Run, flow: Flow, held: ApprovalState) -> None:
+            answer(run, flow, held)
+            standing.grant(run, actor, duration)
+
+        return await self._answer(approval, actor, for_always, resume, deps)
 
     async def reject(
         self,
@@ -62,8 +87,15 @@ class ControlMethods(HarnessBase):
         deps: Any = None,
         revise: bool = False,
     ) -> Result:
-        """Reject a pending approval. With `revise`, a team's plan goes back to the planner with the reason."""
+        """Reject a pending approval, or withdraw a standing one.
+
+        With `revise`, a team's plan goes back to the planner with the reason.
+        """
         actor = self._kernel.identify(actor)
+        run, _ = await approvals.find(self._kernel, approval, actor)
+        if standing.stands(run.state, self._kernel.clock.stamp()):
+            run = await standing.withdraw(self._kernel, run, actor, to_text(reason))
+            return await records.load_result(self._kernel, run.state)
         answer = partial(approvals.reject, actor=actor, reason=to_text(reason), revise=revise)
         return await self._answer(approval, actor, answer, resume, deps)
 
@@ -124,9 +156,21 @@ class ControlMethods(HarnessBase):
         await sweep.drop_content(self._kernel, SWEPT_AT_ONCE)
         return await records.load_result(self._kernel, cancelled.state)
 
-    async def undo(self, run: str, *, actor: Actor, deps: Any = None) -> Result:
-        """Reverse a run's effects. It works while the flow is off."""
+    async def undo(
+        self, run: str, *, actor: Actor, to: int | None = None, force: bool = False, deps: Any = None
+    ) -> Result:
+        """Reverse a run's effects. It works while the flow is off.
+
+        For a coding agent's session, it puts the files back as they were at the start, or just before the call `to`.
+        If someone has edited one of them since, it changes nothing unless `force` is set.
+        """
         actor = self._kernel.identify(actor)
+        if is_hooked(state := (await Run.load(self._kernel, run, actor)).state):
+            if isinstance(end := await undo_files(self._kernel, state.run, actor, to, force=force), Stop):
+                return refusal(state, end, actor)
+            return await records.load_result(self._kernel, end)
+        if to is not None or force:
+            raise InputError(f"run {state.run} is no coding agent's session, so it is undone whole, and with no force")
         outcome = await user_actions.undo(self._kernel, self._project.flow_of, run, actor, deps)
         if isinstance(outcome, user_actions.Refusal):
             return refusal(*outcome, actor)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import Any
 
 from checkrein.audit import audit_records, caps, records, report, scripts
@@ -13,6 +13,8 @@ from checkrein.audit.record_types import AuditRecord, ScriptLine
 from checkrein.audit.report import Report
 from checkrein.core.actors import Actor
 from checkrein.core.results import Approval, ApprovalDetail, Result
+from checkrein.flows.guard import standing
+from checkrein.flows.guard.standing import StandingApproval
 from checkrein.harness.base import HarnessBase
 from checkrein.journal.queries import RunFilter
 from checkrein.kernel.threads import blocking
@@ -40,15 +42,17 @@ class ReadMethods(HarnessBase):
         search: str | None = None,
         last: int | None = None,
         before: str | None = None,
+        since: date | None = None,
         on_damaged: records.OnDamaged = None,
     ) -> list[Result]:
         """Oldest first. A page is the `last` few `before` the oldest run of the one before.
 
         `search` is an id, a flow, an actor or a request's id, or words in a recent run's goal, input or reason.
+        `since` keeps the runs in which something has happened from that day or time on, which is UTC unless it says.
         A run that cannot be read raises StoreError, unless `on_damaged` is there to be given its id.
         """
         await self._sweep()
-        among = RunFilter(tenant, name, status, requester, parent, top_level)
+        among = RunFilter(tenant, name, status, requester, parent, top_level, since=_stamp(since) if since else None)
         return await asyncio.to_thread(records.runs, self._kernel, actor, among, search, last, before, on_damaged)
 
     async def approvals(
@@ -65,6 +69,10 @@ class ReadMethods(HarnessBase):
         """
         await self._sweep()
         return await asyncio.to_thread(records.approvals, self._kernel, actor, first, after, on_damaged)
+
+    async def standing_approvals(self, *, actor: Actor | None = None) -> list[StandingApproval]:
+        """Those that are in force, oldest first. `reject` withdraws one."""
+        return await asyncio.to_thread(lambda: list(standing.listed(self._kernel, records.tenant_of(actor))))
 
     async def approval(self, approval: str, *, actor: Actor | None = None) -> ApprovalDetail:
         """One that waits, with the schema of an edit. For one that is closed, NotAllowed says who answered it."""
@@ -109,6 +117,7 @@ class ReadMethods(HarnessBase):
     result_sync = blocking(result)
     runs_sync = blocking(runs)
     approvals_sync = blocking(approvals)
+    standing_approvals_sync = blocking(standing_approvals)
     approval_sync = blocking(approval)
     show_sync = blocking(show)
     script_sync = blocking(script)
@@ -117,3 +126,9 @@ class ReadMethods(HarnessBase):
     costs_sync = blocking(costs)
     caps_sync = blocking(caps)
     report_sync = blocking(report)
+
+
+def _stamp(since: date) -> str:
+    if isinstance(since, datetime) and since.tzinfo:
+        since = since.astimezone(UTC)
+    return since.isoformat()[:23].partition("+")[0]

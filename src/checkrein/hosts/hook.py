@@ -9,13 +9,17 @@ from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from checkrein.core.actors import Actor
 from checkrein.core.errors import ConfigError, InputError, format_error
 from checkrein.core.values import MAX_BYTES, loads, to_text
 from checkrein.files.config import file_of, find_config
+from checkrein.files.user_policy import is_user_policy
 from checkrein.flows.guard.approvals import Verdict
-from checkrein.flows.guard.flow import FILE_TOOLS
+from checkrein.flows.guard.changes import made_in, may_change_files, take
+from checkrein.flows.guard.events import Snapshot
+from checkrein.flows.guard.flow import FILE_TOOLS, GuardFlow
 from checkrein.flows.guard.self_protection import SelfProtection
 from checkrein.flows.guard.session import GuardSession
 from checkrein.flows.guard.verify import verify_stop
@@ -23,6 +27,7 @@ from checkrein.harness import Harness, project_of
 from checkrein.hosts.adapters import HookAnswer, HostAdapter, adapter_for, deny
 from checkrein.hosts.adapters.base import Fields, HookMessage, text
 from checkrein.hosts.adapters.tools import ToolUse, translate
+from checkrein.hosts.repositories import Repositories
 from checkrein.kernel.threads import call_blocking
 
 DEADLINE = 20.0
@@ -38,7 +43,8 @@ class Hooks:
         self._file = file_of(path := find_config(path).absolute())
         self._sessions: dict[tuple[str, ...], GuardSession] = {}
         self._harness: Harness | None = None
-        self._protection: SelfProtection | None = None
+        self._protections: WeakKeyDictionary[GuardFlow, SelfProtection] = WeakKeyDictionary()
+        self._repositories: Repositories | None = None
         self._problem = ""
         self.files = [self._file]
         """A change in any of these calls for a new `Hooks`."""
@@ -46,7 +52,7 @@ class Hooks:
             harness = Harness.load(path)
             sources = project_of(harness).guard.sources
             self.files = sorted({self._file, *sources.files, *sources.links, *(m for _, m in sources.imported())})
-            self._harness = harness
+            self._harness, self._repositories = harness, Repositories(harness) if is_user_policy(path) else None
         except (Exception, SystemExit) as error:
             self._problem = _spell(error)
 
@@ -66,8 +72,28 @@ class Hooks:
             return deny(host, payload, f"Checkrein could not check this, so it is not allowed: {problem}")
 
     async def close(self) -> None:
+        if self._repositories:
+            self._repositories.retire_all()
+            await self._close_retired(self._repositories)
         if self._harness:
             await self._harness.close()
+
+    async def _close_retired(self, repositories: Repositories) -> None:
+        while repositories.retired:
+            kernel = project_of(harness := repositories.retired.pop()).kernel
+            self._sessions = {key: session for key, session in self._sessions.items() if session.kernel is not kernel}
+            await harness.close()
+
+    async def harness_for(self, session: list[str], folder: str) -> tuple[Harness, str]:
+        """The harness that guards a session in this folder, with its journal open, and a note for the person."""
+        assert self._harness is not None
+        harness, note = self._harness, ""
+        await project_of(harness).kernel.open()
+        if repositories := self._repositories:
+            harness, note, _ = await call_blocking(lambda: repositories.guarded(repositories.root_of(session, folder)))
+            await self._close_retired(repositories)
+            await project_of(harness).kernel.open()
+        return harness, note
 
     async def _answer(self, adapter: HostAdapter, fields: Fields, cwd: str, actor: Actor) -> HookAnswer:
         host = adapter.speaker(fields)
@@ -86,18 +112,22 @@ class Hooks:
             raise ConfigError(f"{self._problem}\nAsk the user to mend {self._file}; checkrein doctor checks it.")
         if not message.session:
             raise InputError("the input names no session")
-        await project_of(self._harness).kernel.open()
-        session = self._session(self._harness, host.name, message.session, actor)
+        harness, note = await self.harness_for([host.name, message.session, actor.id], folder)
+        session = self._session(harness, host.name, message.session, actor)
         by = f"{adapter.name} {text(fields, 'hook_event_name')}"
         heard = {"by": by, "turn": message.turn} if message.turn else {}
         async with asyncio.timeout(None if moment == "stop" else DEADLINE):
             if moment == "tool":
                 verdict = await _judge(session, host, message, folder, heard)
                 # Through Claude Code's hook, silence is the only way to leave the decision to the others.
-                return adapter.allow() if verdict.outcome == "passed" else _object(host, verdict)
+                return adapter.allow() if verdict.outcome == "passed" else _object(session, host, verdict)
             if moment == "start":
                 await session.begin()
-                return host.carry_on()
+                async with session.locked() as run:
+                    why = run.state.started.view(Snapshot).no_snapshot
+                return host.carry_on(
+                    _signed((f"There is no snapshot to undo to, since {why}. " * bool(why) + note).strip())
+                )
             ending = await verify_stop(
                 session, text(fields, "last_assistant_message") or text(fields, "prompt_response"), heard
             )
@@ -114,11 +144,11 @@ class Hooks:
 
     def _session(self, harness: Harness, host: str, id: str, actor: Actor) -> GuardSession:
         kernel, flow = project_of(harness).kernel, project_of(harness).guard
-        if (key := (host, id, repr(actor))) not in self._sessions:
-            self._protection = self._protection or flow.protection(kernel.private)
+        if (key := (host, id, repr(actor), str(flow.root))) not in self._sessions:
+            protection = self._protections.setdefault(flow, flow.protection(kernel.private))
             if len(self._sessions) >= MOST_SESSIONS:
                 del self._sessions[next(iter(self._sessions))]
-            self._sessions[key] = GuardSession(kernel, flow, host, id, kernel.identify(actor), self._protection)
+            self._sessions[key] = GuardSession(kernel, flow, host, id, kernel.identify(actor), protection)
         return self._sessions[key]
 
 
@@ -140,29 +170,35 @@ async def _judge(
 ) -> Verdict:
     try:
         uses = translate(message.tool, message.args, host.tools)
+        async with session.locked() as run:
+            made = made_in(run.state)
         # A glob or a link can lead into a slow disk, and the deadline has to hold.
-        calls = await call_blocking(partial(_calls, session, uses, folder))
+        calls = await call_blocking(partial(_calls, session, host, uses, folder, made))
     except ValueError as error:
         raise InputError(str(error)) from None
     calls[0] |= {"heard": heard} if heard else {}
     return await session.judge(*calls, can_ask=message.can_ask)
 
 
-def _calls(session: GuardSession, uses: list[ToolUse], folder: str) -> list[dict[str, Any]]:
+def _calls(
+    session: GuardSession, host: HostAdapter, uses: list[ToolUse], folder: str, made: set[str]
+) -> list[dict[str, Any]]:
     bounds, calls = session.protection, []
     assert bounds is not None
     for use in uses:
-        start, paths = os.path.join(folder, use.folder), use.paths
+        start = os.path.join(folder, use.folder)
+        paths = [meant for path in use.paths for meant in host.files_meant(use.tool, path, start)]
         if use.tool == "read_file":
             paths = [*paths, *(found for path in paths for found in glob.glob(path, root_dir=start, recursive=True))]
-        call = bounds.call(use.tool, use.args, paths, start)
+        call = bounds.call(use.tool, use.args, paths, start, made)
         if "concern" in call and use.tool == "shell" and (clean := session.kernel.secrets.scrub(use.args)) != use.args:
             # A reason quotes the line cut short, and the scrub would not know half a secret.
             call["concern"] = bounds.call("shell", clean, [], start).get("concern", _UNQUOTED)
         if "concern" in call and (after := _after(bounds, call)) is not None:
             call["wrote"] = dict.fromkeys(call["paths"], sha256(after).hexdigest())
         calls.append(call)
-    return calls
+    snapshot = take(session.snapshots).content if any(map(may_change_files, calls)) else {}
+    return [call | snapshot for call in calls]
 
 
 def _after(bounds: SelfProtection, call: dict[str, Any]) -> bytes | None:
@@ -181,10 +217,10 @@ def _after(bounds: SelfProtection, call: dict[str, Any]) -> bytes | None:
     return None
 
 
-def _object(host: HostAdapter, verdict: Verdict) -> HookAnswer:
+def _object(session: GuardSession, host: HostAdapter, verdict: Verdict) -> HookAnswer:
     if verdict.outcome == "prompted":
         return host.ask(_signed(verdict.reason))
-    how = f" A person must approve this. Ask the user to run: checkrein approve {verdict.approval}"
+    how = f" A person must approve this. Ask the user to run: {session.flow.how_to_approve(verdict.approval or '')}"
     again = "\nThen make the same call again, and it passes once."
     return host.refuse(_signed(verdict.reason[:4000] + (how + again) * (verdict.outcome == "held")))
 

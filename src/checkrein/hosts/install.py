@@ -18,11 +18,21 @@ from checkrein.core.errors import InputError
 from checkrein.core.plugins import HOSTS, PluginError
 from checkrein.core.values import loads
 from checkrein.files.documents import read_text
+from checkrein.files.user_policy import is_user_policy
 from checkrein.hosts.adapters import adapter_for
 from checkrein.hosts.adapters.base import HookSettings
 
 CALL_TIMEOUT, STOP_TIMEOUT = 60, 3600
 """In seconds, and above the hook's own deadlines, since a host that gives up lets the call through."""
+
+
+def settings_file(config: Path, settings: HookSettings) -> Path:
+    """Each host has the same file in a home as in a project."""
+    return (config.parents[2] if is_user_policy(config) else config.parent) / settings.file
+
+
+def is_installed(host: str, config: Path) -> bool:
+    return any(checkup.check == f"hooks.{host}" and checkup.status != "problem" for checkup in examine(config))
 
 
 def install(host: str, config: Path, options: list[str]) -> bool:
@@ -38,7 +48,7 @@ def install(host: str, config: Path, options: list[str]) -> bool:
         settings.before: {"command": strict, "timeout": CALL_TIMEOUT * settings.ticks, **settings.fail_closed},
         settings.stop: {"command": line, "timeout": STOP_TIMEOUT * settings.ticks},
     }
-    data = _read(path := config.parent / settings.file, settings)
+    data = _read(path := settings_file(config, settings), settings)
     old = json.dumps(data)
     if not settings.grouped:
         data.setdefault("version", 1)
@@ -56,7 +66,7 @@ def install(host: str, config: Path, options: list[str]) -> bool:
 def remove(host: str, config: Path) -> bool:
     """Whether there was anything to take out. A file that holds nothing else goes too."""
     settings = adapter_for(host).settings
-    data = _read(path := config.parent / settings.file, settings)
+    data = _read(path := settings_file(config, settings), settings)
     events = data.get("hooks", {})
     kept = {event: _without(entries, host) for event, entries in events.items() if isinstance(entries, list)}
     if not (changed := {event: entries for event, entries in kept.items() if entries != events[event]}):
@@ -78,7 +88,7 @@ def examine(config: Path) -> Iterator[Checkup]:
             continue
         # A file that cannot be parsed may have nothing to do with Checkrein.
         with suppress(InputError):
-            entries = _read(config.parent / settings.file, settings).get("hooks", {}).get(settings.before, [])
+            entries = _read(settings_file(config, settings), settings).get("hooks", {}).get(settings.before, [])
             for line in _commands(entries):
                 if _is_ours(line, host):
                     words = shlex.split(line)
@@ -86,9 +96,13 @@ def examine(config: Path) -> Iterator[Checkup]:
                     moved = any(path.is_absolute() and path.resolve() != config.resolve() for path in named)
                     if moved or (os.path.isabs(words[0]) and not shutil.which(words[0])):
                         problem = f"{settings.file} leads elsewhere; run checkrein hook install {host}"
+                        problem += " --user" * is_user_policy(config)
                         yield Checkup(check=f"hooks.{host}", status="problem", message=problem)
                     else:
-                        yield Checkup(check=f"hooks.{host}", message=settings.file)
+                        yield Checkup(
+                            check=f"hooks.{host}",
+                            message=f"{settings.file}. {settings.gaps}" if settings.gaps else settings.file,
+                        )
 
 
 def _commands(entries: object) -> Iterator[Any]:

@@ -99,6 +99,10 @@ class RunFilter(NamedTuple):
     parent: str | None = None
     top_level: bool = False
     admin: bool = False
+    flow: str | None = None
+    """The kind."""
+    since: str | None = None
+    """A stamp, at or after which something happened in the run."""
 
     def where(self, more: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         where, values = _where(
@@ -108,6 +112,8 @@ class RunFilter(NamedTuple):
                 "status = ?": self.status,
                 "actor = ?": self.requester,
                 "parent = ?": self.parent,
+                "flow = ?": self.flow,
+                "changed_at >= ?": self.since,
                 "flow != ?": None if self.admin else ADMIN_FLOW,
             }
             | more
@@ -285,6 +291,13 @@ def spend(database: Database, by: Sequence[str], tenant: str | None, since: str 
         | {column: int(total or 0) for column, total in zip(_SPEND_SUMS, row[len(groups) :], strict=True)}
         for row in rows
     ]
+
+
+def sessions(database: Database, flow: str, tenant: str | None, since: str | None) -> list[tuple[str, str | None]]:
+    """The days on which runs of this kind began, each with a tenant."""
+    where, values = _where({"flow = ?": flow, "tenant = ?": tenant, "changed_at >= ?": since})
+    sql = f"SELECT DISTINCT SUBSTR(started_at, 1, 10), tenant FROM runs WHERE {where} ORDER BY 1"
+    return [(day, tenant) for day, tenant in database.rows(sql, **values)]
 
 
 def due(database: Database) -> dict[str, list[str]]:

@@ -7,7 +7,7 @@ from typing import Any
 from checkrein.config import ApprovalConfig
 from checkrein.core.actors import Actor
 from checkrein.core.contracts import Contract
-from checkrein.core.events import Observed, Started
+from checkrein.core.events import Observed, Started, Told
 from checkrein.core.fields import Record, content, fact
 from checkrein.core.schemas import Schema
 from checkrein.core.state import State
@@ -67,7 +67,10 @@ class StandaloneApproval(Flow):
             " and ".join(approved_by(run.state.proposal(KEY))),
             run.state.started.view(ApprovalRequest).once is not None,
         )
-        return Stop("done", f"{self.verb} by {people}.{' The same call now passes once.' * once}")
+        said = [event.text for event in run.state.events if isinstance(event, Told)][-1:]
+        return Stop(
+            "done", " ".join([f"{self.verb} by {people}.", *(said or ["The same call now passes once."] * once)])
+        )
 
     def case(self, state: State, key: str) -> Case:
         """The run that needs the answer applies its own rules, so here there are none."""
@@ -108,8 +111,13 @@ class StandaloneApproval(Flow):
         return (state := await self.latest(kernel, actor, about)) is not None and state.status == "done"
 
     async def latest(self, kernel: Kernel, actor: Actor, about: Any) -> State | None:
+        earlier = await self.asked_before(kernel, actor, about)
+        return (await Run.load(kernel, earlier[0])).state if earlier else None
+
+    async def asked_before(self, kernel: Kernel, actor: Actor, about: Any) -> list[str]:
+        """The runs that asked about this, newest first."""
         earlier = await kernel.query(queries.requests, request_key(kernel, self.name, actor, _blind(kernel, about)))
-        return (await Run.load(kernel, earlier[0].run)).state if earlier else None
+        return [version.run for version in earlier]
 
 
 def _blind(kernel: Kernel, about: Any) -> str:

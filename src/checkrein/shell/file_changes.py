@@ -31,6 +31,8 @@ def changed_by(program: str, args: list[str], written: Sequence[str]) -> Iterato
             yield from (Change("delete", path) for path in operands)
         case "find" if "-delete" in args:
             yield from (Change("delete", path) for path in found_by(args))
+        case "mkdir":
+            yield from (Change("edit", path) for path in operands)
         case "git":
             yield from _by_git(args)
         case "rsync" if operands and any(option.startswith("--del") for option in options):

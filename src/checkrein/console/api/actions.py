@@ -127,6 +127,8 @@ class ApproveRequest(AnswerRequest):
     edit: Edit = None
     happened: bool = Field(False, description="An effect of unknown outcome did take place.")
     version: int | None = Field(None, description="As it was seen. If it has been edited since, this is refused.")
+    always: bool = Field(False, description="Let the same guarded call pass from now on.")
+    lasts: str | None = Field(None, description="With always: for how long, such as 7d. By default 30d.")
 
 
 _CHECK, _RESUME, _REASON, _REJECT, _APPROVE = (

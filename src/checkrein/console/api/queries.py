@@ -19,6 +19,7 @@ from checkrein.console.access import Admin, Viewer, Visitor, read_database
 from checkrein.console.api.routing import PAGE, After, AnyResult, AppHarness, Limit, ResultPage, page, reply, routes
 from checkrein.core.results import Approval, ApprovalDetail, Availability
 from checkrein.core.status import Status
+from checkrein.flows.guard.standing import StandingApproval
 from checkrein.journal import queries
 
 router = routes("reading")
@@ -49,6 +50,12 @@ async def approvals(who: Viewer, harness: AppHarness, limit: Limit = PAGE, after
     damaged: list[str] = []
     found = await harness.approvals(actor=who.actor, first=limit + 1, after=after, on_damaged=damaged.append)
     return page(found, limit, lambda last: last.id, damaged)
+
+
+@router.get("/standing-approvals", response_model=list[StandingApproval])
+async def standing_approvals(who: Viewer, harness: AppHarness) -> Response:
+    """Those that are in force, oldest first. Rejecting one withdraws it."""
+    return reply(await harness.standing_approvals(actor=who.actor))
 
 
 @router.get("/approvals/{approval}", response_model=ApprovalDetail)

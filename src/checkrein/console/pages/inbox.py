@@ -53,6 +53,7 @@ async def inbox(request: Request, visitor: Viewer, after: str = "", answered: st
         answered=await _own_answer(request, visitor, answered),
         off=list(await read_database(request, queries.switches)),
         teams=harness.config.teams,
+        standing=await harness.standing_approvals(actor=visitor.actor),
     )
 
 
@@ -105,9 +106,14 @@ async def answer(request: Request, visitor: Approver, id: str) -> Response:
             )
         if said in ("reject", "revise"):
             await harness.reject(id, actor=actor, reason=reason, revise=said == "revise")
-        elif said in ("approve", "happened"):
+        elif said in ("approve", "happened", "always"):
             await harness.approve(
-                id, actor=actor, reason=reason, happened=said == "happened", version=_version_seen(posted)
+                id,
+                actor=actor,
+                reason=reason,
+                happened=said == "happened",
+                always=said == "always",
+                version=_version_seen(posted),
             )
         else:
             raise HTTPException(422, "The answer must be approve, reject, revise or happened.")

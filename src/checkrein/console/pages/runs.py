@@ -159,6 +159,8 @@ async def _actions(request: Request, visitor: Visitor, record: AuditRecord) -> s
         return set()
     status = record["status"]
     actions = {action for action, statuses in (("cancel", _CAN_CANCEL), ("resume", _CAN_RESUME)) if status in statuses}
+    if "account" in record:
+        return actions | ({"undo"} if record["account"]["files"] and status != "undone" else set())
     # It has not ended, or its flow is no longer configured.
     with suppress(CheckreinError):
         run = await Run.load(kernel_of(request), record["run"])

@@ -4,21 +4,25 @@ A session cannot wait, so each approval is a run of its own. After a yes, the sa
 """
 
 import asyncio
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import starmap
 from typing import Any, Literal, NamedTuple
 
-from checkrein.core.actors import groups_among
-from checkrein.core.events import Intended, Observed
+from checkrein.core.actors import Actor, groups_among
+from checkrein.core.errors import NotFound
+from checkrein.core.events import Intended, Observed, Returned
 from checkrein.core.state import ApprovalState, State
 from checkrein.flows.authorisation import RuledCall
-from checkrein.flows.guard.events import ApprovalStarted
-from checkrein.flows.guard.flow import GuardFlow
+from checkrein.flows.guard import standing
+from checkrein.flows.guard.events import ApprovalStarted, Prompted, SessionStarted
+from checkrein.flows.guard.flow import GuardFlow, recorded_call
 from checkrein.journal import queries
 from checkrein.journal.database import WriteConflict
 from checkrein.kernel.authority import approvers, still_needed
 from checkrein.kernel.cases import explain
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.observations import beyond, together
 from checkrein.kernel.previews import describe
 from checkrein.kernel.proposal_functions import ProposalFunction
@@ -34,6 +38,8 @@ class Verdict(NamedTuple):
     """`prompted` leaves it to the host's own prompt, and `held` to an approval."""
     reason: str = ""
     approval: str | None = None
+    scope: str | None = None
+    """For a prompted call, what a standing approval of it would cover."""
 
 
 class Host(NamedTuple):
@@ -69,6 +75,7 @@ class CallApproval:
         """`used` is an approval that this call has used up already, and that still holds for it."""
         self._flow, self._call, self._host_can_ask, self._used = flow, call, host_can_ask, used
         self.host = host
+        self._scope: str | None = None
 
     async def ask(self, run: Run, calls: Sequence[RuledCall]) -> Verdict:
         kernel = run.kernel
@@ -83,10 +90,14 @@ class CallApproval:
         fresh = together([run.state.proposal(case.key).rulings[-1] for case, _ in calls])
         if self._used and not prompts and await self._still_holds(run, self._used, fresh):
             return Verdict("passed", approval=self._used)
+        self._scope = scope = standing.scope_of(kernel, calls, groups)
+        asked = (self._flow.approvals, run, self.about(run), self._call["args"])
+        if scope and (found := await standing.find(*asked, scope, groups)):
+            return Verdict("passed", approval=found)
         case, preview = calls[0].case, self.host.preview or self._flow.preview(self._call["tool"])
         described = await describe(run, case.key, preview, case.values) if preview else {}
         if prompts:
-            return Verdict("prompted", f"{described.get('text', '')} {reason}".strip())
+            return Verdict("prompted", f"{described.get('text', '')} {reason}".strip(), scope=scope)
         rules = list(dict.fromkeys(id for _, ruling in calls for id in ruling.rules))
         return await self._open_or_use(run, reason, rules, groups, described, fresh)
 
@@ -99,16 +110,21 @@ class CallApproval:
     def about(self, run: Run) -> list[Any]:
         """What the calls that share this approval have in common."""
         call = self._call
-        return [run.state.actor.id, call["tool"], call["args"], call.get("paths"), call.get("folder")]
+        return [run.state.actor.id, call["tool"], call["args"], call.get("paths"), _folder(run.state, call)]
 
     def details(self, run: Run) -> ApprovalStarted:
         return ApprovalStarted(session=run.id)
+
+    async def open_for(self, run: Run, prompted: Returned) -> Verdict:
+        """An approval of a call that the host put to its user, so that a person can make it stand."""
+        self._scope, rules = prompted.view(Prompted).scope, run.state.proposal(prompted.proposal).rulings[-1].rules
+        return await self._open_or_use(run, prompted.problem, list(rules), [], {}, Observed())
 
     async def _open_or_use(
         self, run: Run, reason: str, rules: list[str], groups: list[str], described: dict[str, Any], fresh: Observed
     ) -> Verdict:
         call, actor, about = self._call, run.state.actor, self.about(run)
-        preview = {"folder": call["folder"]} if call.get("folder", ".") != "." else {}
+        preview = {"folder": folder} if (folder := _folder(run.state, call)) not in (None, ".") else {}
         request = ApprovalRequest(
             what=call["tool"],
             args=call["args"],
@@ -118,7 +134,7 @@ class CallApproval:
             preview=preview,
             described=described,
             once=True,
-        ).including(self.details(run), fresh)
+        ).including(self.details(run), fresh, *([ApprovalStarted(scope=self._scope)] if self._scope else []))
 
         def used_up(earlier: State) -> bool:
             """A no holds for its session, and a yes for one call."""
@@ -127,7 +143,7 @@ class CallApproval:
             proposal = earlier.proposal(KEY)
             if proposal.approval is None or proposal.intent is not None or earlier.pruned:
                 return True
-            if args_asked_about(earlier) != call["args"]:
+            if args_asked_about(earlier) != call["args"] or standing.until(earlier):
                 return True
             late = (proposal.approval.opened.expires or "never") <= run.kernel.clock.stamp()
             return late or bool(
@@ -148,3 +164,21 @@ class CallApproval:
                     await asked.commit()
                     self._used = approval.id
                     return Verdict("passed", approval=approval.id)
+
+
+async def approval_of_prompt(kernel: Kernel, flow: GuardFlow, call: str, actor: Actor) -> str:
+    """The id of an open approval for a prompted call, which is named as `RUN:NUMBER`."""
+    session, _, number = call.strip().partition(":")
+    run = await Run.load(kernel, session, actor)
+    for event in () if run.state.pruned else run.state.events:
+        if isinstance(event, Returned) and event.proposal == number and event.view(Prompted).scope:
+            verdict = await CallApproval(flow, recorded_call(run.state, number)).open_for(run, event)
+            if verdict.outcome == "held" and verdict.approval:
+                return verdict.approval
+    raise NotFound(f"{call[:80]!r} is no call that can be given a standing approval; checkrein show RUN names those")
+
+
+def _folder(state: State, call: dict[str, Any]) -> str | None:
+    """Under a policy that guards many repositories, it is absolute."""
+    repository, folder = state.started.view(SessionStarted).repository, call.get("folder")
+    return os.path.normpath(os.path.join(repository, folder)) if repository and folder else folder

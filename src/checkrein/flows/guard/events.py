@@ -7,6 +7,13 @@ from checkrein.core.events import Started, Stopped, Told
 from checkrein.core.fields import Record, content, fact
 
 
+class Snapshot(Record):
+    """The part of an event that names a snapshot of the working tree, or says why there is none."""
+
+    tree: str | None = content(default=None)
+    no_snapshot: str | None = content(default=None)
+
+
 class SessionStarted(Started):
     """The start of a guard's session."""
 
@@ -14,6 +21,8 @@ class SessionStarted(Started):
     protected: dict[str, Any] | None = content(default=None)
     """A snapshot of the protected files."""
     watch_only: bool = content(default=False, always=True)
+    repository: str | None = content(default=None)
+    """Where the agent works, if the policy is the user's own and guards many."""
 
 
 class ApprovalStarted(Started):
@@ -23,6 +32,20 @@ class ApprovalStarted(Started):
     """The run of the session that asked."""
     connection: str | None = fact(default=None, key="relay")
     """The MCP connection that asked about a changed tool."""
+    scope: str | None = fact(default=None)
+    """What a standing approval would cover. Without it, there can be none."""
+
+
+class StandingGranted(Told):
+    """A person made their yes a standing approval."""
+
+    until: str = fact(default="")
+
+
+class Prompted(Record):
+    """The part of a returned call with which a person can later give it a standing approval."""
+
+    scope: str | None = fact(default=None)
 
 
 class GuardedCall(Record):

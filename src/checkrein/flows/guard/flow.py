@@ -1,6 +1,6 @@
 """The guard as a flow: how an outside agent's calls look to the policy, and a session's status between them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,17 @@ class GuardFlow(Flow):
     kind = GUARD
     config: GuardConfig
 
-    def __init__(self, project: Config, sources: Sources, gates: Gates) -> None:
+    def __init__(
+        self,
+        project: Config,
+        sources: Sources,
+        gates: Gates,
+        repository: Path | None = None,
+        also_protect: Sequence[str] = (),
+    ) -> None:
+        """`repository` is where the agent works, if that is not the project's own folder."""
+        self.repository, self.root = str(repository) if repository else None, repository or project.root
+        self._protect = [project.guard.protect, list(also_protect)]
         self.name, self.config, self.project, self.sources, self.gates = GUARD, project.guard, project, sources, gates
         self.approvals = StandaloneApproval(GUARD, project.guard)
         self._targets: dict[tuple[str, Rung, bool], Target] = {}
@@ -71,9 +81,12 @@ class GuardFlow(Flow):
             stop = self.between_calls()
             run.record(Stopped(status=stop.status, cause=stop.cause, reason=stop.reason))
 
+    def how_to_approve(self, approval: str) -> str:
+        return f"checkrein approve {approval}" + " --user" * bool(self.repository)
+
     def protection(self, private: Iterable[Path] = ()) -> SelfProtection:
         """`private` are the state folder and the journal, where those are not in the usual place."""
-        return SelfProtection(self.project, self.sources, self.gates, private)
+        return SelfProtection(self.project, self.sources, self.gates, private, self.root, self._protect)
 
     def preview(self, name: str) -> ProposalFunction | None:
         """For a tool that is known only by its name, and so by its table in `[tools]`."""

@@ -37,19 +37,24 @@ _NAMES_A_PATH = re.compile("path|file|source|destination|dir", re.IGNORECASE)
 class SelfProtection:
     """Finds the calls that would change the guard or a protected file, or read the journal or its key."""
 
-    def __init__(self, config: Config, sources: Sources, gates: Gates, private: Iterable[Path]) -> None:
+    def __init__(
+        self,
+        config: Config,
+        sources: Sources,
+        gates: Gates,
+        private: Iterable[Path],
+        root: Path,
+        protect: list[list[str]],
+    ) -> None:
+        self.root, self._protect = Path(os.path.realpath(root)), protect
         self._config, self._sources, self._gates = config, sources, gates
         self.private = [Path(os.path.realpath(path)) for path in private]
         """The state folder and the journal, where those are not in the usual place."""
 
     @cached_property
-    def root(self) -> Path:
-        return Path(os.path.realpath(self._config.root))
-
-    @cached_property
     def named(self) -> list[str]:
         """The configuration, with the code and the contracts that it names."""
-        files = named_files(self._config, self._sources)
+        files = named_files(self._config, self._sources, self.root)
         return sorted({spelling for path in files for spelling in self.spellings(str(path))})
 
     @cached_property
@@ -68,7 +73,7 @@ class SelfProtection:
     @cached_property
     def _protected(self) -> list[Globs]:
         of_gates = [self._gates[name].config.protect for name in with_needs(self._gates, self._config.guard.verify)]
-        return [Globs(globs) for globs in (self._config.guard.protect, *of_gates) if globs]
+        return [Globs(globs) for globs in (*self._protect, *of_gates) if globs]
 
     @cached_property
     def _own(self) -> dict[str, Path]:
@@ -113,7 +118,7 @@ class SelfProtection:
     def snapshot(self) -> dict[str, Any]:
         """Of all that is compared at a stop."""
         own = [name for name in (*self.named, *self._settings) if not name.endswith("__pycache__")]
-        more = [self._config.guard.protect, [glob.escape(name) for name in own]]
+        more = [*self._protect, [glob.escape(name) for name in own]]
         return protect.snapshot(self._gates, self._config.guard.verify, self.root, more)
 
     def why_private(self, path: str) -> str | None:

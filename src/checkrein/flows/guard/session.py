@@ -19,7 +19,8 @@ from checkrein.core.status import Stop
 from checkrein.flows.authorisation import Concern, authorise_calls
 from checkrein.flows.guard.approvals import NO_HOST, CallApproval, Host, Verdict
 from checkrein.flows.guard.attempts import Attempts
-from checkrein.flows.guard.events import SessionStarted
+from checkrein.flows.guard.changes import snapshots_of, take
+from checkrein.flows.guard.events import Prompted, SessionStarted
 from checkrein.flows.guard.flow import GUARD, GuardFlow, history_of, recorded_call
 from checkrein.flows.guard.self_protection import SelfProtection
 from checkrein.journal import queries
@@ -71,7 +72,8 @@ class GuardSession:
         """With no `id`, it is a new session. With `protection`, it starts with a snapshot of the protected files."""
         self.kernel, self.flow, self.actor = kernel, flow, actor
         self._host, self.protection, self._scope = host, protection, [host, id, actor.id]
-        self._id = [host, uuid4().hex if id is None else id, actor.id]
+        self._id = [host, uuid4().hex if id is None else id, actor.id, *filter(None, [flow.repository])]
+        self.snapshots = snapshots_of(kernel, flow.repository) if protection and flow.config.snapshots else None
         self._lock = asyncio.Lock()
         self._run: Run | None = None
         self._under_way: set[tuple[str, str]] = set()
@@ -105,7 +107,10 @@ class GuardSession:
             if self.protection:
                 snapshot = await call_blocking(self.protection.snapshot)
                 started = partial(started, protected=snapshot, watch_only=self.flow.config.watch_only)
-            run = Run.start(kernel, GUARD, GUARD, self.actor, started())
+            first = started(repository=self.flow.repository) if self.flow.repository else started()
+            if self.snapshots:
+                first.including(await call_blocking(partial(take, self.snapshots)))
+            run = Run.start(kernel, GUARD, GUARD, self.actor, first)
             claim = RequestVersion(len(earlier) + 1, "", "", run.id)
             run.with_next_commit.append(partial(queries.claim_requests, claims={key: claim}))
         # No process advances it, so there is none to fence out but by the sequence of its events.
@@ -300,7 +305,8 @@ async def _record_verdict(run: Run, cases: Sequence[Case], verdict: Verdict) -> 
 
 def _returned(case: Case, verdict: Verdict) -> Returned:
     returned = partial(Returned, proposal=case.key, tool=case.tool, outcome=verdict.outcome, approval=verdict.approval)
-    return returned(problem=verdict.reason) if verdict.reason else returned()
+    event = returned(problem=verdict.reason) if verdict.reason else returned()
+    return event.including(Prompted(scope=verdict.scope)) if verdict.scope else event
 
 
 def _has_just_passed(state: State, call: dict[str, Any]) -> bool:

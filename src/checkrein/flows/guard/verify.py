@@ -9,9 +9,18 @@ from checkrein.core.findings import Call, Evidence
 from checkrein.core.state import State
 from checkrein.core.status import Stop
 from checkrein.flows.guard.approvals import approval_of
-from checkrein.flows.guard.events import ApprovalStarted, SessionStarted, SessionStopped, SessionTold, StopReport
-from checkrein.flows.guard.flow import OPEN, GuardFlow, history_of, recorded_call
+from checkrein.flows.guard.changes import take
+from checkrein.flows.guard.events import (
+    ApprovalStarted,
+    SessionStarted,
+    SessionStopped,
+    SessionTold,
+    Snapshot,
+    StopReport,
+)
+from checkrein.flows.guard.flow import OPEN, history_of, recorded_call
 from checkrein.flows.guard.session import GuardSession
+from checkrein.flows.guard.undo import expire
 from checkrein.flows.verification import FINDINGS, Digests, Verification, findings
 from checkrein.gates.gate import GateContext
 from checkrein.journal import queries
@@ -19,6 +28,7 @@ from checkrein.journal.database import WriteConflict
 from checkrein.kernel.run import Run
 from checkrein.kernel.standalone_approval import ApprovalRequest
 from checkrein.kernel.switch import run_is_off
+from checkrein.kernel.threads import call_blocking
 
 MOST_CONFLICTS = 3
 _ATTEMPTS, _PROTECTED = "attempts", "protected"
@@ -39,7 +49,7 @@ async def verify_stop(session: GuardSession, answer: str, heard: dict[str, str])
     while True:
         try:
             async with session.locked(reload=True) as run:
-                return await StopVerification(run, session.flow, answer, heard).verify()
+                return await StopVerification(run, session, answer, heard).verify()
         except WriteConflict:
             if (conflicts := conflicts + 1) > MOST_CONFLICTS:
                 raise
@@ -50,8 +60,9 @@ class StopVerification(Verification):
 
     work = "work"
 
-    def __init__(self, run: Run, flow: GuardFlow, answer: str, heard: dict[str, str]) -> None:
-        super().__init__(run, flow.config, flow.gates, flow.project.root.resolve())
+    def __init__(self, run: Run, session: GuardSession, answer: str, heard: dict[str, str]) -> None:
+        flow, self._snapshots, self._snapshot = session.flow, session.snapshots, Snapshot()
+        super().__init__(run, flow.config, flow.gates, flow.root.resolve())
         self._flow, self._answer, self._heard, self._last = flow, answer, heard, run.state.events[-1]
 
     async def verify(self) -> StopAnswer:
@@ -64,20 +75,29 @@ class StopVerification(Verification):
         # An agent that had switched the guard to watching would otherwise be the judge of that change.
         snapshot = None if self._flow.config.watch_only and started.watch_only else started.protected
         stop = run_is_off(run, await run.kernel.query(queries.switches)) or await self.check(snapshot)
+        self._snapshot = await call_blocking(lambda: take(self._snapshots, thorough=True))
         if stop.waits_for and stop.cause != _PROTECTED:
-            commands = " and ".join(f"checkrein approve {approval}" for approval in stop.waits_for)
+            commands = " and ".join(self._flow.how_to_approve(approval) for approval in stop.waits_for)
             stop = stop._replace(reason=f"{stop.reason} Ask the user to run: {commands}")
         stop = stop._replace(reason=run.kernel.secrets.scrub(stop.reason))
         if (end := self.conclude(stop)) is None:
             answer = StopAnswer(findings=_text_for_agent(stop))
         elif end.status == "done":
-            run.record(SessionStopped(status="done", cause=end.cause, reason=end.reason, heard=heard))
+            run.record(
+                SessionStopped(status="done", cause=end.cause, reason=end.reason, heard=heard).including(self._snapshot)
+            )
             answer = StopAnswer()
         else:
             cause = _ATTEMPTS if stop.cause == FINDINGS or stop.waits_for else "halted"
-            run.record(SessionStopped(status="unverified", cause=cause, reason=end.reason, heard=heard))
+            run.record(
+                SessionStopped(status="unverified", cause=cause, reason=end.reason, heard=heard).including(
+                    self._snapshot
+                )
+            )
             answer = StopAnswer(note=f"The work is unverified. {end.reason}")
         await run.commit()
+        if snapshots := self._snapshots:
+            await call_blocking(lambda: expire(run.kernel, snapshots))
         return answer
 
     def can_be_mended(self, stop: Stop) -> bool:
@@ -99,7 +119,8 @@ class StopVerification(Verification):
 
     def tell_agent(self, stop: Stop) -> None:
         text = _text_for_agent(stop)
-        self.run.record(SessionTold(about=FINDINGS, waits_for=stop.waits_for, text=text, heard=self._heard))
+        told = SessionTold(about=FINDINGS, waits_for=stop.waits_for, text=text, heard=self._heard)
+        self.run.record(told.including(self._snapshot))
 
     def approved_writes(self) -> Iterator[Digests]:
         """At an earlier stop, or in a call."""
@@ -124,7 +145,7 @@ class StopVerification(Verification):
             return None
         if asked.state.status == "rejected":
             return findings(f"A person wants these protected files put back: {listed}.")
-        how = f"Put them back, or ask the user to run: checkrein approve {approval.id}"
+        how = f"Put them back, or ask the user to run: {self._flow.how_to_approve(approval.id)}"
         return Stop(
             "waiting", f"Protected files have changed: {listed}. {how}", cause=_PROTECTED, waits_for=[approval.id]
         )
@@ -136,7 +157,7 @@ class StopVerification(Verification):
         await run.commit()
         calls = [Call(**entry) for entry in history_of(run.state).entries]
         # Only a run with a goal goes without earlier results, which an agent's hands may have made stale.
-        evidence = deepcopy(Evidence(flow.project.root, "", run.state.started.input, self._answer, calls))
+        evidence = deepcopy(Evidence(flow.root, "", run.state.started.input, self._answer, calls))
         return GateContext(run, evidence, flow.config.limits)
 
 

@@ -35,6 +35,8 @@ class HookSettings(NamedTuple):
     """Whether the host expands `$NAME` in a command, even in quotes."""
     advice: str = ""
     """Printed after `hook install`."""
+    gaps: str = ""
+    """What the host does without calling the hook. `hook install` and `doctor` print it."""
 
 
 class HookAnswer(NamedTuple):
@@ -94,6 +96,10 @@ class HostAdapter:
         return HookMessage(
             text(fields, "session_id"), text(fields, "cwd"), fields.get("tool_name"), fields.get("tool_input")
         )
+
+    def files_meant(self, _tool: str, path: str, _folder: str) -> list[str]:
+        """The files that one of our file tools may touch for this path, likeliest first, if the host mends paths."""
+        return [path]
 
     def allow(self) -> HookAnswer:
         """Let a call through. By default that is silence, since a yes would skip the host's own prompt."""

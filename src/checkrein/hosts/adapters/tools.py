@@ -17,6 +17,8 @@ _FOLDERS = ("workdir", "working_directory", "dir_path", "directory", "cwd")
 _ARGS = {"cmd": "command", "contents": "content", "old_string": "old", "new_string": "new", "replace_all": "all"}
 _CHATTER = ("description", "instruction", "justification", "timeout")
 """A model words these anew each time, and then an approved call would never come again."""
+_SEARCHES = ("Grep", "grep_search", "search_file_content", "grep_files")
+_SEARCHED = ("glob", "include", "include_pattern")
 _PATCHED = re.compile(r"^[^\S\n]*\*\*\* (Add File|Update File|Delete File|Move to):(.*)$", re.MULTILINE)
 
 
@@ -30,11 +32,12 @@ class ToolUse(NamedTuple):
 
 
 def translate(name: object, given: object, own: Mapping[str, str]) -> list[ToolUse]:
-    """One use, or two for a patch that both makes and edits files. `own` is the host's table. Raises ValueError."""
+    """One use, or two for a search or a patch that makes and edits. `own` is the host's table. Raises ValueError."""
     if not isinstance(name, str) or not 0 < len(name) <= LONGEST_NAME:
         raise ValueError(f"tool_name must be text of at most {LONGEST_NAME} characters")
     if (tool := own.get(name) or _TOOLS.get(name)) is None:
-        return [ToolUse(name, given if isinstance(given, dict) else {} if given is None else {"input": given}, [])]
+        args = given if isinstance(given, dict) else {} if given is None else {"input": given}
+        return [ToolUse(name, args, []), *([_search(args)] if name in _SEARCHES else [])]
     if not isinstance(given, dict):
         raise ValueError(f"the tool_input of {name} must be an object")
     dropped = (*_PATHS, *_FOLDERS, *_CHATTER)
@@ -55,6 +58,15 @@ def translate(name: object, given: object, own: Mapping[str, str]) -> list[ToolU
     if not paths or not all(isinstance(path, str) and path for path in paths):
         raise ValueError(f"the tool_input of {name} names no file")
     return [ToolUse(tool, args | ({"delete": True} if name == "Delete" else {}), paths)]
+
+
+def _search(args: dict[str, Any]) -> ToolUse:
+    """A search shows what files hold, so it is a read too: of the place that it names, and of what its glob does."""
+    texts = {key: value for key, value in args.items() if isinstance(value, str) and value}
+    place = next((texts[key] for key in ("path", "dir_path") if key in texts), ".")
+    globs = [one for key in _SEARCHED for one in re.split(r"[\s,{}]+", texts.get(key, "")) if one and one[0] != "!"]
+    named = [f"{place}/{one.rpartition('**/')[2]}" for one in globs[:20]]
+    return ToolUse("read_file", {"pattern": args.get("pattern")}, [place, *named])
 
 
 def _patches(patch: str, folder: str) -> list[ToolUse]:

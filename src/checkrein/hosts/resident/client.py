@@ -21,6 +21,8 @@ def parse(words: list[str]) -> tuple[str, dict[str, str]] | None:
         name, equals, value = word.partition("=")
         if name in ("--config", "--as", "--tenant"):
             options[name] = value if equals else next(rest, "")
+        elif word == "--user":
+            options["--config"] = os.path.expanduser("~/.config/checkrein/checkrein.toml")
         elif word != "--json":
             hosts.append(word)
     # Looking the host up would take longer than a warm call does, so an unknown one is denied later.
