@@ -5,8 +5,6 @@ import json
 
 import pytest
 
-from checkrein.hosts.hook import Hooks
-
 from support.hosts import Host, git
 from support.projects import Project
 
@@ -73,8 +71,7 @@ def clone(tmp_path):
 
 @pytest.fixture
 async def host(home, clone):
-    host = Host(clone, "codex")
-    host.hooks = Hooks(home.write(".config/checkrein/checkrein.toml", MINE))
+    host = Host(clone, "codex", policy=home.write(".config/checkrein/checkrein.toml", MINE))
     yield host
     await host.hooks.close()
 

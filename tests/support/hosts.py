@@ -65,8 +65,9 @@ def hear(answer):
 
 
 class Host:
-    def __init__(self, project, name, session="s1"):
-        self.project, self.name, self.session, self.hooks = project, name, session, Hooks(project.config)
+    def __init__(self, project, name, session="s1", policy=None):
+        self.project, self.name, self.session = project, name, session
+        self.hooks = Hooks(policy or project.config)
 
     def payload(self, event, **fields):
         root = str(self.project.root)
