@@ -22,6 +22,22 @@ def book(seat: int) -> dict:
         raise ValueError("no such seat")
     return {"booking": f"b{seat}"}
 """
+DYING = """
+@tool(floor="auto_approve", undo=take_back)
+async def pay(order: int, amount: float) -> None:
+    raise Death
+
+@tool(floor="auto_approve", undo=release)
+async def hold(seat: int) -> None:
+    raise Death
+
+class Death(BaseException):
+    pass
+"""
+
+
+def died(error):
+    return "Death" in repr(error)
 
 
 def refund(order):
@@ -87,3 +103,29 @@ def test_a_run_at_its_limit_can_be_undone_while_the_agent_is_off_and_then_stays_
     rig.change("steps = 1", "steps = 9")
     assert rig.do("resume", run).status == "undone"
     assert effects(project) == [["refund", 1, 5], ["take_back", 1, 5]]
+
+
+def test_a_run_whose_undo_got_halfway_says_so_and_names_what_stands(project):
+    rig = Rig(project, calls(call("book", seat=1), call("book", seat=2)), final(), tools=["book"], code=BOOKING)
+    run = rig.run().run
+    project.write("jammed-1", "")
+    for _ in range(2):
+        rig.do("undo", run)
+        result = rig.do("result", run)
+        assert (result.status, result.output, result.verified) == ("failed", None, False)
+        assert result.reason.startswith("The run is partly undone.")
+        assert result.reason.endswith('These calls still stand: book {"seat":1}.')
+
+
+def test_a_call_that_a_person_confirmed_is_reversed_unless_its_undo_needs_the_result(project):
+    turns = calls(call("pay", order=1, amount=5)), calls(call("hold", seat=7)), final()
+    rig = Rig(project, *turns, tools=["pay", "hold"], code=BOOKING + DYING)
+    with pytest.raises(BaseException, check=died):
+        rig.run()
+    [run] = [one.run for one in rig.do("runs")]
+    with pytest.raises(BaseException, check=died):
+        rig.do("approve", rig.do("resume", run).approvals[0], actor=BO, happened=True, resume=True)
+    rig.do("approve", rig.do("resume", run).approvals[0], actor=BO, happened=True, resume=True)
+    result = rig.do("undo", run)
+    assert (result.status, effects(project)) == ("undone", [["take_back", 1, 5]])
+    assert result.reason.endswith('no result is on record for them: hold {"seat":7}.')

@@ -30,6 +30,7 @@ from checkrein.core.events import (
     Pruned,
     Rebuilt,
     Rejected,
+    Resumed,
     Returned,
     Revoked,
     Rotated,
@@ -152,6 +153,8 @@ def describe(state: State, event: Event) -> Entry | None:
             return Entry("Grant", title, "approved", values=[("Edit", next(iter(event.edit.values()), None))])
         case Declined():
             return Entry("Grant", f"{event.by.id} was refused the use of the grant")
+        case Resumed() if event.by:
+            return Entry("Request", f"{event.by.id} resumed the run")
         case Undoing():
             return Entry("Undo", f"{event.by.id} asked for an undo")
         case Stopped() if event.status != "waiting" and event.cause != "open":

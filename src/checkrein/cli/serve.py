@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from checkrein.cli.context import CommandContext, Deps, without
+from checkrein.cli.worker import Grace, grace_seconds
+from checkrein.console import LOOPBACK, RATE, console_app
 from checkrein.core.errors import needs_extra
 
 PORT = 8765
@@ -22,10 +24,13 @@ async def serve(
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Another host name to answer to, such as a proxy's.")
     ] = None,
+    grace: Grace = "25s",
+    rate: Annotated[
+        str, typer.Option("--rate", metavar="RATE", help="How many requests each token may make.")
+    ] = RATE,
     deps: Deps = None,
 ) -> None:
     """Serve the console and the API, and go on with runs that are due."""
-    from checkrein.console import LOOPBACK, console_app
     from checkrein.kernel.tokens import lacks_first_admin
 
     with needs_extra("console"):
@@ -33,7 +38,10 @@ async def serve(
 
     harness, actor, screen = session.harness, session.actor, session.screen
     reached = _EVERY_ADDRESS.get(host, host)
-    app = console_app(harness, deps=await session.deps(deps), hosts=[*LOOPBACK, reached, *(allow_host or ())])
+    app = console_app(
+        harness, deps=await session.deps(deps), hosts=[*LOOPBACK, reached, *(allow_host or ())], rate=rate
+    )
+    server = ConsoleServer(app, grace_seconds(grace))
     with listen(host, port) as listener:
         url = f"http://{f'[{reached}]' if ':' in reached else reached}:{listener.getsockname()[1]}"
         link = None
@@ -50,7 +58,7 @@ async def serve(
             screen.line(f"For a new sign-in link: {screen.command(another)}", "dim")
         if host not in LOOPBACK:
             screen.error(f"Other machines can reach {host}, in plain HTTP. Put a proxy with TLS in front of it.")
-        await ConsoleServer(app).serve([listener])
+        await server.serve([listener])
 
 
 async def add(

@@ -10,22 +10,28 @@ from checkrein.cli.context import CommandContext, Deps, without
 from checkrein.core.clock import parse_duration
 from checkrein.core.errors import InputError
 
+Grace = Annotated[
+    str, typer.Option(metavar="DURATION", help="How long runs under way get to finish after SIGTERM or Ctrl-C.")
+]
+
+
+def grace_seconds(grace: str) -> float:
+    try:
+        return parse_duration(grace).total_seconds()
+    except ValueError as error:
+        raise InputError(f"--grace: {error}") from None
+
 
 @without("who", "tenant")
 async def worker(
     session: CommandContext,
-    grace: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long runs under way get to finish after SIGTERM or Ctrl-C.")
-    ] = "25s",
+    grace: Grace = "25s",
     deps: Deps = None,
 ) -> None:
     """Go on with runs that are due, expire approvals, apply retention and send webhooks."""
     import asyncio
 
-    try:
-        seconds = parse_duration(grace).total_seconds()
-    except ValueError as error:
-        raise InputError(f"--grace: {error}") from None
+    seconds = grace_seconds(grace)
     harness, screen = session.harness, session.screen
     # A journal that cannot be opened is better found now than retried for ever.
     await harness.runs(last=1)

@@ -49,7 +49,7 @@ class Rate(NamedTuple):
         return f"{self.runs}/{format_duration(self.per)}"
 
 
-def _rate(value: object) -> Rate:
+def parse_rate(value: object) -> Rate:
     runs, _, per = (part.strip() for part in str(value).partition("/"))
     if not (runs.isascii() and runs.isdigit() and per):
         raise ValueError(f'{value!r} is not a rate; write it like "10/1m" or "200/1d"')
@@ -106,7 +106,7 @@ Lifetime = Annotated[
     PlainValidator(_lifetime, json_schema_input_type=str),
     PlainSerializer(_format_lifetime, when_used="json"),
 ]
-RateSetting = Annotated[Rate, PlainValidator(_rate, json_schema_input_type=str), PlainSerializer(str)]
+RateSetting = Annotated[Rate, PlainValidator(parse_rate, json_schema_input_type=str), PlainSerializer(str)]
 Code = Annotated[str | Callable[..., Any], PlainValidator(_reference, json_schema_input_type=str), _AS_TEXT]
 ModelSource = Annotated[
     str | Callable[..., Any] | object, PlainValidator(_model_source, json_schema_input_type=str), _AS_TEXT

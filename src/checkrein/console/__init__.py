@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from checkrein.core.errors import needs_extra
+from checkrein.core.errors import InputError, needs_extra
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -13,20 +13,33 @@ if TYPE_CHECKING:
     from checkrein.harness import Harness
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
+RATE = "3000/1m"
 
 
 def console_app(
-    harness: "Harness", *, identify: "Identify | None" = None, deps: Any = None, hosts: Sequence[str] = LOOPBACK
+    harness: "Harness",
+    *,
+    identify: "Identify | None" = None,
+    deps: Any = None,
+    hosts: Sequence[str] = LOOPBACK,
+    rate: str = RATE,
 ) -> "FastAPI":
     """The pages and the API as an application, to serve or to mount under any prefix.
 
     `identify(request)` returns the `(Actor, role)` that the host has signed in, or None, and takes the place of the
     sign-in page. `hosts` are the names that it answers to. `deps` reaches every run that it starts or advances.
+    `rate` limits the requests of each token.
     """
     with needs_extra("console"):
         from checkrein.console.app import build
+    from checkrein.config.fields import parse_rate
 
-    return build(harness, identify, deps, hosts)
+    try:
+        if not (limit := parse_rate(rate)).runs:
+            raise ValueError("it must allow at least one request")
+    except ValueError as error:
+        raise InputError(f"rate: {error}") from None
+    return build(harness, identify, deps, hosts, limit)
 
 
 def chat_app(

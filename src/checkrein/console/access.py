@@ -78,6 +78,8 @@ async def visitor_of(request: Request) -> Visitor | None:
         token = await asyncio.to_thread(tokens.signed_in, kernel, session) if session else None
     if token is None:
         return None
+    if _VISITOR not in request.scope:
+        request.app.state.rate_limit.admit(token.name)
     return Visitor(kernel.identify(Actor(token.name, token.tenant, authenticated=True)), token.role)
 
 

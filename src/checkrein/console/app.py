@@ -13,13 +13,19 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
+from checkrein.config import Rate
 from checkrein.console import api, chat, pages, sign_in
 from checkrein.console.access import Identify
 from checkrein.console.errors import LOG, error_response
 from checkrein.console.middleware import SecurityMiddleware, host_names
+from checkrein.console.pages import background
+from checkrein.console.rate_limit import RateLimit
 from checkrein.core.actors import Actor
 from checkrein.harness import Harness, project_of
 from checkrein.harness.chat import Chat
+
+GRACE_SECONDS = 25.0
+"""How long runs under way get to finish when the server stops."""
 
 
 class _Console(FastAPI):
@@ -35,27 +41,45 @@ class Worker:
     def __init__(self, harness: Harness, deps: Any) -> None:
         self._harness, self._deps = harness, deps
         self._task: asyncio.Task[None] | None = None
+        self._stop, self._ends = asyncio.Event(), 0.0
+        self.grace = GRACE_SECONDS
 
     async def start(self) -> None:
-        if self._task is None or self._task.done():
+        if not self._stop.is_set() and (self._task is None or self._task.done()):
+            self._stop = asyncio.Event()
             self._task = asyncio.create_task(self._work(), context=Context())
 
     async def _work(self) -> None:
         try:
-            await self._harness.worker(deps=self._deps)
+            await self._harness.worker(deps=self._deps, stop=self._stop)
         except Exception as error:
             said = project_of(self._harness).kernel.secrets.scrub(str(error))
             LOG.error("the worker starts again with the next request: %s", said)
 
+    def stop(self) -> None:
+        """Take no more runs. Those under way have `grace` seconds from now."""
+        if not self._stop.is_set():
+            self._stop.set()
+            self._ends = asyncio.get_running_loop().time() + self.grace
+
     @asynccontextmanager
     async def lifespan(self, _app: object) -> AsyncIterator[None]:
         await self.start()
+        assert self._task is not None
         try:
             yield
+            self.stop()
+            async with asyncio.timeout_at(self._ends):
+                await asyncio.wait([self._task, *background.under_way()])
+                # Once more, for the runs that the last requests started.
+                await self._work()
+        except TimeoutError:
+            LOG.warning("What was still under way is interrupted, and the next worker resumes it.")
         finally:
-            assert self._task is not None
-            self._task.cancel()
-            await asyncio.wait([self._task])
+            for task in (tasks := [self._task, *background.under_way()]):
+                task.cancel()
+            await asyncio.wait(tasks)
+            self._stop = asyncio.Event()
 
 
 async def _agent(name: str) -> None:
@@ -68,7 +92,7 @@ async def _open_chat(request: Request, actor: Actor, id: str, input: Any) -> Cha
     return harness.chat(request.path_params["name"], actor=actor, id=id, input=input, deps=request.app.state.deps)
 
 
-def build(harness: Harness, identify: Identify | None, deps: Any, hosts: Sequence[str]) -> FastAPI:
+def build(harness: Harness, identify: Identify | None, deps: Any, hosts: Sequence[str], rate: Rate) -> FastAPI:
     worker = Worker(harness, deps)
     app = _Console(
         title="Checkrein",
@@ -85,6 +109,7 @@ def build(harness: Harness, identify: Identify | None, deps: Any, hosts: Sequenc
     )
     app.state.harness, app.state.deps, app.state.identify = harness, deps, identify
     app.state.failed_sign_ins, app.state.own_server, app.state.closing = [], False, False
+    app.state.worker, app.state.rate_limit = worker, RateLimit(rate)
     app.add_middleware(SecurityMiddleware, hosts=host_names(hosts))
     app.state.open_chat = _open_chat
     app.include_router(api.router)

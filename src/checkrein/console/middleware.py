@@ -1,5 +1,7 @@
 """Checks each request's host, origin and size, and adds security headers to each response."""
 
+import asyncio
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -14,6 +16,8 @@ from checkrein.console.errors import error_response
 from checkrein.core.errors import ConfigError
 from checkrein.core.values import MAX_BYTES
 
+STALL_SECONDS, BODY_SECONDS = 10.0, 120.0
+"""How long a request's body may pause, and how long it may take in all."""
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -69,7 +73,7 @@ class SecurityMiddleware:
 
         try:
             self._admit(scope["method"], Headers(scope=scope))
-            await self._app(scope, receive, marked)
+            await self._app(scope, _in_time(receive), marked)
         except Exception as error:
             # Not raised again, since the server would log it without the scrub.
             response = await error_response(Request(scope), error)
@@ -86,6 +90,26 @@ class SecurityMiddleware:
         # Starlette counts a body as it comes, but would refuse a declared length in plain text.
         if (length := headers.get("content-length", "")).isdecimal() and float(length) > MAX_BYTES:
             raise HTTPException(413)
+
+
+def _in_time(receive: Receive) -> Receive:
+    """Refuses a body that stalls or trickles. After the body, a wait for the client to leave has no limit."""
+    left: float | None = BODY_SECONDS
+
+    async def timed() -> Message:
+        nonlocal left
+        if left is None:
+            return await receive()
+        began = time.monotonic()
+        try:
+            async with asyncio.timeout(min(left, STALL_SECONDS)):
+                message = await receive()
+        except TimeoutError:
+            raise HTTPException(408, "The request's body came too slowly.", {"Connection": "close"}) from None
+        left = left - (time.monotonic() - began) if message.get("more_body") else None
+        return message
+
+    return timed
 
 
 def _from_another_site(headers: Headers) -> bool:

@@ -172,6 +172,8 @@ class Started(Event, kind="started"):
 class Resumed(Event, kind="resumed"):
     """A process took the run up, or left it for a worker."""
 
+    by: Actor | None = person(default=None)
+    """The person who asked for that, unless an event of their own says so."""
     queued: bool = fact(default=False)
     lease: str | None = fact(default=None, key="shift")
     """When the worker was given the run."""

@@ -103,7 +103,8 @@ class CapabilityFlow(ConfiguredFlow):
         elif stop := await count_without_effect(run, case):
             return stop
         undo_until = run.kernel.clock.stamp(self.config.undo_for) if self._can_undo(run.state) else None
-        return Stop("done", f"Accepted by {run.state.actor.id}.", answer, undo_until)
+        no_undo = " It cannot be undone, since what it replaced is not on record." * bool(self.undo and not undo_until)
+        return Stop("done", f"Accepted by {run.state.actor.id}.{no_undo}", answer, undo_until)
 
     def case(self, state: State, key: str) -> Case:
         actor = state.accepted.by if state.accepted else state.actor

@@ -129,7 +129,7 @@ class ControlMethods(HarnessBase):
     ) -> Result:
         """Go on with a run that was approved, interrupted, or stopped by the switch, a limit or an outage.
 
-        With `message`, go on with an agent's run that has finished, or follow up on a team's branch.
+        With `message`, go on with an agent's run that has finished or was interrupted, or follow up on a team's branch.
         """
         if attachments and message is None:
             raise InputError("attachments go with a message; give one too")

@@ -11,6 +11,7 @@ from checkrein.core.errors import ConfigError, InputError
 from checkrein.core.events import Reservation
 from checkrein.core.state import State
 from checkrein.core.status import Stop
+from checkrein.core.values import quote
 from checkrein.kernel.cases import Case
 from checkrein.kernel.effects import Effect
 from checkrein.kernel.kernel import FlowTraits
@@ -26,10 +27,15 @@ class Reversal:
     tool: str
     args: Any
     effect: Effect | None
-    """None where the effect has no undo."""
+    """None where it cannot be reversed."""
     repeatable: bool = False
     reserved: Sequence[Reservation] = ()
     """What the effect took from quotas."""
+    lacks: str = ""
+    """Where it has an undo that cannot be called: what is not on record."""
+
+    def __str__(self) -> str:
+        return f"{self.tool} {quote(self.args, 200)}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,9 +10,11 @@ from typing import Any, get_type_hints
 from checkrein.config.tools import Context, options_of
 from checkrein.core.errors import ConfigError
 from checkrein.core.ladder import Rung
+from checkrein.core.threads import run_through
 from checkrein.files.code import Sources
 from checkrein.files.config import blame
-from checkrein.kernel.threads import call_blocking
+from checkrein.kernel.threads import blocked_caller
+from checkrein.kernel.user_threads import threads_of
 
 
 class Function:
@@ -63,7 +65,12 @@ class Function:
         named = named | dict.fromkeys(self.contexts, context)
         first = [named.pop(given.name, given.default) for given in self._positional]
         job = partial(self.function, *first, **named)
-        result = job() if self._is_async else await call_blocking(job, self._own_thread)
+        if self._is_async:
+            result = job()
+        elif not self._own_thread and (caller := blocked_caller()):
+            result = await run_through(caller.put, job)
+        else:
+            result = await threads_of(str(getattr(self.plain, "__module__", "")), self.name).run(job)
         return await result if inspect.isawaitable(result) else result
 
 

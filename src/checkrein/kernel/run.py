@@ -90,6 +90,8 @@ class Run:
         self.prepared: set[str] = set()
         """The models that are known to be ready."""
         self.lease: WorkerLease | None = None
+        self.resumed_by: Actor | None = None
+        """The person who asked for it to go on."""
         self.parent: Run | None = None
         """The run that this process advances it for."""
         self.with_next_commit: list[Callable[[Transaction], None]] = []
@@ -185,11 +187,12 @@ class Run:
         self.claimed = True
 
     def _resumed(self) -> Resumed:
-        return Resumed(lease=self.lease.began, home=self.lease.home) if self.lease else Resumed()
+        lease = self.lease
+        return Resumed(by=self.resumed_by, lease=lease.began if lease else None, home=lease.home if lease else None)
 
     def queue(self) -> None:
         """Leave it for the next worker."""
-        self.record(Resumed(queued=True))
+        self.record(Resumed(by=self.resumed_by, queued=True))
 
     def record_answer(
         self,
@@ -304,6 +307,8 @@ class Run:
         if stop.output is not None:
             stopped.content["output"] = stop.output
         if not isinstance(last, Stopped) or _gist(last) != _gist(stopped):
+            if self.resumed_by and not self.claimed:
+                self.record(self._resumed())
             self.record(stopped)
             if state.brief and not stop.keep_until and not (state.accepted and stop.status in RESUMABLE):
                 self.record(Pruned())

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from checkrein.config import FlowConfig
-from checkrein.core.actors import Actor
+from checkrein.core.actors import CHECKREIN, Actor
 from checkrein.core.attachments import StoredAttachment
 from checkrein.core.errors import InputError, NotAllowed
 from checkrein.core.events import Started, Undoing
@@ -166,6 +166,7 @@ async def _repeat(kernel: Kernel, flow: Flow, run_id: str, options: StartOptions
     while True:
         async with turn(kernel, run_id) as run:
             if run.state.status in RESUMABLE - {"waiting"} and not run.state.pruned:
+                run.resumed_by = options.actor
                 await advance(run, flow, options.deps)
                 return run, not run.claimed
             with suppress(WriteConflict):
@@ -230,6 +231,7 @@ async def requeue(kernel: Kernel, flow_of: FlowOf, run_id: str, actor: Actor) ->
             raise InputError(f"run {run.id} cannot go on: its content was pruned")
         flow_of(run.state)
         with suppress(WriteConflict):
+            run.resumed_by = actor
             run.queue()
             await run.commit()
             return run
@@ -243,6 +245,7 @@ async def resume(kernel: Kernel, flow_of: FlowOf, run_id: str, actor: Actor, dep
         with kernel.journal.locks.take(run.id) as ours:
             if ours:
                 run = await Run.load(kernel, run.id)
+                run.resumed_by = None if actor is CHECKREIN else actor
                 await advance(run, flow_of(run.state), deps)
                 break
         await asyncio.sleep(0.02)

@@ -16,7 +16,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from checkrein.core.errors import InputError
 from checkrein.core.forks import ProcessLock
-from checkrein.core.threads import Job, ThreadPool, run_through
+from checkrein.core.threads import Job, ThreadPool
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -28,10 +28,14 @@ _THREADS = ThreadPool()
 """It has no limit, so that functions that hang starve no others."""
 
 
-async def call_blocking(function: Callable[[], T], own_thread: bool = True) -> T:
+async def call_blocking(function: Callable[[], T]) -> T:
     """Run a blocking function without holding up the loop."""
-    caller = None if own_thread else _CALLER.get()
-    return await run_through(_THREADS.submit if caller is None else caller.put, function)
+    return await _THREADS.run(function)
+
+
+def blocked_caller() -> SimpleQueue[Job | None] | None:
+    """Takes jobs for the thread that called this verb's blocking twin, if one did."""
+    return _CALLER.get()
 
 
 def detached(job: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

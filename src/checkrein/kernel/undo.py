@@ -1,5 +1,7 @@
 """Reversing a run's effects, newest first. Each reversal is itself an effect on the one path."""
 
+from collections.abc import Sequence
+
 from checkrein.core.events import Stopped
 from checkrein.core.state import State
 from checkrein.core.status import Stop
@@ -43,13 +45,12 @@ def _case(state: State, reversal: Reversal) -> Case:
 
 
 async def reverse(run: Run, flow: Flow) -> Stop:
-    """If one reversal fails, the older effects are left alone and the run is again what it was."""
+    """If one reversal fails, the older effects are left alone. Unless some were reversed, the run is what it was."""
     assert run.state.undoing is not None
-    asked, left = run.state.undoing, []
+    asked = run.state.undoing
     await flow.load_related(run, for_undo=True)
     for reversal in outstanding(flow, run.state):
         if (effect := reversal.effect) is None:
-            left.append(reversal.tool)
             continue
         undoing = _case(run.state, reversal)
         outcome = authorise(run, flow.config, undoing, rule(run, undoing)) or await act(run, undoing, effect)
@@ -62,7 +63,23 @@ async def reverse(run: Run, flow: Flow) -> Stop:
         else:
             cause, problem = outcome.outcome, outcome.problem
         before = run.state.events[asked.after - 1].view(Stopped)
-        reason = f"{reversal.tool} could not be undone: {problem}"
-        return Stop(before.status, reason, before.output, before.keep_until, cause)
-    stays = f" These have no undo, and stay as they are: {', '.join(left)}." if left else ""
-    return Stop("undone", f"Undone by {asked.by.id}.{stays}")
+        reason, left = f"{reversal.tool} could not be undone: {problem}", outstanding(flow, run.state)
+        if len(left) == len(flow.reversals(run.state)):
+            return Stop(before.status, reason, before.output, before.keep_until, cause)
+        reason = f"The run is partly undone. {reason.rstrip('.')}. These calls still stand: {_listed(left)}."
+        return Stop("failed", reason, None, before.keep_until, cause)
+    return Stop("undone", f"Undone by {asked.by.id}.{what_stays(outstanding(flow, run.state))}")
+
+
+def what_stays(left: Sequence[Reversal]) -> str:
+    """Sentences about the effects that cannot be reversed, each after a space."""
+    said = ""
+    for lacks in ("result", "outcome"):
+        if calls := [reversal for reversal in left if reversal.lacks == lacks]:
+            said += f" These were not reversed, since no {lacks} is on record for them: {_listed(calls)}."
+    tools = ", ".join(reversal.tool for reversal in left if not reversal.lacks)
+    return said + (f" These have no undo, and stay as they are: {tools}." if tools else "")
+
+
+def _listed(calls: Sequence[Reversal]) -> str:
+    return "; ".join(map(str, calls))

@@ -17,7 +17,7 @@ from checkrein.kernel.flow import Flow, FlowOf
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 from checkrein.kernel.switch import why_off
-from checkrein.kernel.undo import outstanding
+from checkrein.kernel.undo import outstanding, what_stays
 
 MOST_DECLINED = 10
 """Misuses of one grant that go on record, so that whoever holds it cannot fill the journal."""
@@ -119,7 +119,6 @@ async def cannot_undo(run: Run, flow: Flow, actor: Actor) -> Stop | None:
         return Stop("expired", f"The time for an undo ended at {ends}.", cause="expired")
     await flow.load_related(run, for_undo=True)
     if state.pruned or not any(reversal.effect for reversal in outstanding(flow, state)):
-        left = [] if state.pruned else [reversal.tool for reversal in outstanding(flow, state)]
-        stays = f" These have no undo: {', '.join(left)}." if left else ""
+        stays = "" if state.pruned else what_stays(outstanding(flow, state))
         return Stop("rejected", f"There is nothing that can be undone.{stays}", cause="nothing")
     return None

@@ -31,6 +31,7 @@ class Tool:
     """None for a server's tool while it is known only from the record, for an agent, and for a toolset's."""
     undo: Callable[[Context, dict[str, Any], Any], Awaitable[Any]] | None = None
     undo_is_repeatable: bool = False
+    undo_needs_result: bool = True
     agent: str | None = None
     """The agent that it hands a goal to."""
     toolset: str | None = None

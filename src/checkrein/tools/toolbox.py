@@ -177,7 +177,8 @@ class Toolbox:
                 context, {name: offered[name] for name in function.slots if name in offered}
             )
 
-        return replace(tool, undo=undo, undo_is_repeatable=function.options.idempotent)
+        needs_result = "result" in {*function.slots} - {*tool.contract.fields} if by_name else len(function.slots) > 1
+        return replace(tool, undo=undo, undo_is_repeatable=function.options.idempotent, undo_needs_result=needs_result)
 
     def served(self, specs: Specs, connections: Mapping[str, McpConnection]) -> dict[str, Tool]:
         """The wanted tools of those servers that are in `specs`."""

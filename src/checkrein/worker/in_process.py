@@ -1,6 +1,7 @@
 """On one machine: runs are taken up in this process, and the journal says which are due."""
 
 import asyncio
+import os
 from contextvars import Context
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -38,10 +39,15 @@ class InProcessDispatcher(Dispatcher):
         """A `short_lived` process is about to end, and so must not take up a run that nobody waits for."""
         super().__init__(project)
         self._short_lived = short_lived
-        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._tasks_by_process: dict[int, dict[str, asyncio.Task[None]]] = {}
         self._backoffs: dict[str, Backoff] = {}
         self._owed: set[str] = set()
         """Runs to resume if they are found interrupted: those under way at the start, and those that failed here."""
+
+    @property
+    def _tasks(self) -> dict[str, asyncio.Task[None]]:
+        """Those of a forked child's parent never end here."""
+        return self._tasks_by_process.setdefault(os.getpid(), {})
 
     async def started(self, state: State, deps: Any, *, wait: bool) -> State:
         if state.queued and not self._short_lived:
@@ -88,6 +94,7 @@ class InProcessDispatcher(Dispatcher):
             await together(
                 [self._take_runs(deps, stop or asyncio.Event(), drained), maintenance.keep_up(self._project, drained)]
             )
+            await self._drain()
         finally:
             await self.close()
 
@@ -110,9 +117,12 @@ class InProcessDispatcher(Dispatcher):
                     self.take_up(run, deps, waits)
 
         await maintenance.every(kernel, LOOKS_EVERY, "looking for runs", look, stop)
+        await self._drain()
+        drained.set()
+
+    async def _drain(self) -> None:
         while tasks := self._under_way():
             await asyncio.wait(tasks)
-        drained.set()
 
     def _under_way(self) -> list[asyncio.Task[None]]:
         loop = asyncio.get_running_loop()

@@ -37,3 +37,7 @@ async def begin(request: Request, work: Coroutine[Any, Any, object]) -> None:
         waiting = False
     if task.done():
         task.result()
+
+
+def under_way() -> list[asyncio.Task[None]]:
+    return [task for task in list(_UNDER_WAY) if task.get_loop() is asyncio.get_running_loop()]

@@ -24,6 +24,7 @@ from checkrein.gates.gate import Gates
 from checkrein.gates.runner import with_needs
 from checkrein.journal.database import WriteConflict
 from checkrein.kernel.advance import advance, turn
+from checkrein.kernel.budget import settle_lost
 from checkrein.kernel.instructions import Instructions
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
@@ -96,7 +97,7 @@ class Agent(AgentCases):
         return await start(kernel, self, options, entry, check, id_field=self.config.id_field, goal=goal)
 
     async def follow_up(self, kernel: Kernel, run_id: str, message: str, options: StartOptions) -> Run:
-        """Go on with a finished run. The limits on steps, calls, tokens and time start again; money does not."""
+        """Go on with a finished or interrupted run. The limits start again, but for those on money."""
         message, actor = admit_text(kernel, message, "the message"), options.actor
         while True:
             async with turn(kernel, run_id) as run:
@@ -105,19 +106,23 @@ class Agent(AgentCases):
                     raise NotAllowed(f"the run acts for {state.actor.id}, so only they can send it a message")
                 if state.is_chat:
                     raise InputError(f"run {run.id} is a conversation, so it takes its messages through chat")
-                if state.status not in _CAN_GO_ON or state.pruned or state.lineage:
+                # This process has its lock, so no other is advancing it.
+                interrupted = state.status == "running" and options.here and not (state.queued or kernel.temporal)
+                if not (interrupted or state.status in _CAN_GO_ON) or state.pruned or state.lineage:
                     what = "pruned" if state.pruned else "another run's child" if state.lineage else state.status
                     raise InputError(f"run {run.id} is {what}, so it cannot be sent a message")
                 if any(isinstance(event, Undoing) for event in state.events):
                     raise InputError(f"run {run.id} was partly undone, so it cannot be sent a message")
                 left = [item for turn_ in Transcript.of(state).turns[-1:] for item in turn_.open]
-                if any(state.proposal(item.key).intent for item in left):
+                if not interrupted and any(state.proposal(item.key).intent for item in left):
                     raise InputError(f"run {run.id} has a call whose outcome is unknown; resume it first")
                 if options.here:
                     run.claim()
                 else:
                     run.queue()
-                for item in left:
+                settle_lost(run)
+                # A call that had begun takes its usual course first: it is repeated, or goes to a person.
+                for item in (item for item in left if not state.proposal(item.key).intent):
                     run.record(Returned(proposal=item.key, outcome="dropped", problem="The run had ended."))
                 run.record(Told(about="message", by=actor, text=message, attachments=options.attachments))
                 if not options.here:

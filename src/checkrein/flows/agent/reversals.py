@@ -12,6 +12,7 @@ from checkrein.flows.agent.transcript import Transcript
 from checkrein.journal import queries
 from checkrein.kernel.flow import Reversal
 from checkrein.kernel.run import Run, child_id
+from checkrein.tools.tool import Tool
 
 _CHILDREN = "children"
 """The key in `State.derived` for the child runs, by the call that started each."""
@@ -31,7 +32,7 @@ async def load_children(run: Run) -> None:
 
 
 def reversals_of(agent: Agent, state: State) -> list[Reversal]:
-    """A call of unknown outcome is listed too, as one that has no undo."""
+    """A call of unknown outcome is listed too, as one that cannot be reversed."""
     if state.pruned:
         return []
     transcript, found = Transcript.of(state), []
@@ -42,13 +43,20 @@ def reversals_of(agent: Agent, state: State) -> list[Reversal]:
             inner = reversals_of(agent.registry.flows[tool.agent], child)
             found += [replace(reversal, key=f"{item.key}/{reversal.key}") for reversal in inner]
         elif item.entry and end.outcome in ("ok", "confirmed", "timeout") and not (tool and tool.options.read_only):
-            # A result that was lost, scrubbed or respelt is never handed to an undo.
-            whole = end.has_value and not (end.scrubbed or end.altered)
-            undo = tool.undo if tool and whole else None
-            effect = undo and partial(_undo, undo, item.entry["args"], end.value)
-            repeatable, reserved = bool(tool and tool.undo_is_repeatable), state.proposal(item.key).reserved
-            found.append(Reversal(item.key, item.call.tool, item.entry["args"], effect, repeatable, reserved))
+            reversal = _reversal(item.key, item.call.tool, item.entry["args"], tool, end)
+            found.append(replace(reversal, reserved=state.proposal(item.key).reserved))
     return found
+
+
+def _reversal(key: str, name: str, args: dict[str, Any], tool: Tool | None, end: EffectResult) -> Reversal:
+    if tool is None or tool.undo is None:
+        return Reversal(key, name, args, None)
+    if end.outcome == "timeout":
+        return Reversal(key, name, args, None, lacks="outcome")
+    # A result that was lost, scrubbed or respelt is never handed to an undo.
+    if tool.undo_needs_result and (end.scrubbed or end.altered or not end.has_value):
+        return Reversal(key, name, args, None, lacks="result")
+    return Reversal(key, name, args, partial(_undo, tool.undo, args, end.value), tool.undo_is_repeatable)
 
 
 async def _undo(undo: Any, args: dict[str, Any], result: Any, context: Any) -> Any:

@@ -2,13 +2,13 @@
 
 import json
 import os
-import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
 from checkrein.config import ModelConfig
 from checkrein.core.errors import ConfigError
+from checkrein.core.forks import ProcessLock
 from checkrein.core.money import Price, Tokens
 from checkrein.core.prompts import ModelFault, Prompt, Reply
 from checkrein.models.local.process import ModelProcess
@@ -42,7 +42,7 @@ class LocalModel:
         self._config = config
         self._root = root
         self._context = config.context_tokens or DEFAULT_CONTEXT_TOKENS
-        self._lock = threading.Lock()
+        self._lock = ProcessLock()
         self._server: ModelProcess | None = None
 
     async def prepare(self) -> None:

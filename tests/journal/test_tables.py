@@ -1,0 +1,174 @@
+"""The tables follow from the signed events: an audit names what differs, and a rebuild mends it."""
+
+import json
+import sqlite3
+from contextlib import closing
+from hashlib import sha256
+
+import pytest
+from release import sample
+
+from checkrein import Actor, Harness, NotAllowed, StoreError
+from checkrein.harness import project_of
+from checkrein.kernel import tokens
+from checkrein.kernel.threads import blocking
+from checkrein.testing import Clock
+
+from support.journals import ACT, acts, sql
+from support.projects import ANA, BO, PRODUCTION_RULE, request
+
+PRICE = "price = { input = 1, output = 1 }"
+FLOW = 'act = "deploy.py:apply"\nfloor = "auto_approve"'
+OLD = sample.STORES / "0.1.0"
+TAMPERING = {
+    "tokens": ["UPDATE tokens SET role = 'admin'", "DELETE FROM tokens", "UPDATE tokens SET name = 'eve'"],
+    "switches": ["DELETE FROM switches", "INSERT INTO switches VALUES ('infra', 'eve', 'now')"],
+    "balances": ["DELETE FROM balances", "UPDATE balances SET reserved = -5", "UPDATE balances SET spent = spent + 1"],
+    "requests": ["DELETE FROM requests", "UPDATE requests SET given = 'another'"],
+    "approvals": ["DELETE FROM approvals", "UPDATE approvals SET expires = '9999'"],
+    "reservations": ["INSERT INTO reservations VALUES ('a', 1, 5, '9999', '[]')"],
+    "parked": ["INSERT INTO parked VALUES ('a', 'b', NULL)"],
+}
+
+
+def contents(project):
+    totals = "SELECT account, SUM(spent), SUM(reserved) FROM balances GROUP BY account"
+    queries = [totals if table == "balances" else f"SELECT * FROM {table}" for table in TAMPERING]
+    return [sorted(sql(project, query), key=repr) for query in queries]
+
+
+@pytest.fixture
+def busy(project):
+    """A journal with rows in its tables, and with rows that have come and gone."""
+    project.write("deploy.py", ACT)
+    spare = '[models.spare]\nuse = "scripted:script.jsonl"\n'
+    harness = project.decision(model=PRICE, flow=FLOW, more=PRODUCTION_RULE + spare).load(clock=Clock())
+    harness.decide_sync("infra", request("r1"), actor=Actor("ana", "acme"))
+    held = [harness.decide_sync("infra", request(id, "production"), actor=ANA) for id in ("r2", "r3")]
+    harness.approve_sync(held[0].approvals[0], actor=BO, resume=True)
+    harness.token_add_sync("ci", "admin", actor=BO)
+    harness.token_revoke_sync("ci", actor=BO)
+    project.secret = harness.token_add_sync("ci", "viewer", actor=BO).secret
+    harness.off_sync("infra", actor=BO)
+    harness.on_sync(all=True, actor=BO)
+    for actor in (BO, ANA):
+        harness.off_sync("spare", actor=actor)
+    yield harness
+    harness.close_sync()
+
+
+def test_each_change_by_sql_is_named_and_rebuilt(project, busy):
+    before = contents(project)
+    assert (busy.audit_verify_sync().findings, busy.audit_rebuild_sync(actor=BO)) == ([], {})
+    for table, statements in TAMPERING.items():
+        for statement in statements:
+            sql(project, statement)
+            findings = busy.audit_verify_sync().findings
+            assert findings, statement
+            assert all(f" of {table} " in finding["message"] for finding in findings)
+            assert busy.audit_rebuild_sync(actor=BO) == {table: len(findings)}
+            assert (contents(project), busy.audit_verify_sync().findings) == (before, [])
+    assert busy.decide_sync("infra", request("r2", "production"), actor=ANA).repeat
+    assert acts(project) == ["r1", "r2"]
+
+
+def test_the_commands_say_what_differs_and_record_who_rebuilt_it(project, busy):
+    sql(project, "DELETE FROM switches")
+    ran = project.cli("audit", "verify")
+    assert (ran.code, '"spare" of switches is missing' in ran.out, "audit rebuild" in ran.out) == (1, True, True)
+    assert project.cli("audit", "checkpoint").code == 1
+    assert project.cli("audit", "rebuild", "--as", "cy", "--json").one == {"rebuilt": {"switches": 1}}
+    assert project.cli("audit", "verify").code == 0
+    assert [one["actor"] for one in busy.receipts_sync() if one["kind"] == "rebuilt"] == ["cy"]
+    with pytest.raises(NotAllowed):
+        busy.audit_rebuild_sync(actor=Actor("ana", "acme"))
+
+
+def test_a_role_or_a_session_that_nothing_signed_gave_is_not_honoured(project, busy):
+    kernel = project_of(busy).kernel
+    session = blocking(tokens.sign_in)(kernel, project.secret)
+    busy.token_add_sync("root", "admin", actor=BO)
+    sql(project, "UPDATE passes SET token = 'root'")
+    sql(project, "INSERT INTO passes VALUES (?, 'session', 'root', '9999', NULL)", sha256(b"forged").hexdigest())
+    assert [tokens.signed_in(kernel, one) for one in (session, "forged")] == [None, None]
+
+    sql(project, "UPDATE tokens SET role = 'admin'")
+    assert (tokens.holder(kernel, project.secret), blocking(tokens.sign_in)(kernel, project.secret)) == (None, None)
+    with pytest.raises(NotAllowed, match="audit rebuild"):
+        busy.token_link_sync("ci", "http://localhost", actor=BO)
+    busy.audit_rebuild_sync(actor=BO)
+    busy.audit_key_rotate_sync(actor=BO)
+    assert tokens.holder(kernel, project.secret).role == "viewer"
+
+
+@pytest.mark.databases("sqlite")
+def test_the_order_of_moves_is_signed_and_not_taken_from_the_rows(project, busy):
+    sql(project, "UPDATE events SET rowid = -rowid")
+    assert busy.audit_verify_sync().ok
+
+
+def test_nothing_is_rebuilt_from_records_that_do_not_verify(project, busy):
+    sql(project, "DELETE FROM switches")
+    sql(project, "UPDATE events SET facts = json_set(facts, '$.to', 'on') WHERE kind = 'switched'")
+    with pytest.raises(StoreError, match="nothing was rebuilt"):
+        busy.audit_rebuild_sync(actor=BO)
+
+
+def test_what_a_removed_run_had_reserved_is_forfeited_on_record(project):
+    clock = Clock()
+    harness = project.decision({"delay": 60, "text": ""}, model=PRICE).load(clock=clock)
+    sql_kill = "DELETE FROM events WHERE run = ?", "DELETE FROM runs WHERE run = ?", "DELETE FROM requests WHERE run = ?"
+    with project.start("decide", "infra", project.write("r.json", request())) as process:
+        harness.runs_sync()
+        while not (reserved := sql(project, "SELECT run, amount FROM reservations")):
+            assert process.poll() is None
+        process.kill()
+    [(run, amount)] = reserved
+    assert harness.audit_verify_sync().ok
+    for statement in sql_kill:
+        sql(project, statement, run)
+    clock.advance("1h")
+    harness.runs_sync()
+    assert sql(project, "SELECT SUM(spent), SUM(reserved) FROM balances WHERE account = ?", f"run {run}") == [(amount, 0)]
+    assert [one["of_run"] for one in harness.receipts_sync() if one["kind"] == "forfeited"] == [run]
+    assert harness.audit_verify_sync().findings == []
+
+
+@pytest.mark.databases("sqlite")
+class TestAJournalOfTheFirstFormat:
+    @pytest.fixture(autouse=True)
+    def _restored(self, project):
+        sample.restore(OLD, project.root)
+
+    def test_its_rows_are_signed_as_they_were_found(self, project):
+        # As a forfeit left it, of which that format kept no event.
+        sql(project, "INSERT INTO balances VALUES ('2026-01 all', 0, 7, 0)")
+        harness = project.load()
+        assert harness.audit_verify_sync().findings == []
+        before = contents(project)
+        for table in ("tokens", "switches", "balances", "requests", "approvals"):
+            sql(project, f"DELETE FROM {table}")
+            assert harness.audit_rebuild_sync(actor=BO).keys() == {table}
+        assert contents(project) == before
+        secret = json.loads((OLD / "notes.json").read_bytes())["token"]
+        assert tokens.holder(project_of(harness).kernel, secret).name == "ci"
+
+    def test_a_session_that_was_open_stays_open(self, project):
+        sql(project, "INSERT INTO passes VALUES (?, 'session', 'ci', '9999')", sha256(b"open").hexdigest())
+        assert tokens.signed_in(project_of(project.load()).kernel, "open").name == "ci"
+
+    @pytest.mark.parametrize(
+        "statement",
+        [
+            "DELETE FROM baseline",
+            "DELETE FROM baseline WHERE part != 'head'",
+            "UPDATE baseline SET body = replace(body, 'retired', 'another')",
+        ],
+    )
+    def test_its_baseline_cannot_be_changed_or_signed_again(self, project, statement):
+        project.load().on_sync("retired", actor=BO)
+        with closing(sqlite3.connect(project.database)) as connection:
+            connection.executescript(f"{statement}; UPDATE tokens SET role = 'admin', signature = NULL")
+        harness = Harness.load(project.root)
+        assert ["baseline" in finding["message"] for finding in harness.audit_verify_sync().findings] == [True]
+        assert harness.token_list_sync() == []
