@@ -32,7 +32,7 @@ use = "scripted:lead.jsonl"
 [agents.lead]
 model = "lead"
 instructions = "Delegate."
-tools = ["agent:support"]
+tools = ["agent:support", "tools.py:ship"]
 """
 
 

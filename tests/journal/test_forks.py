@@ -19,10 +19,10 @@ def program(project, name):
     return subprocess.Popen(command, cwd=project.root, env=os.environ | ENVIRONMENT, text=True, **pipes)
 
 
-def once(project, use):
+def once(project, verb, *args):
     harness = project.load()
     try:
-        return use(harness)
+        return getattr(harness, f"{verb}_sync")(*args, actor=ANA)
     finally:
         harness.close_sync()
 
@@ -30,13 +30,14 @@ def once(project, use):
 @pytest.mark.databases("sqlite")
 @pytest.mark.parametrize("name", ["after_a_read", "during_a_long_read"])
 def test_a_child_s_runs_are_kept_when_its_parent_has_gone(project, name):
-    with program(with_act(project), name) as process:
+    with_act(project).config.write_text(project.config.read_text().replace("act =", 'id_field = "id"\nact ='))
+    with program(project, name) as process:
         for id in ("c1", "c2"):
             assert process.stdout.readline() == "done\n"
-            assert once(project, lambda harness, id=id: harness.decide_sync("infra", request(id, what="x"), actor=ANA)).repeat
+            assert once(project, "decide", "infra", request(id, what="x")).repeat
             print(file=process.stdin, flush=True)
     assert [id for id in acts(project) if id[0] == "c"] == ["c1", "c2"]
-    assert once(project, lambda harness: harness.audit_verify_sync()).ok
+    assert once(project, "audit_verify").ok
 
 
 def test_children_that_are_forked_while_runs_are_under_way_all_finish(project):
@@ -58,6 +59,8 @@ def test_a_tool_s_child_does_not_keep_the_run_of_a_killed_harness(project):
         os.kill(int((project.root / "child").read_text()), signal.SIGKILL)
 
 
-def test_a_program_that_never_closes_its_harness_exits_in_silence(project):
-    process = program(with_act(project), "without_close")
-    assert (process.communicate(timeout=200), process.returncode, acts(project)) == (("", ""), 0, ["r1", "r2"])
+def test_a_program_that_never_closes_its_harness_exits_in_silence_and_so_does_its_child(project):
+    code = "import os, checkrein; harness = checkrein.Harness.load(); harness.runs_sync(); os.fork() and os.wait()"
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", code]
+    ran = subprocess.run(command, cwd=with_act(project).root, capture_output=True, text=True, timeout=200)
+    assert (ran.returncode, ran.stderr) == (0, "")

@@ -18,7 +18,7 @@ from support.journals import ACT, acts, sql
 from support.projects import ANA, BO, PRODUCTION_RULE, request
 
 PRICE = "price = { input = 1, output = 1 }"
-FLOW = 'act = "deploy.py:apply"\nfloor = "auto_approve"'
+FLOW = 'act = "deploy.py:apply"\nfloor = "auto_approve"\nid_field = "id"'
 OLD = sample.STORES / "0.1.0"
 TAMPERING = {
     "tokens": ["UPDATE tokens SET role = 'admin'", "DELETE FROM tokens", "UPDATE tokens SET name = 'eve'"],
@@ -29,6 +29,10 @@ TAMPERING = {
     "reservations": ["INSERT INTO reservations VALUES ('a', 1, 5, '9999', '[]')"],
     "parked": ["INSERT INTO parked VALUES ('a', 'b', NULL)"],
 }
+
+
+class Death(BaseException):
+    pass
 
 
 def contents(project):
@@ -114,19 +118,19 @@ def test_nothing_is_rebuilt_from_records_that_do_not_verify(project, busy):
         busy.audit_rebuild_sync(actor=BO)
 
 
-def test_what_a_removed_run_had_reserved_is_forfeited_on_record(project):
-    clock = Clock()
-    harness = project.decision({"delay": 60, "text": ""}, model=PRICE).load(clock=clock)
-    sql_kill = "DELETE FROM events WHERE run = ?", "DELETE FROM runs WHERE run = ?", "DELETE FROM requests WHERE run = ?"
-    with project.start("decide", "infra", project.write("r.json", request())) as process:
-        harness.runs_sync()
-        while not (reserved := sql(project, "SELECT run, amount FROM reservations")):
-            assert process.poll() is None
-        process.kill()
-    [(run, amount)] = reserved
+async def test_what_a_removed_run_had_reserved_is_forfeited_on_record(project):
+    async def die(prompt):
+        raise Death
+
+    clock, config = Clock(), project.decision(model=PRICE).load().config
+    models = {"main": config.models["main"].model_copy(update={"use": die})}
+    harness = Harness(config.model_copy(update={"models": models}), clock=clock)
+    with pytest.raises(Death):
+        await harness.decide("infra", request(), actor=ANA)
+    [(run, amount)] = sql(project, "SELECT run, amount FROM reservations")
     assert harness.audit_verify_sync().ok
-    for statement in sql_kill:
-        sql(project, statement, run)
+    for table in ("events", "runs"):
+        sql(project, f"DELETE FROM {table} WHERE run = ?", run)
     clock.advance("1h")
     harness.runs_sync()
     assert sql(project, "SELECT SUM(spent), SUM(reserved) FROM balances WHERE account = ?", f"run {run}") == [(amount, 0)]

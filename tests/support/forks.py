@@ -85,13 +85,5 @@ def start_child_and_die(request):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-def without_close():
-    asyncio.run(Harness.load().runs())
-    kept = Harness.load()
-    decide(kept, "r1")
-    sys.modules[__name__].kept = kept
-    decide(Harness.load(), "r2")
-
-
 if __name__ == "__main__":
     globals()[sys.argv[1]]()

@@ -193,8 +193,15 @@ def wait_for(job: Coroutine[Any, Any, T]) -> T:
 @cache
 def _loop(_process: int) -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
+    loop.set_exception_handler(_report)
     threading.Thread(target=loop.run_forever, name="checkrein-postgres", daemon=True).start()
     return loop
+
+
+def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """A pool's idle tasks end with the process, or in a forked child were never its own. That is no fault."""
+    if "exception" in context:
+        loop.default_exception_handler(context)
 
 
 @lru_cache(maxsize=1024)

@@ -74,7 +74,7 @@ class Sqlite(Database):
         def read(sql: str, /, **values: Any) -> Iterator[Any]:
             with self._translated():
                 with NO_FORK:
-                    cursors.append(cursor := first.connection.execute(sql, values))
+                    cursor = self._connections.cursor(first.connection).execute(sql, values)
                 while True:
                     with NO_FORK:
                         rows = cursor.fetchmany(FETCHED_AT_ONCE)
@@ -83,16 +83,9 @@ class Sqlite(Database):
                     yield from rows
 
         with self._cursor() as first:
-            cursors = list[sqlite3.Cursor]()
-            try:
-                with NO_FORK:
-                    first.execute("BEGIN")
-                yield read
-            finally:
-                # One that was not read to its end would keep the connection in the past.
-                with NO_FORK, suppress(sqlite3.Error):
-                    for cursor in cursors:
-                        cursor.close()
+            with NO_FORK:
+                first.execute("BEGIN")
+            yield read
 
     def forget(self, *, wait: bool = True) -> None:
         """Drop the write-ahead log's copies of what was deleted."""
@@ -121,14 +114,12 @@ class Sqlite(Database):
     def _cursor(self) -> Iterator[sqlite3.Cursor]:
         with self._translated():
             with NO_FORK:
-                cursor = (connection := self._connections.borrow()).cursor()
+                cursor = self._connections.borrow()
             try:
                 yield cursor
             finally:
                 with NO_FORK:
-                    with suppress(sqlite3.Error):
-                        cursor.close()
-                    self._connections.give_back(connection)
+                    self._connections.give_back(cursor.connection)
                     if self.read_only:
                         # Someone who may write could change the file, which an immutable connection would not notice.
                         self._connections.close_idle()

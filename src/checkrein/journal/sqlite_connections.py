@@ -23,22 +23,27 @@ class Connections:
     def __init__(self, connect: Callable[[], sqlite3.Connection]) -> None:
         self._connect = connect
         self._idle: list[sqlite3.Connection] = []
-        self._lent: set[sqlite3.Connection] = set()
+        self._lent: dict[sqlite3.Connection, list[sqlite3.Cursor]] = {}
+        """Each with its cursors. While one of them is open, a connection neither closes nor sees new commits."""
         with NO_FORK:
             _POOLS.add(self)
 
-    def borrow(self) -> sqlite3.Connection:
+    def borrow(self) -> sqlite3.Cursor:
         try:
             connection = self._idle.pop()
         except IndexError:
             connection = self._connect()
-        self._lent.add(connection)
-        return connection
+        self._lent[connection] = []
+        return self.cursor(connection)
+
+    def cursor(self, connection: sqlite3.Connection) -> sqlite3.Cursor:
+        self._lent[connection].append(cursor := connection.cursor())
+        return cursor
 
     def give_back(self, connection: sqlite3.Connection) -> None:
-        self._lent.discard(connection)
         # A connection that cannot even roll back is not lent again.
         with suppress(sqlite3.Error):
+            self._release(connection)
             connection.rollback()
             self._idle.append(connection)
 
@@ -48,8 +53,13 @@ class Connections:
                 self._idle.pop().close()
 
     def close_lent(self) -> None:
-        while self._lent:
-            self._lent.pop().close()
+        for connection in list(self._lent):
+            self._release(connection)
+            connection.close()
+
+    def _release(self, connection: sqlite3.Connection) -> None:
+        for cursor in self._lent.pop(connection, ()):
+            cursor.close()
 
 
 def _before_fork() -> None:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from checkrein.config import Caps, FlowConfig, Limits, name_of
@@ -100,8 +100,13 @@ async def ask(run: Run, question: Question) -> Answered | Stop:
         if isinstance(asked, Stop):
             return asked
         await _warn_of_silent_loss(kernel, asked.model, prompt)
+        # The deadline was set before the commit, which may have waited long. No call may run on past it.
+        in_time = datetime.fromisoformat(asked.deadline) - kernel.clock.now() - GRACE / 3
+        if in_time < kernel.config.models[asked.model].timeout / 2:
+            run.retract(asked)
+            continue
         with spans.model_call(run, asked):
-            answered = await _attempt(run, question, asked, prompt, left)
+            answered = await _attempt(run, question, asked, prompt, in_time if left is None else min(left, in_time))
         if ends is not None and ends <= kernel.clock.now() and answered.outcome == "timeout":
             return OUT_OF_TIME
 
@@ -245,13 +250,13 @@ async def _warn_of_silent_loss(kernel: Kernel, name: str, prompt: Prompt) -> Non
         _LOG.warning("The start of a prompt for %s may be dropped. %s.", name, window_advice(name, config))
 
 
-async def _attempt(run: Run, question: Question, asked: Asked, prompt: Prompt, left: timedelta | None) -> Answered:
+async def _attempt(run: Run, question: Question, asked: Asked, prompt: Prompt, left: timedelta) -> Answered:
     name = asked.model
     model, timeout = run.kernel.models[name], run.kernel.config.models[name].timeout
     prompt.speaker, prompt.turn = question.speaker or run.state.name, run.state.turns[name, question.speaker]
     prompt.model, prompt.task = name, run.state.started.task
     prompt.max_output_tokens = asked.max_output_tokens
-    timeout = timeout if left is None else min(timeout, left)
+    timeout = min(timeout, left)
     began, tokens, cost = time.monotonic(), None, asked.reserved_usd
     try:
         listener = run.kernel.listeners.get(run.id)

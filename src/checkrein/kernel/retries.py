@@ -27,7 +27,7 @@ def models_left(config: Config, chain: list[str], attempts: Sequence[Answered], 
         last.outcome in ("ok", "refused", "denied")
         or sum(outcomes[outcome] for outcome in _MALFORMED) > reasks
         or outcomes["paused"] > MOST_PAUSES
-        or outcomes["lost"] > MOST_LOST
+        or outcomes["lost"] + outcomes["not_started"] > MOST_LOST
     ):
         return []
     if last.model not in chain:
