@@ -152,6 +152,7 @@ def test_evidence_travels_as_values_and_never_as_a_path(console, client):
     admin, run = console.client("admin"), decide(client)["run"]
     checkpoint = ok(admin.get("/v1/audit/checkpoint"))
     ok(admin.post("/v1/audit/key/rotate"))
+    assert ok(admin.post("/v1/audit/rebuild")) == {}
     assert ok(client.post("/v1/audit/prune", json={"older_than": "0s"})) == {"pruned": 1}
     assert ok(client.get(f"/v1/runs/{run}/record"))["pruned"]
     verified = ok(admin.post("/v1/audit/verify", json={"checkpoint": checkpoint}))

@@ -107,7 +107,10 @@ async def test_connections_that_send_nothing_or_stall_are_ended(project, monkeyp
 async def test_each_token_has_a_rate_of_its_own(project):
     harness = project.decision().load()
     transport = httpx2.ASGITransport(app := console_app(harness, rate="3/1h"))
-    async with app.router.lifespan_context(app), httpx2.AsyncClient(transport=transport, base_url="http://localhost") as client:
+    async with (
+        app.router.lifespan_context(app),
+        httpx2.AsyncClient(transport=transport, base_url="http://localhost") as client,
+    ):
         for name in ("ci", "cron"):
             client.headers["Authorization"] = f"Bearer {(await harness.token_add(name, 'viewer', actor=ANA)).secret}"
             answers = [await client.get("/v1/runs") for _ in range(4)]

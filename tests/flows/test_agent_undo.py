@@ -25,19 +25,15 @@ def book(seat: int) -> dict:
 DYING = """
 @tool(floor="auto_approve", undo=take_back)
 async def pay(order: int, amount: float) -> None:
-    raise Death
+    raise Death("it died")
 
 @tool(floor="auto_approve", undo=release)
 async def hold(seat: int) -> None:
-    raise Death
+    raise Death("it died")
 
 class Death(BaseException):
     pass
 """
-
-
-def died(error):
-    return "Death" in repr(error)
 
 
 def refund(order):
@@ -120,10 +116,10 @@ def test_a_run_whose_undo_got_halfway_says_so_and_names_what_stands(project):
 def test_a_call_that_a_person_confirmed_is_reversed_unless_its_undo_needs_the_result(project):
     turns = calls(call("pay", order=1, amount=5)), calls(call("hold", seat=7)), final()
     rig = Rig(project, *turns, tools=["pay", "hold"], code=BOOKING + DYING)
-    with pytest.raises(BaseException, check=died):
+    with pytest.raises(BaseException, match="it died"):
         rig.run()
     [run] = [one.run for one in rig.do("runs")]
-    with pytest.raises(BaseException, check=died):
+    with pytest.raises(BaseException, match="it died"):
         rig.do("approve", rig.do("resume", run).approvals[0], actor=BO, happened=True, resume=True)
     rig.do("approve", rig.do("resume", run).approvals[0], actor=BO, happened=True, resume=True)
     result = rig.do("undo", run)

@@ -133,7 +133,9 @@ async def test_what_a_removed_run_had_reserved_is_forfeited_on_record(project):
         sql(project, f"DELETE FROM {table} WHERE run = ?", run)
     clock.advance("1h")
     harness.runs_sync()
-    assert sql(project, "SELECT SUM(spent), SUM(reserved) FROM balances WHERE account = ?", f"run {run}") == [(amount, 0)]
+    assert sql(project, "SELECT SUM(spent), SUM(reserved) FROM balances WHERE account = ?", f"run {run}") == [
+        (amount, 0)
+    ]
     assert [one["of_run"] for one in harness.receipts_sync() if one["kind"] == "forfeited"] == [run]
     assert harness.audit_verify_sync().findings == []
 

@@ -1,6 +1,5 @@
 """Programs that fork while they use a harness. Each is run in a project's folder: `python -m support.forks NAME`."""
 
-import asyncio
 import itertools
 import multiprocessing
 import os

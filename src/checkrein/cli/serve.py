@@ -25,9 +25,7 @@ async def serve(
         list[str] | None, typer.Option(metavar="NAME", help="Another host name to answer to, such as a proxy's.")
     ] = None,
     grace: Grace = "25s",
-    rate: Annotated[
-        str, typer.Option("--rate", metavar="RATE", help="How many requests each token may make.")
-    ] = RATE,
+    rate: Annotated[str, typer.Option("--rate", metavar="RATE", help="How many requests each token may make.")] = RATE,
     deps: Deps = None,
 ) -> None:
     """Serve the console and the API, and go on with runs that are due."""

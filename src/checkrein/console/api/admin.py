@@ -109,6 +109,12 @@ async def audit_checkpoint(who: Operator, harness: AppHarness) -> Response:
     return reply(await harness.audit_checkpoint(actor=who.actor))
 
 
+@router.post("/audit/rebuild")
+async def audit_rebuild(who: Operator, harness: AppHarness) -> dict[str, int]:
+    """Restore the tables that follow from the signed events. Answers how many rows were mended in each."""
+    return await harness.audit_rebuild(actor=who.actor)
+
+
 @router.post("/audit/key/rotate", response_model=Result)
 async def audit_key_rotate(who: Operator, harness: AppHarness) -> Response:
     """Sign with a new key from now on."""
