@@ -21,6 +21,7 @@ from checkrein.cli import (
     setup,
     suggest,
     worker,
+    wrap,
 )
 from checkrein.cli.context import register
 
@@ -60,7 +61,7 @@ register(app, setup.init, setup.doctor, decide.decide, suggest.suggest, suggest.
 register(app, check.check, run.run, chat.chat, control.resume, control.signal, control.cancel)
 register(app, control.approvals, control.approve, control.reject, control.login, control.off, control.on)
 register(app, records.runs, records.show, records.costs, records.receipts, report.report, manifest.manifest)
-register(app, serve.serve, worker.worker, mcp_proxy.mcp, hook.hook, hook.trust)
+register(app, serve.serve, worker.worker, mcp_proxy.mcp, hook.hook, hook.trust, wrap.wrap)
 
 app.add_typer(_token := _typer("Who may use the console and the API."), name="token")
 register(_token, serve.add, serve.list_, serve.revoke, serve.link)

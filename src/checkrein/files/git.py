@@ -139,12 +139,27 @@ def _program(tree: Path) -> str:
     return program
 
 
+def setting(name: str, top: Path | None = None) -> str:
+    """One of the user's git settings, or with `top` of a repository too. Reading a setting runs nothing."""
+    return "".join(_config(top, "--get", name)[-1:])
+
+
+def settings_files(top: Path) -> list[Path]:
+    """The files that git takes a repository's configuration from, with those that they include."""
+    origins = _config(top, "--list", "--show-origin", "--name-only")[::2]
+    return [top / origin.removeprefix("file:") for origin in dict.fromkeys(origins) if origin.startswith("file:")]
+
+
+def _config(top: Path | None, *args: str) -> list[str]:
+    homes = {name: value for name, value in os.environ.items() if name in ("HOME", "XDG_CONFIG_HOME")}
+    with suppress(GitError, OSError):
+        asked = [_program(top or Path.cwd()), "config", "-z", "--includes", *["--global"] * (top is None), *args]
+        return names(subprocess.run(asked, cwd=top, env=homes, capture_output=True, check=False).stdout)
+    return []
+
+
 @cache
 def _users_excludes() -> str:
     """The file of patterns that the user ignores in every repository."""
-    homes = {name: value for name, value in os.environ.items() if name in ("HOME", "XDG_CONFIG_HOME")}
-    with suppress(GitError, OSError):
-        asked = [_program(Path.cwd()), "config", "--global", "--path", "core.excludesFile"]
-        if named := subprocess.run(asked, env=homes, capture_output=True, check=False).stdout.strip():
-            return os.fsdecode(named)
-    return os.path.join(homes.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git", "ignore")
+    usual = os.path.join(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
+    return os.path.expanduser(setting("core.excludesFile") or usual)

@@ -4,11 +4,12 @@ import asyncio
 import codecs
 import glob
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from checkrein.core.actors import Actor
@@ -29,6 +30,7 @@ from checkrein.hosts.adapters.base import Fields, HookMessage, text
 from checkrein.hosts.adapters.tools import ToolUse, translate
 from checkrein.hosts.repositories import Repositories
 from checkrein.kernel.threads import call_blocking
+from checkrein.sandbox import Sandbox
 
 DEADLINE = 20.0
 """In seconds, for all but a stop, whose gates have their own."""
@@ -36,10 +38,22 @@ MOST_SESSIONS = 32
 _UNQUOTED = ["human_review", "This line needs a person, and the reason would quote a secret."]
 
 
+class Confinement(NamedTuple):
+    """What changes at a stop when the agent is wrapped."""
+
+    sandbox: Sandbox
+    """Where the gates run their commands."""
+    sweep: Callable[[], None]
+    """Sets aside what a gate must not follow. It blocks."""
+
+
 class Hooks:
     """One project's answers to every host. The configuration may be broken."""
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, repository: Path | None = None) -> None:
+        """With a `repository`, the user's policy is about that one, whatever folder a call names."""
+        self.confinement: Confinement | None = None
+        self.latest: GuardSession | None = None
         self._file = file_of(path := find_config(path).absolute())
         self._sessions: dict[tuple[str, ...], GuardSession] = {}
         self._harness: Harness | None = None
@@ -52,7 +66,10 @@ class Hooks:
             harness = Harness.load(path)
             sources = project_of(harness).guard.sources
             self.files = sorted({self._file, *sources.files, *sources.links, *(m for _, m in sources.imported())})
-            self._harness, self._repositories = harness, Repositories(harness) if is_user_policy(path) else None
+            self._harness, self._repositories = (
+                harness,
+                Repositories(harness, repository) if is_user_policy(path) else None,
+            )
         except (Exception, SystemExit) as error:
             self._problem = _spell(error)
 
@@ -61,9 +78,15 @@ class Hooks:
         """Otherwise `files` is not whole, since any file or package might mend the fault."""
         return self._harness is not None
 
-    async def answer(self, host: str, payload: bytes, *, cwd: str, actor: Actor) -> HookAnswer:
-        """`cwd` is the hook's own, for a host that does not say where it is. It never raises."""
+    async def answer(self, host: str, payload: bytes, *, cwd: str, actor: Actor, repeated: bool = False) -> HookAnswer:
+        """`cwd` is the hook's own, for a host that does not say where it is. It never raises.
+
+        An event that is `repeated` reaches another hook too, which rules on it.
+        """
         try:
+            if repeated:
+                speaker = (adapter := adapter_for(host)).speaker(fields := _read(payload))
+                return adapter.allow() if speaker.moment(fields) == "tool" else speaker.carry_on()
             return await self._answer(adapter_for(host), _read(payload), cwd, actor)
         except (Exception, SystemExit) as error:
             problem = _spell(error)
@@ -86,7 +109,8 @@ class Hooks:
 
     async def harness_for(self, session: list[str], folder: str) -> tuple[Harness, str]:
         """The harness that guards a session in this folder, with its journal open, and a note for the person."""
-        assert self._harness is not None
+        if self._harness is None:
+            raise ConfigError(self._problem)
         harness, note = self._harness, ""
         await project_of(harness).kernel.open()
         if repositories := self._repositories:
@@ -113,7 +137,7 @@ class Hooks:
         if not message.session:
             raise InputError("the input names no session")
         harness, note = await self.harness_for([host.name, message.session, actor.id], folder)
-        session = self._session(harness, host.name, message.session, actor)
+        self.latest = session = self._session(harness, host.name, message.session, actor)
         by = f"{adapter.name} {text(fields, 'hook_event_name')}"
         heard = {"by": by, "turn": message.turn} if message.turn else {}
         async with asyncio.timeout(None if moment == "stop" else DEADLINE):
@@ -128,9 +152,10 @@ class Hooks:
                 return host.carry_on(
                     _signed((f"There is no snapshot to undo to, since {why}. " * bool(why) + note).strip())
                 )
-            ending = await verify_stop(
-                session, text(fields, "last_assistant_message") or text(fields, "prompt_response"), heard
-            )
+            if self.confinement:
+                await call_blocking(self.confinement.sweep)
+            said = text(fields, "last_assistant_message") or text(fields, "prompt_response")
+            ending = await verify_stop(session, said, heard, self.confinement.sandbox if self.confinement else None)
         return host.send_back(ending.findings) if ending.findings else host.carry_on(_signed(ending.note))
 
     def _may_mend(self, host: HostAdapter, message: HookMessage, folder: str) -> bool:

@@ -34,14 +34,17 @@ class Guarded(NamedTuple):
 class Repositories:
     """Gives each repository a harness of its own, on the user's journal. Its methods block."""
 
-    def __init__(self, user: Harness) -> None:
-        self._user = project_of(user)
+    def __init__(self, user: Harness, only: Path | None = None) -> None:
+        """`only` is the repository of a wrapped agent. It is loaded once, before the agent can write anything."""
+        self._user, self._only = project_of(user), only
         self._loaded: dict[Path, Guarded] = {}
         self.retired: list[Harness] = []
         """Those that have been replaced, for the owner to close."""
 
     def root_of(self, session: list[str], folder: str) -> Path:
         """A session keeps its repository while it is inside that one or in none, so a `cd` sheds no rule."""
+        if self._only:
+            return self._only
         here = Path(os.path.realpath(folder))
         note = self._user.kernel.folder / "sessions" / sha256(repr(session).encode()).hexdigest()
         top = top_of(here)
@@ -56,7 +59,7 @@ class Repositories:
     def guarded(self, root: Path) -> Guarded:
         """Raises ConfigError for a repository whose file is broken, since its rules cannot be known."""
         known = self._loaded.get(root)
-        if known is None or any(_stamp(path) != stamp for path, stamp in known.stamps.items()):
+        if known is None or (not self._only and any(_stamp(path) != stamp for path, stamp in known.stamps.items())):
             if known or len(self._loaded) >= MOST_LOADED:
                 self.retired.append(self._loaded.pop(root if known else next(iter(self._loaded))).harness)
             self._loaded[root] = self._load(root)

@@ -29,6 +29,7 @@ from checkrein.kernel.run import Run
 from checkrein.kernel.standalone_approval import ApprovalRequest
 from checkrein.kernel.switch import run_is_off
 from checkrein.kernel.threads import call_blocking
+from checkrein.sandbox import Sandbox
 
 MOST_CONFLICTS = 3
 _ATTEMPTS, _PROTECTED = "attempts", "protected"
@@ -43,13 +44,15 @@ class StopAnswer(NamedTuple):
     """For the person, where the stop is let through though the work is not done."""
 
 
-async def verify_stop(session: GuardSession, answer: str, heard: dict[str, str]) -> StopAnswer:
+async def verify_stop(
+    session: GuardSession, answer: str, heard: dict[str, str], sandbox: Sandbox | None = None
+) -> StopAnswer:
     """`heard` is as in `StopReport`. If another of the agent's calls comes between, the work is checked afresh."""
     conflicts = 0
     while True:
         try:
             async with session.locked(reload=True) as run:
-                return await StopVerification(run, session, answer, heard).verify()
+                return await StopVerification(run, session, answer, heard, sandbox).verify()
         except WriteConflict:
             if (conflicts := conflicts + 1) > MOST_CONFLICTS:
                 raise
@@ -60,7 +63,10 @@ class StopVerification(Verification):
 
     work = "work"
 
-    def __init__(self, run: Run, session: GuardSession, answer: str, heard: dict[str, str]) -> None:
+    def __init__(
+        self, run: Run, session: GuardSession, answer: str, heard: dict[str, str], sandbox: Sandbox | None
+    ) -> None:
+        self._sandbox = sandbox
         flow, self._snapshots, self._snapshot = session.flow, session.snapshots, Snapshot()
         super().__init__(run, flow.config, flow.gates, flow.root.resolve())
         self._flow, self._answer, self._heard, self._last = flow, answer, heard, run.state.events[-1]
@@ -158,7 +164,7 @@ class StopVerification(Verification):
         calls = [Call(**entry) for entry in history_of(run.state).entries]
         # Only a run with a goal goes without earlier results, which an agent's hands may have made stale.
         evidence = deepcopy(Evidence(flow.root, "", run.state.started.input, self._answer, calls))
-        return GateContext(run, evidence, flow.config.limits)
+        return GateContext(run, evidence, flow.config.limits, sandbox=self._sandbox)
 
 
 def _text_for_agent(stop: Stop) -> str:

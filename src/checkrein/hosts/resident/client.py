@@ -42,7 +42,9 @@ def hook(host: str, options: dict[str, str]) -> int:
         request = protocol.HookRequest(
             host, who, tenant, os.getcwd(), protocol.describe_setting(config), bytes(received)
         )
-        out, err, code = _ask(config, request, started)
+        out, err, code = (
+            _ask_wrap(request, started) if os.path.lexists(protocol.WRAPPED) else _ask(config, request, started)
+        )
     except BaseException as error:
         cause = str(error) if isinstance(error, Unanswered) else f"{type(error).__name__}: {error}"
         out, err, code = _denial(host, bytes(received), f"Checkrein could not rule on this: {cause}.")
@@ -104,6 +106,20 @@ def _ask(config: str, request: protocol.HookRequest, started: float) -> Reply:
         return protocol.unpack_answer(said[1:])
     except ValueError:
         raise Unanswered("its process ended before it had answered; try again, or run checkrein doctor") from None
+
+
+def _ask_wrap(request: protocol.HookRequest, started: float) -> Reply:
+    """Inside the sandbox there is no journal, so only `wrap` can answer."""
+    line = protocol.connect(protocol.WRAPPED)
+    try:
+        said = (
+            protocol.exchange(line, request.pack(), started + protocol.CALL_SECONDS, protocol.STOP_SECONDS)
+            if line
+            else b""
+        )
+        return protocol.unpack_answer(said[1:])
+    except (ValueError, TimeoutError):
+        raise Unanswered("checkrein wrap gave no answer") from None
 
 
 def _denial(host: str, payload: bytes, reason: str) -> Reply:

@@ -13,8 +13,12 @@ from io import BufferedIOBase
 from zlib import crc32
 
 TAKEN, DECLINED = b"+", b"-"
+PATIENCE = b"~"
+"""In place of `TAKEN`, it says that gates are about to run."""
 STOP = "--stop"
 """In place of a host, it asks the resident to exit."""
+WRAPPED = "/run/checkrein-wrap/hook"
+"""Where `wrap` answers, as its sandbox sees it."""
 INPUT_SECONDS, CALL_SECONDS, STOP_SECONDS = 5.0, 25.0, 3500.0
 IDLE_SECONDS = 900.0
 MAX_INPUT = 8 * 2**20
@@ -68,8 +72,11 @@ def unpack_answer(data: bytes) -> tuple[bytes, bytes, int]:
     return body[:out], body[out:], code
 
 
-def exchange(line: _socket.socket, request: bytes, deadline: float) -> bytes:
-    """All that the other end says before it closes or dies. Raises TimeoutError at the deadline."""
+def exchange(line: _socket.socket, request: bytes, deadline: float, more: float = 0) -> bytes:
+    """All that the other end says before it closes or dies. Raises TimeoutError at the deadline.
+
+    The deadline is `more` seconds later once the other end has said `PATIENCE`.
+    """
     parts = []
     try:
         line.settimeout(max(deadline - time.monotonic(), 0.001))
@@ -79,6 +86,7 @@ def exchange(line: _socket.socket, request: bytes, deadline: float) -> bytes:
             if not (part := line.recv(65536)):
                 break
             parts.append(part)
+            deadline += more * (len(parts) == 1 and part.startswith(PATIENCE))
     except ConnectionError:
         pass
     finally:
