@@ -106,6 +106,16 @@ async def test_a_role_at_its_limit_is_warned_keeps_its_work_and_goes_on_once_it_
     assert [prompt.messages[-1].text for prompt in prompts] == ["You have 18 of your 20 steps left."]
 
 
+async def test_an_outage_pauses_the_team_and_loses_no_work(project):
+    wrote, finished = writes("engineer", "src/a.py", "")
+    lines = [*planned(task("a")), wrote, *by("engineer", {"fault": "unavailable"}), finished]
+    harness = team(project, rated("complex"), lines, "retries = 0", "council = []").load()
+    paused = await approved(harness)
+    assert paused.status == "off"
+    done = await harness.resume(paused.run, actor=ANA)
+    assert (done.status, changed(project, done.branch)) == ("done", ["src/a.py"])
+
+
 async def test_a_role_asks_a_person_and_is_given_the_answer(project):
     asks = by("engineer", calls(call("ask_person", question="Round up or down?")))
     more = "[[allow]]\nid = 'all'\non = 'ask_person'\nwhen = 'true'"

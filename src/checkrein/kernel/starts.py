@@ -26,7 +26,7 @@ from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 
 LONGEST_KEY = 256
-_OUTAGES = ("unavailable", "timeout", "quota")
+OUTAGES = ("unavailable", "timeout", "quota")
 
 
 @dataclass(frozen=True, slots=True)
@@ -202,7 +202,7 @@ def ended_by_outage(state: State) -> bool:
     """Whether it failed only because its model could not be reached. A child's parent has moved on since."""
     cause = state.stopped.cause if state.stopped and state.status == "failed" else None
     undone = any(isinstance(event, Undoing) for event in state.events) if cause else False
-    return cause in _OUTAGES and not (state.pruned or state.lineage or undone)
+    return cause in OUTAGES and not (state.pruned or state.lineage or undone)
 
 
 async def reopen(kernel: Kernel, flow: Flow, run_id: str, options: StartOptions) -> Run:

@@ -29,13 +29,15 @@ class AgentFlow(Agent):
     """An agent with the loop that advances its runs."""
 
     traits = FlowTraits(background=True, operation="agent")
+    brief = ""
+    """What follows its instructions in this run."""
 
     async def advance(self, run: Run) -> Stop:
         await load_ancestors(run)
         if isinstance(told := await self.instructions.for_run(run), Stop):
             return told
         async with self.open_resources(run) as opened:
-            resources = opened.with_instructions(told)
+            resources = opened.with_instructions(f"{told}\n\n{self.brief}" if self.brief else told)
             if not run.state.is_chat:
                 return await self._work(run, resources)
             stop = await self._converse(run, resources)

@@ -21,6 +21,7 @@ from checkrein.gates import frozen
 from checkrein.gates.gate import Gates
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
+from checkrein.kernel.starts import OUTAGES
 from checkrein.sandbox import Area
 
 MOST_NAMED = 20
@@ -51,9 +52,8 @@ class Member(AgentFlow):
     def for_run(self, kernel: Kernel, team_run: str, started: MemberStarted) -> Self:
         """This member as it is for one run, whatever the configuration has said of the gates since."""
         bound = copy(self)
-        told = f"{self.config.instructions}\n\n{started.brief}" if started.brief else self.config.instructions
-        settings = {"model": started.model, "verify": list(started.verify), "instructions": told}
-        bound.config = self.config.model_copy(update=settings)
+        bound.config = self.config.model_copy(update={"model": started.model, "verify": list(started.verify)})
+        bound.brief = started.brief
         bound.gates = frozen.thaw(dict(started.gates), self.gates, kernel, self.toolbox.sources)
         if self.name == f"{self.above[0]}.{self._team.planner}":
             bound.answer = plan_contract(self._team, list(bound.gates))
@@ -66,7 +66,17 @@ class Member(AgentFlow):
         bound = self.for_run(run.kernel, started.lineage[-1][0], started)
         if run.live:
             await bound._repo.clean_after_gates(started.worktree)
-        return await AgentFlow.advance(bound, run)
+        stop = await AgentFlow.advance(bound, run)
+        is_chair = self.name.startswith(f"{self.above[0]}.council.")
+        if (
+            stop.status == "failed"
+            and stop.cause in OUTAGES
+            and started.model == self._team.models.heavy
+            and not is_chair
+        ):
+            # No other model would take over, and the work so far has been paid for.
+            return stop._replace(status="off", reason=f"{stop.reason.rstrip('.')}. Resume the run once it is back.")
+        return stop
 
     def reminder(self, transcript: Transcript) -> Told | None:
         return briefs.steps_left(transcript, self.config.limits.steps)
