@@ -20,7 +20,8 @@ from checkrein.config.section import Section
 from reference.markdown import page_of, table
 
 INTRODUCTION = """
-What `checkrein`, `checkrein.testing` and [`checkrein.plugins`](plugins.md) export is public, and nothing else is. The
+What `checkrein`, `checkrein.testing`, [`checkrein.plugins`](plugins.md) and
+[`checkrein.integrations`](integrations.md) export is public, and nothing else is. The
 package is typed.
 
 Each async method of [`Harness`](#harness) has a blocking twin, such as `decide_sync`, unless its entry says otherwise.

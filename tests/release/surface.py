@@ -16,9 +16,11 @@ from typing_extensions import is_typeddict
 import checkrein
 import checkrein.plugins
 import checkrein.testing
+from checkrein import integrations
 from checkrein.cli.app import app
 from checkrein.cli.context import exit_of
 from checkrein.core.status import STATUSES
+from checkrein.integrations import langchain, openai_agents, pydantic_ai
 
 SAVED = Path(__file__).with_name("surface.txt")
 HEADER = "# What users may rely on. To accept an addition: .venv/bin/python tests/release/surface.py\n"
@@ -48,11 +50,12 @@ class Python:
 
     def outline(self) -> Outline:
         found, exported = {}, set()
-        for module in (checkrein, checkrein.plugins, checkrein.testing):
+        frameworks = (integrations, langchain, openai_agents, pydantic_ai)
+        for module in (checkrein, checkrein.plugins, checkrein.testing, *frameworks):
             for name in module.__all__:
                 exported.add(thing := getattr(module, name))
                 found |= self.describe(f"{module.__name__}.{name}", thing)
-        while unnamed := self.met.keys() - exported:
+        while unnamed := {kind for kind in self.met.keys() - exported if not kind.__module__.startswith("pydantic_ai")}:
             exported |= unnamed
             for kind in unnamed:
                 found[f"fields of {kind.__name__}, which is not exported"] = self.fields(kind)
@@ -70,6 +73,8 @@ class Python:
         # `testing.Clock` extends another class of its name, and lists what it inherits.
         named = {*checkrein.__all__, "Exception"} - {thing.__name__}
         bases = [base for base in thing.__bases__ if base.__name__ in named]
+        if thing.__name__ == "Guard":  # The rest of it is its framework's hooks.
+            return {name: {"__init__": self.signature(thing.__init__)}}
         members = leaves(f"extends {base.__name__}" for base in bases) | self.fields(thing)
         hidden = dataclasses.is_dataclass(thing) or f"{thing.__name__}.__init__" in INTERNAL
         if not hidden and inspect.isfunction(thing.__init__):

@@ -159,7 +159,7 @@ def _converse(body):
 def _responses(body):
     answer = body.get("text", {}).get("format", {})
     return Parts(
-        [(tool["name"], tool["parameters"]) for tool in body.get("tools", ())],
+        [(tool["name"], tool["parameters"]) for tool in body.get("tools", ()) if tool["type"] == "function"],
         answer["schema"] if answer.get("strict") else None,
         body.get("max_output_tokens"),
         [],

@@ -146,7 +146,7 @@ def describe(kernel: Kernel, flow: ConfiguredFlow) -> dict[str, Any]:
             approval_for="never" if config.approval_for is None else format_duration(config.approval_for),
             senders=sorted(set(config.senders)) if isinstance(config, SignalConfig) and can_wait else None,
         ),
-        limits=schema.LimitsManifest(flow=_format_settings(config.limits), project=_format_settings(project.budget)),
+        limits=schema.LimitsManifest(flow=format_settings(config.limits), project=format_settings(project.budget)),
         records=schema.RecordsManifest(
             content_kept="for_grant_and_undo" if outline.grant else "until_pruned",
             retention=project.audit.model_dump(mode="json")["retention"],
@@ -223,11 +223,11 @@ def _model(name: str, config: ModelConfig, scrub: Scrub) -> schema.ModelUse:
         headers=sorted(config.headers),
         retries=config.retries,
         timeout=format_duration(config.timeout),
-        price=config.price and {key: usd for key, usd in _format_settings(config.price).items() if usd is not None},
+        price=config.price and {key: usd for key, usd in format_settings(config.price).items() if usd is not None},
     )
 
 
-def _format_settings(settings: BaseModel) -> dict[str, str | None]:
+def format_settings(settings: BaseModel) -> dict[str, str | None]:
     """5, 5.0 and "5.00" are one amount."""
     return {key: None if value is None else _format_value(value) for key, value in settings}
 

@@ -8,6 +8,7 @@ from checkrein.config import TeamConfig
 from checkrein.core.attachments import StoredAttachment
 from checkrein.core.results import Result
 from checkrein.files.attachments import AttachmentSource
+from checkrein.flows.guard.framework.request import Frameworks
 from checkrein.flows.guard.functions import GuardedFunctions
 from checkrein.flows.manifest import ConfiguredFlow
 from checkrein.flows.project import Project
@@ -28,6 +29,7 @@ class HarnessBase:
         self.config = project.kernel.config
         self._project, self._kernel = project, project.kernel
         self._functions = GuardedFunctions(project)
+        self._frameworks = Frameworks(project)
         self._dispatch = dispatch_for(project, short_lived=short_lived)
 
     async def close(self) -> None:

@@ -191,8 +191,12 @@ class StartMethods(HarnessBase):
         return describe(self._kernel, self._flow(name))
 
     async def manifests(self) -> list[dict[str, Any]]:
-        """Every flow's manifest, in the order of their names. The guard is among them where rules are included."""
-        guard = [GUARD] if self.config.include and self._project.guard.targets else []
+        """Every flow's manifest, in the order of their names. The guard is among them where rules are included.
+
+        So it is where it accepts tools that no rule can see.
+        """
+        listed = self.config.include or self.config.guard.unruled_tools
+        guard = [GUARD] if listed and self._project.guard.targets else []
         return [await self.manifest(name) for name in sorted({*self._project.flows, *guard})]
 
     def _flow(self, name: str) -> ConfiguredFlow:

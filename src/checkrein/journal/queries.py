@@ -67,6 +67,16 @@ def release_requests(tx: Transaction, key: str, versions: Iterable[RequestVersio
         REQUESTS.record(tx, REQUESTS.remove(id=key, version=one.version, given=one.given, run=one.run))
 
 
+def require_no_request(tx: Transaction, key: str) -> None:
+    """The commit raises WriteConflict if any version of this key is taken."""
+
+    def refuse(rows: list[Any], _: object) -> None:
+        if rows:
+            raise WriteConflict
+
+    tx.read("SELECT version FROM requests WHERE id = :key", refuse, key=key)
+
+
 def count_admin_runs(database: Database, name: str) -> int:
     return int(database.rows(_ADMIN_RUNS, name=name)[0][0])
 

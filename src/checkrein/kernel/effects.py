@@ -96,7 +96,7 @@ async def act(
         returned = await _perform(run, effect, run.context(case.key, actor), timeout, case.repeatable)
         if isinstance(returned, Stop):
             return returned
-        ran = isinstance(returned, Wait) or returned.outcome not in ("failed", "conflict")
+        ran = isinstance(returned, Wait) or returned.outcome not in ("failed", "conflict", "paused")
         if isinstance(returned, Wait):
             if not (problem := _why_no_wait(run, returned, can_wait)):
                 return collect(waits.park(run, case, returned))

@@ -74,6 +74,11 @@ def background_loop() -> asyncio.AbstractEventLoop:
         return _loop(os.getpid())
 
 
+def is_background_loop() -> bool:
+    """Whether the caller runs on it."""
+    return threading.current_thread().name == _LOOP_THREAD
+
+
 async def on_loop(loop: asyncio.AbstractEventLoop, job: Coroutine[Any, Any, T]) -> T:
     """Await a job on another thread's loop. A cancellation reaches it there."""
     return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(job, loop))
@@ -84,7 +89,7 @@ def blocking(verb: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
 
     @wraps(verb)
     def twin(*args: P.args, **kwargs: P.kwargs) -> T:
-        if threading.current_thread().name == _LOOP_THREAD:
+        if is_background_loop():
             raise InputError(f"inside an async function, await {verb.__name__} instead of its blocking twin")
         loop = background_loop()
         jobs: SimpleQueue[Job | None] = SimpleQueue()

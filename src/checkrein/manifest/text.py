@@ -49,7 +49,7 @@ def manifest_sections(manifest: dict[str, Any]) -> list[ManifestSection]:
             for used in m.plugins or ()
         ],
         "Human oversight": _oversight(m),
-        "Limits": () if m.guard else _limits(m),
+        "Limits": _limits(m) if not m.guard or any((m.limits.flow | m.limits.project).values()) else (),
         "Records": _records(m),
         "Off switch": _off_switch(m),
         "Promises": list(_promises(m)) or ["None is made."],
@@ -79,7 +79,8 @@ def _guard(m: Manifest, guard: GuardManifest) -> dict[str, Iterable[str]]:
         f"These gates run when the agent wants to stop: {', '.join(guard.verify)}." * bool(guard.verify),
     ]
     watching = "It only watches: what the rules say is recorded, and nothing is blocked." * guard.watch_only
-    return {"What is refused": [watching, *rules], "How the work is checked": checks}
+    unruled = f"No rule sees the calls of these tools: {', '.join(guard.unruled_tools)}." * bool(guard.unruled_tools)
+    return {"What is refused": [watching, *rules, unruled], "How the work is checked": checks}
 
 
 def _included(included: IncludedManifest) -> Iterator[str]:

@@ -63,6 +63,9 @@ def approval_of(state: State) -> ApprovalState | None:
 class CallApproval:
     """The approval of one call. It is kept over retries, so that a write conflict does not waste a person's yes."""
 
+    can_stand = True
+    """Whether a person can make it a standing approval."""
+
     def __init__(
         self,
         flow: GuardFlow,
@@ -90,7 +93,7 @@ class CallApproval:
         fresh = together([run.state.proposal(case.key).rulings[-1] for case, _ in calls])
         if self._used and not prompts and await self._still_holds(run, self._used, fresh):
             return Verdict("passed", approval=self._used)
-        self._scope = scope = standing.scope_of(kernel, calls, groups)
+        self._scope = scope = standing.scope_of(kernel, calls, groups) if self.can_stand else None
         asked = (self._flow.approvals, run, self.about(run), self._call["args"])
         if scope and (found := await standing.find(*asked, scope, groups)):
             return Verdict("passed", approval=found)
@@ -158,12 +161,15 @@ class CallApproval:
             if state.status == "rejected" and state.stopped and not used_up(state):
                 return Verdict("rejected", state.stopped.reason or "A person turned this call down.")
             if approval and state.status == "done" and not used_up(state):
-                # Of two calls that would use one approval, the second finds its sequence number taken.
                 with suppress(WriteConflict):
-                    asked.record(Intended(proposal=KEY, tool=call["tool"], repeatable=False))
-                    await asked.commit()
-                    self._used = approval.id
+                    await self._use(asked, approval)
                     return Verdict("passed", approval=approval.id)
+
+    async def _use(self, asked: Run, approval: ApprovalState) -> None:
+        """Of two calls that would use one approval, the second finds its sequence number taken."""
+        asked.record(Intended(proposal=KEY, tool=self._call["tool"], repeatable=False))
+        await asked.commit()
+        self._used = approval.id
 
 
 async def approval_of_prompt(kernel: Kernel, flow: GuardFlow, call: str, actor: Actor) -> str:

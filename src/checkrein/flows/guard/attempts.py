@@ -27,11 +27,22 @@ class Attempts:
         """Whether one of them may have taken effect."""
 
     @classmethod
-    async def find(cls, run: Run, scope: object, call: dict[str, Any], under_way: Container[tuple[str, str]]) -> Self:
-        """`scope` names the sessions that count. `under_way` has the run and key of each call that is running here."""
+    async def find(
+        cls,
+        run: Run,
+        scope: object,
+        call: dict[str, Any],
+        under_way: Container[tuple[str, str]],
+        *,
+        presume_none: bool = False,
+    ) -> Self:
+        """`scope` names the sessions that count. `under_way` has the run and key of each call that is running here.
+
+        `presume_none` saves a read. If there is a row after all, the commit of the intent has a write conflict.
+        """
         kernel, history, tool, args = run.kernel, history_of(run.state), call["tool"], call["args"]
         key = request_key(kernel, GUARD, run.state.actor, canonical(["attempt", scope, tool, args]))
-        rows = await kernel.query(queries.requests, key)
+        rows = [] if presume_none else await kernel.query(queries.requests, key)
         earlier = [row for row in rows if (row.run, row.given) not in under_way]
         own = (one for one in history.unknown_like(tool, args) if one not in history.repeated)
         unknown = any((run.id, one) not in under_way for one in own)
@@ -45,6 +56,8 @@ class Attempts:
         """Of two processes that begin the same call at once, the second has a write conflict."""
         self._row = RequestVersion(self._version, proposal, "", run.id)
         run.with_next_commit.append(partial(queries.claim_requests, claims={self._key: self._row}))
+        if self._version == 1:
+            run.with_next_commit.append(partial(queries.require_no_request, key=self._key))
 
     def end(self, outcome: str, tx: Transaction) -> None:
         """A success also settles the earlier attempts, since a person who knew of them allowed it."""

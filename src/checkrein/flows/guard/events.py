@@ -52,6 +52,8 @@ class GuardedCall(Record):
     """The part of a ruling that holds an outside agent's call."""
 
     call: dict[str, Any] = content(pruned={})
+    tries: int = fact(default=0)
+    """How often a framework has tried the call before."""
 
 
 class StopReport(Record):

@@ -15,7 +15,8 @@ from checkrein.core.status import Stop
 from checkrein.files.code import Sources
 from checkrein.files.path_facts import for_rules
 from checkrein.flows.authorisation import Concern, call_variables
-from checkrein.flows.call_history import CallHistory
+from checkrein.flows.call_history import CallEntry, CallHistory
+from checkrein.flows.guard.edits import GuardApprovals
 from checkrein.flows.guard.events import GuardedCall
 from checkrein.flows.guard.self_protection import SelfProtection
 from checkrein.gates.gate import Gates
@@ -23,7 +24,6 @@ from checkrein.kernel.cases import Case
 from checkrein.kernel.flow import Flow
 from checkrein.kernel.proposal_functions import ProposalFunction
 from checkrein.kernel.run import Run
-from checkrein.kernel.standalone_approval import StandaloneApproval
 from checkrein.policy import Target
 from checkrein.tools.toolbox import Toolbox
 from checkrein.tools.workspace.catalog import COMMAND, PATH, changes_of, shows_commands
@@ -58,7 +58,7 @@ class GuardFlow(Flow):
         self.repository, self.root = str(repository) if repository else None, repository or project.root
         self._protect = [project.guard.protect, list(also_protect)]
         self.name, self.config, self.project, self.sources, self.gates = GUARD, project.guard, project, sources, gates
-        self.approvals = StandaloneApproval(GUARD, project.guard)
+        self.approvals = GuardApprovals(GUARD, project.guard, self.case)
         self._targets: dict[tuple[str, Rung, bool], Target] = {}
         self._toolbox = Toolbox(None, project, sources)
         named = set(named_in_on(project))
@@ -119,12 +119,12 @@ class GuardFlow(Flow):
             values |= {"path": call.get("paths") or [""], "files": for_rules(changes, call.get("looked", {}))}
         concern = Concern(*call.get("concern") or ())
         target = self.target(name, call.get("start", "auto_approve"), confirm=call.get("confirm", False))
-        return Case(key, name, target, values, "args", concern.rung, concern.why, details=GuardedCall(call=call))
+        details = GuardedCall(call=call, tries=len(call.get("tries", ())))
+        return Case(key, name, target, values, "args", concern.rung, concern.why, details=details)
 
     def case(self, state: State, key: str) -> Case:
-        # A call's key is its number in the session.
-        earlier = history_of(state).entries[: int(key) - 1]
-        return self.case_of(key, recorded_call(state, key), state.actor.for_rules(), state.started.input, earlier)
+        call = recorded_call(state, key)
+        return self.case_of(key, call, state.actor.for_rules(), state.started.input, earlier_calls(state, key, call))
 
     def example(self, on: str, values: dict[str, Any]) -> Case:
         tool, args = values.get("tool", on), values.get("args", {})
@@ -141,7 +141,18 @@ class GuardFlow(Flow):
 
 def recorded_call(state: State, key: str) -> dict[str, Any]:
     """As `GuardFlow.case_of` takes it."""
-    return state.proposal(key).rulings[0].view(GuardedCall).call
+    return state.proposal(key).rulings[-1].view(GuardedCall).call
+
+
+def earlier_calls(state: State, key: str, call: dict[str, Any]) -> list[CallEntry]:
+    """What rules on a call see as `run.calls`. Its key is its number in the session.
+
+    One that is tried again sees the calls that it comes `after` by then, but none of its own `tries`.
+    """
+    entries, tries = history_of(state).entries, call.get("tries", ())
+    if tries:
+        return [entry for number, entry in enumerate(entries[: call["after"]], 1) if str(number) not in tries]
+    return entries if int(key) > len(entries) else entries[: int(key) - 1]
 
 
 def history_of(state: State) -> CallHistory:
@@ -150,8 +161,9 @@ def history_of(state: State) -> CallHistory:
     for event in state.events[seen:]:
         if not isinstance(event, Ruled):
             history.apply(event)
-        elif event.proposal not in history.by_key and (call := event.view(GuardedCall).call):
-            history.add(event.proposal, call["tool"], call["args"])
+        elif call := event.view(GuardedCall).call:
+            entry = history.by_key.get(event.proposal) or history.add(event.proposal, call["tool"], call["args"])
+            entry.update(args=call["args"], status="pending")
     state.derived[CallHistory] = history, len(state.events)
     assert isinstance(history, CallHistory)
     return history

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from pydantic import BaseModel
+
 from checkrein.core.clock import format_duration
 from checkrein.flows.guard.flow import GUARD, GuardFlow
-from checkrein.flows.manifest import included
+from checkrein.flows.manifest import format_settings, included
 from checkrein.kernel.kernel import Kernel
 from checkrein.manifest import schema
 
@@ -56,7 +58,7 @@ def describe_guard(kernel: Kernel, flow: GuardFlow) -> dict[str, Any]:
             approval_for="never" if config.approval_for is None else format_duration(config.approval_for),
             senders=None,
         ),
-        limits=schema.LimitsManifest(flow={}, project={}),
+        limits=schema.LimitsManifest(flow=_caps(config.limits), project=_caps(project.budget)),
         records=schema.RecordsManifest(
             content_kept="until_pruned", retention=project.audit.model_dump(mode="json")["retention"]
         ),
@@ -64,7 +66,15 @@ def describe_guard(kernel: Kernel, flow: GuardFlow) -> dict[str, Any]:
         promises=schema.Promised(decides=None, never_sends=[]),
         included=included(project),
         guard=schema.GuardManifest(
-            watch_only=config.watch_only, protect=scrub(config.protect), verify=sorted(config.verify)
+            watch_only=config.watch_only,
+            protect=scrub(config.protect),
+            verify=sorted(config.verify),
+            unruled_tools=sorted(set(config.unruled_tools)),
         ),
     )
     return manifest.model_dump(mode="json", exclude={key for key, part in manifest if part is None})
+
+
+def _caps(settings: BaseModel) -> dict[str, str | None]:
+    """They hold for what passes the harness: an integration's model requests, and judges."""
+    return {name: usd for name, usd in format_settings(settings).items() if name.startswith("usd") and usd}

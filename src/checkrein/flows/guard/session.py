@@ -13,7 +13,7 @@ from uuid import uuid4
 from checkrein.config.tools import Context
 from checkrein.core.actors import Actor
 from checkrein.core.errors import StoreError
-from checkrein.core.events import Acted, QuotaChange, Returned
+from checkrein.core.events import Acted, Answered, QuotaChange, Returned
 from checkrein.core.state import State
 from checkrein.core.status import Stop
 from checkrein.flows.authorisation import Concern, authorise_calls
@@ -21,11 +21,12 @@ from checkrein.flows.guard.approvals import NO_HOST, CallApproval, Host, Verdict
 from checkrein.flows.guard.attempts import Attempts
 from checkrein.flows.guard.changes import snapshots_of, take
 from checkrein.flows.guard.events import Prompted, SessionStarted
-from checkrein.flows.guard.flow import GUARD, GuardFlow, history_of, recorded_call
+from checkrein.flows.guard.flow import GUARD, GuardFlow, earlier_calls, history_of, recorded_call
 from checkrein.flows.guard.self_protection import SelfProtection
 from checkrein.journal import queries
 from checkrein.journal.database import WriteConflict
 from checkrein.journal.queries import RequestVersion
+from checkrein.journal.transaction import Transaction
 from checkrein.kernel import quotas
 from checkrein.kernel.cases import Case
 from checkrein.kernel.effects import Basis, Effect, act
@@ -47,8 +48,20 @@ class UnsavedResult:
     """A result that may not be on disk yet, and the copy of the run in which it is recorded."""
 
     run: Run
-    acted: Acted
-    attempts: Attempts | None
+    event: Acted | Answered
+    with_it: Callable[[Transaction], None] | None = None
+    """A write that belongs in the same commit."""
+
+    def move_to(self, run: Run) -> None:
+        """It has happened, so it must not be lost with a copy of the run that was dropped."""
+        self.run, event, state = run, self.event, run.state
+        if isinstance(event, Acted):
+            on_record: Acted | Answered | None = state.proposal(event.proposal).result
+        else:
+            on_record = next(iter(state.answers.get(state.asked[event.call].step, ())), None)
+        self.event = on_record or run.record(event.copy())
+        if self.with_it and not on_record:
+            run.with_next_commit.append(self.with_it)
 
 
 class GuardSession:
@@ -88,10 +101,8 @@ class GuardSession:
                 self._run = await self._load()
             run = self._run
             for result in self._unsaved:
-                # Its effect has happened, so it must not be lost with the copy of the run that was dropped.
                 if result.run is not run and result.run.id == run.id:
-                    result.run = run
-                    result.acted = run.state.proposal(result.acted.proposal).result or run.record(result.acted.copy())
+                    result.move_to(run)
             try:
                 yield run
             except BaseException:
@@ -176,15 +187,18 @@ class GuardSession:
                 break
         if not isinstance(end, UnsavedResult):
             return end
-        acted = end.acted.copy()
-        self._unsaved.append(end)
+        acted = end.event.copy().view(Acted)
+        await self.keep(end, defer=defer)
+        return acted
+
+    async def keep(self, result: UnsavedResult, *, defer: bool) -> None:
+        self._unsaved.append(result)
         try:
             if not defer:
                 await self.save()
         finally:
             if self._unsaved and self._saving is None:
                 self._saving = asyncio.create_task(self._save_soon())
-        return acted
 
     async def _try(
         self,
@@ -197,9 +211,12 @@ class GuardSession:
         repeatable: bool,
         timeout: timedelta | None,
         key: str | None = None,
+        presume_first: bool = False,
     ) -> UnsavedResult | Verdict:
-        """With no `effect`, a call that passes stays pending, and its `key` lets a later try go on with it."""
-        attempts = None if repeatable else await Attempts.find(run, self._scope, call, self._under_way)
+        """With no `effect`, a call that passes stays pending. With `key`, one that has not begun is ruled on again."""
+        attempts = None
+        if not repeatable:
+            attempts = await Attempts.find(run, self._scope, call, self._under_way, presume_none=presume_first)
         if attempts and attempts.unknown_outcome:
             # Another process may have recorded the outcome since, and then no person is needed.
             if run.head.seq and (await Run.load(self.kernel, run.id)).head != run.head:
@@ -223,7 +240,9 @@ class GuardSession:
             finally:
                 self._under_way.discard(this)
             if not isinstance(acted, Stop):
-                return UnsavedResult(run, acted.view(Acted), attempts)
+                result = UnsavedResult(run, acted, partial(attempts.end, acted.outcome) if attempts else None)
+                run.with_next_commit += filter(None, [result.with_it])
+                return result
             verdict = Verdict("rejected", acted.reason)
             if attempts:
                 run.with_next_commit.append(partial(attempts.end, verdict.outcome))
@@ -247,9 +266,9 @@ class GuardSession:
         def each_case() -> Iterator[Case]:
             """One at a time, so that the ruling on a part sees the parts before it."""
             for call, real in zip(calls, written, strict=True):
-                earlier = history_of(run.state).entries
-                earlier = earlier[: int(key) - 1] if key else earlier
-                case = self.flow.case_of(str(len(earlier) + 1), real, actor, given, earlier)
+                own = key or str(len(history_of(run.state).entries) + 1)
+                earlier = earlier_calls(run.state, own, call)
+                case = self.flow.case_of(own, real, actor, given, earlier)
                 if real != call:
                     case = replace(self.flow.case_of(case.key, call, actor, given, earlier), values=case.values)
                 cases.append(case)
@@ -266,24 +285,24 @@ class GuardSession:
                 async with self.locked() as run:
                     results = list(self._unsaved)
                     # A run that is not on record replaces one that was pruned, and that can take no result.
-                    if run.head.seq and (run.pending or any(result.attempts for result in results)):
-                        async with run.transaction() as tx:
-                            for result in results:
-                                if result.attempts:
-                                    result.attempts.end(result.acted.outcome, tx)
+                    if run.head.seq and any(result.event.seq > run.head.seq for result in results):
+                        await run.commit()
                     del self._unsaved[: len(results)]
                     for result in () if self.keeps_results or self.kernel.policy.reads_results else results:
-                        result.acted.without("value")
-                        history_of(run.state).by_key.get(result.acted.proposal, {}).pop(RESULT, None)
+                        if isinstance(acted := result.event.without("value"), Acted):
+                            history_of(run.state).by_key.get(acted.proposal, {}).pop(RESULT, None)
 
     async def _save_soon(self) -> None:
+        """It also saves when it is cancelled, as it is when its event loop ends."""
         try:
             await asyncio.sleep(DEFER_SECONDS)
-            # The results stay in memory, and the next call meets the same fault before it runs.
-            with suppress(StoreError):
-                await self.save()
         finally:
-            self._saving = None
+            try:
+                # The results stay in memory, and the next call meets the same fault before it runs.
+                with suppress(StoreError):
+                    await self.save()
+            finally:
+                self._saving = None
 
 
 async def _record_verdict(run: Run, cases: Sequence[Case], verdict: Verdict) -> Verdict:

@@ -77,7 +77,7 @@ def grant(run: Run, actor: Actor, lasts: timedelta) -> None:
     if not can_stand(run.state):
         raise NotAllowed(
             "this can be approved only once: a standing approval is for a guarded call that rules hold, and never for "
-            "an unknown outcome, a quota, a confirmation, a protected file or the guard itself"
+            "an unknown outcome, a quota, a confirmation, a protected file, an integration's call or the guard itself"
         )
     until = run.kernel.clock.stamp(lasts)
     run.record(
