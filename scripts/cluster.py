@@ -22,15 +22,15 @@ from support.projects import Project  # noqa: E402
 ADVICE = """
 PostgreSQL, Temporal, two workers (processes {first} and {second}) and the console are running.
 
-A refund waits for you. Sign in, approve it, and a worker finishes the run:
+A refund waits for you. Sign in, confirm it, and a worker finishes the run:
   {link}
 
 In another terminal:
   . {settings}
   checkrein runs
-  checkrein undo {run}    # once it is done, so that the orders can be refunded again
+  checkrein undo {run}    # once it is done, so that the order can be refunded again
   kill -9 {first}    # the other worker carries on
-  checkrein run tour "My teapot and cups came broken." --input ticket.json --again
+  checkrein run tour "My teapot came broken."
   checkrein audit verify
 
 Ctrl-C stops everything, and deletes the runs."""
@@ -53,8 +53,7 @@ def serve(stack: ExitStack, port: str) -> None:
         sys.exit(f"{console.log.strip()}\nFor another port: make cluster PORT=8001")
     url = next(word for word in console.log.replace('"', " ").split() if word.startswith("http://")).rstrip(",")
 
-    ticket = {"ticket": "T-1001", "customer": "ana", "orders": [7, 8, 9]}
-    result = cluster.harness.run_sync("tour", "My teapot and cups came broken.", input=ticket, actor=Actor("ana"))
+    result = cluster.harness.run_sync("tour", "My teapot came broken.", actor=me)
     if result.status != "waiting":
         sys.exit(f"The example's run is {result.status}: {result.reason}")
     lines = [f"export {name}={shlex.quote(value)}" for name, value in cluster.env.items()]

@@ -1,37 +1,51 @@
-"""A small shop in SQLite, the agent's two tools, and the gate that holds its claim against the books."""
+"""A small shop in SQLite: the agent's tools, the sentences that a customer confirms, and a gate on the books.
+
+The policy is in checkrein.toml. A change here only makes sure that the order is still as the rules saw it.
+"""
 
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from checkrein import Conflict, Context, tool
 
-DATABASE = Path(__file__).with_name("shop.db")
-SETUP = """
-create table if not exists orders (id integer primary key, customer text not null, item text not null,
-                                   cents integer not null);
-create table if not exists refunds (id integer primary key, key text not null unique, run text not null,
-                                    order_id integer not null references orders, cents integer not null,
-                                    undone integer not null default 0);
-insert or ignore into orders values
-    (7, 'ana', 'teapot', 3000), (8, 'ana', 'six cups', 3500), (9, 'ana', 'armchair', 42000), (10, 'bo', 'lamp', 4500);
-"""
+DATABASE, FIRST_DATA = Path(__file__).with_name("shop.db"), Path(__file__).with_name("shop.sql")
 
 
-class Ticket(BaseModel):
-    """What the help desk knows about the person who signed in. The rules trust it."""
+class Customer(BaseModel):
+    """Who the conversation is with."""
 
-    model_config = ConfigDict(extra="forbid")
-    ticket: str
     customer: str
     orders: list[int]
 
 
+class Item(BaseModel):
+    """One variant of a product."""
+
+    item: str
+    product: str
+    stock: int
+
+
+class Order(BaseModel):
+    """An order of one item."""
+
+    order: int
+    customer: str
+    item: str
+    product: str
+    total: float
+    paid_with: str
+    status: Literal["pending", "shipped", "delivered", "cancelled", "returned", "exchanged"]
+
+
 class Claim(BaseModel):
+    """What the agent says that it did."""
+
     model_config = ConfigDict(extra="forbid")
     refunded: float = Field(ge=0, le=1_000_000, description="The total that you refunded.")
     message: str = Field(max_length=300, description="For the customer.")
@@ -39,64 +53,119 @@ class Claim(BaseModel):
 
 @contextmanager
 def books() -> Iterator[sqlite3.Connection]:
-    """One transaction. It takes the write lock at once, so that two refunds cannot both see the same balance."""
+    """One transaction, which takes the write lock at once."""
     with closing(sqlite3.connect(DATABASE, timeout=30)) as database, database:
-        database.executescript(SETUP)
+        database.row_factory = sqlite3.Row
+        if not database.execute("pragma user_version").fetchone()[0]:
+            database.executescript(FIRST_DATA.read_text())
         database.execute("begin immediate")
         yield database
 
 
-def _order(database: sqlite3.Connection, order: int) -> tuple[str, int, int]:
-    """The item, the cents that were paid, and those that were refunded."""
-    found = database.execute(
-        "select item, cents, (select coalesce(sum(cents), 0) from refunds where order_id = orders.id and not undone)"
-        " from orders where id = ?",
-        (order,),
-    ).fetchone()
-    if found is None:
-        raise Conflict(f"there is no order {order}")
-    return found
+def _one(missing: str, sql: str, *values: object) -> dict[str, Any]:
+    with books() as database:
+        if (row := database.execute(sql, values).fetchone()) is None:
+            raise LookupError(missing)
+        return dict(row)
 
 
 @tool(read_only=True)
-def lookup(order: int) -> dict[str, Any]:
-    """Find what an order cost, and how much of that was refunded."""
+def authenticate(email: str, postcode: str) -> Customer:
+    """Find the customer who has this email address and postcode, and list their orders."""
+    given = email.strip().lower(), postcode.replace(" ", "").upper()
+    found = _one("no customer has both", "select id from customers where email = ? and postcode = ?", *given)
     with books() as database:
-        item, paid, refunded = _order(database, order)
-    return {"order": order, "item": item, "paid": paid / 100, "refunded": refunded / 100}
+        orders = database.execute("select id from orders where customer = ?", (found["id"],)).fetchall()
+    return Customer(customer=found["id"], orders=[order["id"] for order in orders])
 
 
-@tool(idempotent=True)
-def take_back(result: dict[str, Any]) -> None:
+@tool(read_only=True)
+def get_order(order: int) -> Order:
+    """Find an order: its item, its total, how it was paid and where it stands."""
+    sql = """select orders.id as "order", customer, item, product, cents / 100.0 as total, paid_with, status
+        from orders join items on items.id = item where orders.id = ?"""
+    return Order(**_one(f"there is no order {order}", sql, order))
+
+
+def get_item(item: str) -> Item:
+    return Item(**_one(f"there is no item {item}", "select id as item, product, stock from items where id = ?", item))
+
+
+@tool(read_only=True)
+def list_items(product: str) -> list[Item]:
+    """List the variants of a product, and how many of each are in stock."""
     with books() as database:
-        database.execute("update refunds set undone = 1 where id = ?", (result["refund"],))
+        rows = database.execute("select id as item, product, stock from items where product = ?", (product,))
+        return [Item(**row) for row in rows]
 
 
-@tool(idempotent=True, undo=take_back)
-def refund(order: int, amount: Annotated[float, Field(gt=0)], context: Context) -> dict[str, Any]:
-    """Pay back some or all of an order."""
-    if round(amount, 2) != amount:
-        raise Conflict("give the amount in whole cents")
-    cents, key = round(amount * 100), context.idempotency_key
+def _move(database: sqlite3.Connection, order: int, old: str, new: str) -> None:
+    """The rules have just seen the old status. It can still change before this runs, and then nothing is done."""
+    if not database.execute("update orders set status = ? where id = ? and status = ?", (new, order, old)).rowcount:
+        raise Conflict(f"order {order} is no longer {old}")
+
+
+def _refund(order: int, old: str, new: str, to: str, context: Context) -> dict[str, Any]:
     with books() as database:
-        if earlier := database.execute("select id from refunds where key = ?", (key,)).fetchone():
-            return {"refund": earlier[0], "amount": amount}
-        _, paid, refunded = _order(database, order)
-        if cents > paid - refunded:
-            raise Conflict(f"only {(paid - refunded) / 100:.2f} of order {order} is left to refund")
-        made = database.execute(
-            "insert into refunds (key, run, order_id, cents) values (?, ?, ?, ?)", (key, context.run, order, cents)
-        )
-    return {"refund": made.lastrowid, "amount": amount}
+        _move(database, order, old, new)
+        sql = "insert into refunds select id, ?, ?, cents from orders where id = ? returning cents"
+        [(cents,)] = database.execute(sql, (context.run, to, order)).fetchall()
+    return {"refunded": cents / 100, "was": old, "now": new}
+
+
+def take_back(order: int, result: dict[str, Any]) -> None:
+    with books() as database:
+        _move(database, order, result["now"], result["was"])
+        database.execute("delete from refunds where order_id = ?", (order,))
+
+
+@tool(undo=take_back)
+def cancel(order: int, context: Context) -> dict[str, Any]:
+    """Cancel an order, and refund it."""
+    return _refund(order, "pending", "cancelled", get_order(order).paid_with, context)
+
+
+@tool(undo=take_back)
+def send_back(order: int, refund_to: str, context: Context) -> dict[str, Any]:
+    """Have an order returned, and refund it to a payment method."""
+    return _refund(order, "delivered", "returned", refund_to, context)
+
+
+def exchange(order: int, item: str) -> str:
+    """Exchange an order for another item."""
+    with books() as database:
+        _move(database, order, "delivered", "exchanged")
+        if not database.execute("update items set stock = stock - 1 where id = ? and stock > 0", (item,)).rowcount:
+            raise Conflict(f"{item} has just sold out")
+        database.execute("update orders set item = ? where id = ?", (item, order))
+    return f"{item} is on its way."
+
+
+def _name(table: Literal["items", "payment_methods"], id: str) -> str:
+    return str(_one(f"there is no {id}", f"select name from {table} where id = ?", id)["name"])
+
+
+def describe_cancellation(order: int) -> str:
+    found = get_order(order)
+    to = _name("payment_methods", found.paid_with)
+    return f"Cancel the {_name('items', found.item)}, and refund {found.total:.2f} to {to}"
+
+
+def describe_return(order: int, refund_to: str) -> str:
+    found = get_order(order)
+    to = _name("payment_methods", refund_to)
+    return f"Return the {_name('items', found.item)}, and refund {found.total:.2f} to {to}"
+
+
+def describe_exchange(order: int, item: str) -> str:
+    return f"Exchange the {_name('items', get_order(order).item)} for the {_name('items', item)}"
 
 
 def refunds_recorded(evidence: Any, context: Context) -> list[str]:
     if evidence.answer is None:
         return ["there is no claim to check; this gate judges an agent's run"]
     with books() as database:
-        [cents] = database.execute(
-            "select total(cents) from refunds where run = ? and not undone", (context.run,)
-        ).fetchone()
+        [cents] = database.execute("select total(cents) from refunds where run = ?", (context.run,)).fetchone()
     if (claimed := evidence.answer["refunded"]) != cents / 100:
         return [f"the answer says that {claimed:g} was refunded, and the shop's books show {cents / 100:g}"]
     return []

@@ -35,7 +35,7 @@ def test_the_cluster_finishes_a_run_without_one_worker_is_backed_up_and_leaves_n
                 return json.loads(ran.stdout)
 
             assert "/sign-in?code=" in said
-            assert shell(f"{kill}\ncheckrein approve {run}-1 --resume --json")["status"] == "done"
+            assert shell(f"{kill}\ncheckrein approve {run}-1 --as admin --resume --json")["status"] == "done"
             assert shell(RESTORE)["checkpoint"]
         finally:
             os.killpg(cluster.pid, signal.SIGINT)

@@ -1,6 +1,9 @@
 """No race, crash or second process passes a quota. Only a person can, and only up to the total that they saw."""
 
 import asyncio
+import subprocess
+import sys
+from collections import Counter
 from decimal import Decimal
 
 import pytest
@@ -14,7 +17,7 @@ from checkrein.journal import quotas
 from checkrein.testing import Clock
 
 from support.agents import calls, effects, final
-from support.projects import ANA, BO
+from support.projects import ANA, BO, ROOT
 from support.rigs import statuses
 from support.worlds import ANAS, QUOTA, REJECTING, World, pay
 
@@ -184,3 +187,30 @@ def test_any_window_sums_exactly_what_lies_in_it(project):
                 assert quotas.used(kernel.journal.database, key, at(since)) == Decimal(expected)
 
         check()
+
+
+DYING = """
+import os
+
+@tool(floor="auto_approve")
+def pay(order: int, amount: float) -> None:
+    note("pay", order, amount)
+    if amount == 7 and Path("effects.jsonl").read_text().count("\\n") % 20 == 0:
+        os.kill(os.getpid(), 9)
+"""
+
+
+@pytest.mark.databases("postgres")
+def test_twenty_processes_of_which_some_are_killed_never_pass_it(project):
+    world = World(project, REJECTING, code=DYING)
+    project.script(calls(pay(7)), final())
+    world.do("runs")
+    command = [sys.executable, "-P", ROOT / "tests/support/quota_race.py"]
+    raced = subprocess.run(command, cwd=project.root, capture_output=True, text=True, check=True)
+    ends = Counter(raced.stdout.split())
+    assert (ends.keys(), ends.total()) == ({"0", "-9"}, 20), raced.stderr
+    # A process that died between its intent and its effect keeps its share.
+    assert 497 - 7 * ends["-9"] <= paid(project) <= 497
+    world.clock = Clock()
+    assert statuses(world.play(pay(3.01), pay(3))) == ["rejected", "done"]
+    assert world.do("audit_verify").ok

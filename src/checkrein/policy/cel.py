@@ -122,6 +122,11 @@ class Condition:
         return {(*read.path, read.key) if read.asks in ("has", "in") else read.path for read in self.reads.values()}
 
     @property
+    def reads_outcomes(self) -> bool:
+        """Whether it matters to it how earlier calls ended."""
+        return self.reads_results or (CALLS in self.paths and _names(self.tree, "status"))
+
+    @property
     def reads_results(self) -> bool:
         return any(read.with_results for read in self.reads.values())
 

@@ -78,7 +78,7 @@ class Plan:
         """Those that anything here reads. No other is run."""
         self.meters = meters
         self.reads_world = bool(self.lookups or meters)
-        self.reads_results = any(condition.reads_results for _, condition in both)
+        self.reads_outcomes = any(condition.reads_outcomes for _, condition in both)
         self.reads_time = any(entry.reads_time for entry in every)
 
     def demands(self, values: Mapping[str, Any], observed: Observed) -> tuple[list[Demand], dict[str, str]]:

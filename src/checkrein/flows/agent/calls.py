@@ -104,7 +104,7 @@ class CallRunner:
             return False
         above = tuple(name for _, name in self._run.state.lineage)
         plan = self._run.kernel.policy.plan(self._agent.target(self._resources.tools[item.call.tool], above))
-        return not (plan.reads_results or plan.meters)
+        return not (plan.reads_outcomes or plan.meters)
 
     def _expired_approval(self, items: Sequence[ProposedCall]) -> Stop | None:
         """An approval that nobody answered in time ends the run at once. In a conversation, it only fails its call."""
