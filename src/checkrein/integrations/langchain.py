@@ -11,6 +11,7 @@ from checkrein.core.actors import Actor
 from checkrein.core.errors import ConfigError, needs_extra
 from checkrein.core.schemas import Schema
 from checkrein.core.secrets import Secrets
+from checkrein.core.threads import run_through
 from checkrein.core.values import dumps
 from checkrein.flows.guard.framework.model_requests import ModelAddress, Reply
 from checkrein.flows.guard.framework.provenance import Conversation
@@ -21,7 +22,7 @@ from checkrein.harness import Harness
 from checkrein.integrations import RunStopped
 from checkrein.integrations._binding import APPROVAL, Binding, Input, PerRequest
 from checkrein.integrations._model_call import HISTORY_AT_PROVIDER, ModelCall, tokens_of
-from checkrein.kernel.threads import blocking, call_blocking
+from checkrein.kernel.threads import blocked_caller, blocking
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse, hook_config
@@ -155,7 +156,13 @@ def resume(interrupts: Iterable[Interrupt[Any]]) -> Command[Any]:
 
 def _on_this_thread(handler: Callable[[A], T]) -> Callable[[A], Awaitable[T]]:
     """For use within a blocking verb, which hands the work back to the thread that called it."""
-    return lambda request: call_blocking(partial(handler, request), own_thread=False)
+
+    async def hand_back(request: A) -> T:
+        caller = blocked_caller()
+        assert caller is not None
+        return await run_through(caller.put, partial(handler, request))
+
+    return hand_back
 
 
 def _require_last(handler: Callable[..., Any]) -> None:

@@ -14,7 +14,7 @@ class AnswerVerification(StopVerification):
     """Unlike a hook, an integration knows the goal and the input, and gives them to the gates."""
 
     def __init__(self, run: Run, session: GuardSession, goal: str, given: Any, answer: Any, *, can_retry: bool) -> None:
-        super().__init__(run, session, "", {})
+        super().__init__(run, session, "", {}, None)
         self._evidence, self._can_retry = run.kernel.secrets.scrub([goal, given, answer]), can_retry
 
     def can_be_mended(self, stop: Stop) -> bool:
