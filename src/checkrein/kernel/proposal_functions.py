@@ -71,9 +71,10 @@ class ProposalFunction:
             raise NoValue(f"{type(error).__name__}: {to_text(error)}") from error
 
     def _arguments(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Copies, each of its parameter's type. No argument can stand in for the host's own `input`."""
+        """Copies, each of its parameter's type. No argument can stand in for what only the host may say."""
         inner = values.get(_fields_of(values))
-        offered = {**values, **(inner if isinstance(inner, dict) else {}), "input": values.get("input")}
+        offered = {**values, **(inner if isinstance(inner, dict) else {})}
+        offered |= {name: values[name] for name in ("input", "actor", "run") if name in values}
         names = [one.name for one in self._parameters if one.name in offered]
         return {name: self._types.get(name, _ANY).validate_json(dumps(offered[name])) for name in names}
 

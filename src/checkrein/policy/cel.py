@@ -242,6 +242,9 @@ class Batch:
     def compute(self, values: Mapping[str, Any]) -> list[Any]:
         """The value of each expression. Raises Unevaluated."""
         activation, unread = self._activation(values)
+        if self._together is not None:
+            with suppress(Unevaluated):
+                return list(_value(self._together, activation, unread))
         return [_value(program, activation, unread) for program in self._apart]
 
     def evaluate(self, values: Mapping[str, Any]) -> Sequence[object]:
