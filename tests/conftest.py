@@ -26,6 +26,7 @@ LONGEST = (
     "examples/",
     "browser/",
     "models/test_local",
+    "models/test_llama_server.py",
     "guarantees/",
     "teams/",
     "console/",

@@ -1,8 +1,14 @@
 """Roles at their tasks, and the gates that close them."""
 
+import json
+from base64 import b64encode
+
 import pytest
 
+from checkrein import Attachment
+
 from support.agents import call, calls, final
+from support.attachments import png
 from support.projects import ANA, BO, says
 from support.teams import (
     TEST,
@@ -173,3 +179,16 @@ async def test_a_task_sees_the_work_of_those_that_it_needs_and_of_no_other(proje
     assert [f"part{n}.py" in heard(prompts, "engineer/3") for n in "124"] == [True, False, True]
     assert changed(project, done.branch) == [f"src/part{n}.py" for n in "1234"]
     assert git(project, "log", "--no-merges", "--format=%an", f"main..{done.branch}") == "Checkrein (engineer)\n" * 4
+
+
+async def test_the_files_of_a_demand_reach_its_members_and_are_stored_once(project):
+    harness, picture = simple(project, *GOOD, model="vision = true").load(), png()
+    waiting = await harness.run(
+        "product", "Make it look like this.", actor=ANA, attachments=[Attachment(picture, "a.png")]
+    )
+    sent = await harness.prompts(waiting.run)
+    stored = json.dumps([await harness.show(run) for run in {prompt["run"] for prompt in sent}])
+    await harness.close()
+    assert len({prompt["run"] for prompt in sent}) > 1
+    assert {tuple(prompt["messages"][0]["attachments"]) for prompt in sent} == {("a.png",)}
+    assert stored.count(b64encode(picture).decode()) == 1

@@ -63,7 +63,9 @@ def read_prompts(kernel: Kernel, actor: Actor | None, run: str) -> list[SentProm
     found: list[SentPrompt] = []
     for state in with_descendants(kernel, kernel.journal.fold(next(records.rows_of(kernel, actor, run)))):
         if state.asked and not any(asked.prompt for asked in state.asked.values()):
-            raise InputError(f"run {state.run} was made by release 0.1, which recorded no prompts")
+            raise InputError(
+                f"run {state.run} has no prompts on record: release 0.1 or another framework made its calls"
+            )
         with reading(state.run):
             found += prompts_of(state)
     return found
