@@ -6,7 +6,7 @@ DEMAND ?= Add discount codes to the receipt: TEN takes a tenth off, and FIVER ta
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: install programs demo make-room news team cluster test prove fuzz soak bench docs wheel pin
+.PHONY: install programs demo make-room shop news team cluster test prove fuzz soak bench docs wheel pin
 
 install: .venv/installed
 
@@ -30,6 +30,10 @@ demo: install
 make-room: install
 	@scripts/install-programs model
 	$(BIN)/uvicorn --app-dir examples/make-room --factory app:start --host 127.0.0.1 --port $(PORT)
+
+# A page that waits for a supervisor keeps a request open, which must not hold up Ctrl-C.
+shop: install
+	$(BIN)/uvicorn --app-dir examples/support --factory app:start --host 127.0.0.1 --port $(PORT) --timeout-graceful-shutdown 2
 
 # The vote exits 3 where nobody is at the terminal to approve it.
 news: install
