@@ -7,7 +7,7 @@ import pytest
 
 from support.agents import effects
 from support.chats import mounted, shop
-from support.projects import Project
+from support.projects import BO, Project
 
 RULE = '[[rules]]\nid = "plan"\non = "pay_back"\nwhen = \'input.plan != "gold"\'\nthen = "reject"'
 
@@ -100,7 +100,9 @@ def test_what_another_site_can_make_a_browser_send_is_refused(site, headers):
 
 def test_facts_and_history_come_from_the_host_and_the_rate_is_a_429(project):
     given = {"input": lambda *_: {"plan": "free"}, "history": lambda *_: [{"role": "assistant", "content": "Welcome."}]}
-    with mounted(shop(project, flow='limits.rate = "1/1h"', more=RULE), **given) as (_, url):
+    with mounted(shop(project, flow='limits.rate = "1/1h"', more=RULE), **given) as (harness, url):
+        token = f"Bearer {harness.token_add_sync('ana', 'admin', actor=BO).secret}"
+        assert post(url, "/conversations/c/stop", {}, who=None, Authorization=token).status_code == 401
         sent = chunks(post(url, "/conversations/c/messages", {"message": "pay 20", "input": {"plan": "gold"}}))
         assert [chunk["status"] for chunk in sent if chunk["type"] == "result"] == ["rejected"]
         assert get(url, "/conversations/c/messages").json()[0]["text"] == "Welcome."

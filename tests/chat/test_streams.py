@@ -127,6 +127,17 @@ async def test_a_stream_that_ends_early_is_no_answer_and_costs_its_worst_case(pr
     assert Decimal(answered["cost_usd"]) == Decimal(asked["reserved_usd"]) > 0
 
 
+@pytest.mark.parametrize("kind", ["anthropic", "bedrock", "openai", "openai-chat"])
+async def test_a_provider_takes_a_history_with_a_withdrawn_call_a_deferred_one_and_its_outcome(project, kind):
+    pay, refund = (Answer("OK?", [(tool, {"order": 7, "amount": 20})]) for tool in ("pay_back", "refund"))
+    with Provider(kind, pay, refund, Answer("Not yet."), Answer("It is refunded.")) as server:
+        async with hosted(project, server).open() as harness:
+            chat = harness.chat("support", actor=ANA, history=[{"role": "assistant", "content": "Welcome."}])
+            *_, last = [await chat.send(text) for text in ("Pay me", "No, refund me", "Any news?")]
+            await harness.approve(last.approvals[0], actor=BO)
+            assert (last.text, shown(await read(chat.follow(last.reply)))) == ("Not yet.", ["It is refunded."])
+
+
 async def test_a_reader_that_goes_loses_nothing_and_picks_the_reply_up(project):
     async with shop(project).open() as harness, project.open() as other:
         stream = harness.chat("support", actor=ANA, id="c").stream("slowly 0.05")

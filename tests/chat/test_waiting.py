@@ -81,6 +81,14 @@ async def test_the_chat_goes_on_while_an_approver_decides_and_the_outcome_arrive
     assert effects(project) == [["refund", 7, 20]]
 
 
+async def test_a_reply_that_fails_does_not_close_the_approval_that_waits(project):
+    async with shop(project, calls(REFUND), {"fault": "failed"}, final("It is refunded.")).open() as harness:
+        chat = harness.chat("support", actor=ANA)
+        held, failed = await chat.send("Refund me"), await chat.send("Any news?")
+        assert (failed.status, failed.approvals) == ("failed", held.approvals)
+        assert (await harness.approve(held.approvals[0], actor=BO, resume=True)).output == "It is refunded."
+
+
 async def test_an_approval_that_comes_in_the_middle_of_a_reply_loses_neither(project):
     async with shop(project).open() as harness:
         chat = harness.chat("support", actor=ANA)

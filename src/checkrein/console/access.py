@@ -67,9 +67,9 @@ async def authenticate(request: Request) -> Visitor:
 
 
 async def visitor_of(request: Request) -> Visitor | None:
-    """A token that is sent decides alone: a revoked one never falls back on a cookie."""
+    """A token that is sent decides alone: a revoked one never falls back on a cookie. Customers have no tokens."""
     kernel = kernel_of(request)
-    if secret := bearer(request.headers.get("authorization", "")):
+    if (secret := bearer(request.headers.get("authorization", ""))) and not request.app.state.for_customers:
         token = await asyncio.to_thread(tokens.holder, kernel, secret)
     elif (identify := request.app.state.identify) is not None:
         return await _from_host(request, identify)

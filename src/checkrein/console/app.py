@@ -111,7 +111,7 @@ def build(harness: Harness, identify: Identify | None, deps: Any, hosts: Sequenc
     app.state.failed_sign_ins, app.state.own_server, app.state.closing = [], False, False
     app.state.worker, app.state.rate_limit = worker, RateLimit(rate)
     app.add_middleware(SecurityMiddleware, hosts=host_names(hosts))
-    app.state.open_chat = _open_chat
+    app.state.open_chat, app.state.for_customers = _open_chat, False
     app.include_router(api.router)
     app.include_router(
         chat.router, prefix="/v1/chat/{name}", dependencies=[Depends(_agent)], responses=api.router.responses

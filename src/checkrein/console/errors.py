@@ -42,7 +42,7 @@ class Failure(BaseModel):
 async def error_response(request: Request, error: Exception) -> Response:
     scrub = kernel_of(request).secrets.scrub
     status, message, problems = _classify(error)
-    for_customers = getattr(request.app.state, "for_customers", False)
+    for_customers = request.app.state.for_customers
     message = "Sign in first." if for_customers and status == 401 else message
     if status >= 500:
         said = str(error) if isinstance(error, CheckreinError) else "".join(traceback.format_exception(error))

@@ -34,16 +34,16 @@ class AgentFlow(Agent):
 
     async def advance(self, run: Run) -> Stop:
         await load_ancestors(run)
-        if isinstance(told := await self.instructions.for_run(run), Stop):
-            return told
-        async with self.open_resources(run) as opened:
-            resources = opened.with_instructions(f"{told}\n\n{self.brief}" if self.brief else told)
+        async with self.open_resources(run) as resources:
             if not run.state.is_chat:
                 return await self._work(run, resources)
             stop = await self._converse(run, resources)
             return stop._replace(cause=READY) if stop is NOT_HERE else stop
 
-    async def _work(self, run: Run, resources: AgentResources) -> Stop:
+    async def _work(self, run: Run, opened: AgentResources) -> Stop:
+        if isinstance(told := await self.instructions.for_run(run), Stop):
+            return told
+        resources = opened.with_instructions(f"{told}\n\n{self.brief}" if self.brief else told)
         while True:
             transcript = Transcript.of(run.state)
             if stop := pending_obstacle(run, self.config, transcript):
