@@ -58,7 +58,8 @@ def apology(problem):
         return "First I need your email address and your postcode."
     if problem.startswith("Rejected by"):
         return f"Then nothing is changed. {problem.partition(': ')[2]}".strip()
-    return f"I am sorry, I cannot do that: {problem[0].lower()}{problem[1:].rstrip('.')}."
+    reason = problem.rpartition(". ")[2].rstrip(".")
+    return f"I am sorry, I cannot do that: {reason[0].lower()}{reason[1:]}."
 
 
 def about(order, asked):

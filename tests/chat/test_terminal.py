@@ -27,6 +27,6 @@ def test_json_gives_each_event_and_a_models_text_stays_text(project):
 def test_at_a_terminal_an_outcome_arrives_unasked_and_ctrl_c_stops_only_the_reply(project):
     terminal = Terminal(shop(project), ["chat", "support"]).on("> ", "refund 20\n").on("waits for someone else", "")
     assert project.cli("approve", project.cli("approvals", "--json").one["id"], "--as", "bo").code in (0, 3)
-    terminal.on("That is done.", "slowly 60\n").on("one ", "\x03").on("stopped the reply", "/quit\n")
+    terminal.on("That is done.", "slowly 60\n").on("one ", "\x03").on("stopped the reply.\r\n> ", "\x03")
     assert (terminal.end(), effects(project)) == (1, [["refund", 7, 20]])
     assert "To go on: checkrein chat support --id" in terminal.text

@@ -39,9 +39,15 @@ class ChatSession:
         while True:
             if self._interactive:
                 print("> ", end="", file=sys.stderr, flush=True)
-            if await self._outcome_before(line):
-                continue
-            if (typed := await line) is None or typed == "/quit":
+            try:
+                if await self._outcome_before(line):
+                    continue
+                typed = await line
+            except asyncio.CancelledError:
+                if not self._interactive:
+                    raise
+                typed = None  # Ctrl-C at the prompt interrupts nothing.
+            if typed is None or typed == "/quit":
                 break
             try:
                 await self._act_on(typed)
@@ -115,17 +121,25 @@ class ChatSession:
 
     async def _show(self, events: AsyncIterator[ChatEvent]) -> None:
         loop, stops = asyncio.get_running_loop(), list[asyncio.Task[object]]()
+        before = signal.getsignal(signal.SIGINT)
+
+        def restore() -> None:
+            if loop.remove_signal_handler(signal.SIGINT):
+                signal.signal(signal.SIGINT, before)
+
+        def stop() -> None:
+            """A second Ctrl-C ends the command, as when a tool hangs."""
+            restore()
+            stops.append(loop.create_task(self._chat.stop()))
+
         if self._interactive:
-            before = signal.getsignal(signal.SIGINT)
-            loop.add_signal_handler(signal.SIGINT, lambda: stops.append(loop.create_task(self._chat.stop())))
+            loop.add_signal_handler(signal.SIGINT, stop)
         try:
             async for event in events:
                 self._print(event)
             await asyncio.gather(*stops)
         finally:
-            if self._interactive:
-                loop.remove_signal_handler(signal.SIGINT)
-                signal.signal(signal.SIGINT, before)
+            restore()
         if self._interactive and self._confirmation:
             # What was typed before the question was shown is no answer to it.
             termios.tcflush(sys.stdin, termios.TCIFLUSH)
