@@ -1,4 +1,4 @@
-"""The time of a warm hook under the starter policy, beside a bare start of Python, early and late in a session."""
+"""The time of a warm hook with every pack on, beside a bare start of Python: early, late, and with a snapshot."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from measure import report, side_by_side
 
 CHECKREIN = str(Path(sys.executable).with_name("checkrein"))
 LATE = 2000
+FOLDERS, FILES_IN_EACH = 500, 20
 
 
 def main() -> None:
@@ -29,25 +31,41 @@ def main() -> None:
                 CHECKREIN, "hook", "claude", given=json.dumps(event | {"tool_input": {"command": line}}).encode()
             )
 
-        def ours() -> int:
-            if said := hook(f"git status && pytest -q tests/test_{(number := next(calls))}.py | tail -5"):
+        def passes(line: str) -> None:
+            if said := hook(line):
                 raise SystemExit(f"the hook objected: {said.decode()}")
+
+        def reads() -> int:
+            passes(f"git status && grep -n test_{(number := next(calls))} src/0/0.py | tail -5")
             return number
 
-        def compare(when: str) -> None:
+        def may_write() -> None:
+            Path(folder, "src/7/7.py").write_text(f"changed = {(number := next(calls))}\n")
+            passes(f"git status && pytest -q tests/test_{number}.py | tail -5")
+
+        def compare(when: str, ours: Callable[[], object], at_most: float) -> None:
             both = {"ours": ours, "bare": lambda: run(sys.executable, "-c", "pass")}
             cost = side_by_side(both, calls=3, rounds=31, clock=time.perf_counter)
             detail = f"{cost['ours'] * 1e3:.1f} ms against {cost['bare'] * 1e3:.1f} ms"
-            report(f"time of a warm hook {when}, to a bare Python start's", cost["ours"] / cost["bare"], 4, detail)
+            report(f"time of a warm hook {when}, to a bare Python start's", cost["ours"] / cost["bare"], at_most, detail)
 
+        for package in range(FOLDERS):
+            Path(folder, f"src/{package}").mkdir(parents=True)
+            for module in range(FILES_IN_EACH):
+                Path(folder, f"src/{package}/{module}.py").write_text(f"value = {package}, {module}\n" * 50)
+        run("git", "init", "-q")
+        run("git", "add", "-A")
         run(CHECKREIN, "init", "guard")
         try:
             if not hook("git push --force origin main"):
                 raise SystemExit("the starter policy is not in force")
-            compare("early in a session")
-            while ours() < LATE:
+            compare("early in a session", reads, 2)
+            compare(f"with a snapshot of {FOLDERS * FILES_IN_EACH:,} files, one of them changed", may_write, 6)
+            if len(list(Path(folder, ".checkrein/snapshots/project/refs").iterdir())) < 90:
+                raise SystemExit("snapshots were not taken")
+            while reads() < LATE:
                 pass
-            compare(f"after {LATE:,} calls")
+            compare(f"after {LATE:,} calls", reads, 2)
         finally:
             run(CHECKREIN, "hook", "--stop")
 

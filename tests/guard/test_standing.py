@@ -106,12 +106,12 @@ async def test_the_guard_itself_and_what_cannot_be_read_never_stand(harness, cod
 
 async def test_a_call_that_the_host_prompted_for_is_named_by_its_number(project, harness):
     claude = Host(project, "claude")
-    await claude.shell(PUSH)
+    await claude.tool("Grep", search := {"pattern": "KEY", "path": ".env"})
     [call] = (await harness.show((await harness.runs())[0].run))["account"]["calls"]
 
     ran = await asyncio.to_thread(project.cli, "approve", call["approval"], "--always", "--for", "2h")
 
-    assert (ran.code, await decisions(claude, PUSH)) == (0, ["pass"])
+    assert (ran.code, call["rules"], (await claude.tool("Grep", search)).decision) == (0, ["secrets.read"], "pass")
 
 
 @pytest.mark.parametrize(

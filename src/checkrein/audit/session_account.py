@@ -30,11 +30,24 @@ def account(kernel: Kernel, state: State) -> SessionAccount:
     return SessionAccount(
         host=started.host,
         folder=started.repository or str(kernel.config.root),
-        calls=[_call(state, event) for event in returned],
+        calls=_calls(state, returned),
         files=files,
         no_snapshot=next(filter(None, failures), None),
         gates={event.gate: event.status for event in state.events if isinstance(event, Checked)},
     )
+
+
+def _calls(state: State, returned: list[Returned]) -> list[SessionCall]:
+    """A patch or a search is ruled on in parts, and was one call to the agent."""
+    calls: list[SessionCall] = []
+    for event in returned:
+        call = _call(state, event)
+        if calls and recorded_call(state, event.proposal).get("part"):
+            calls[-1]["rules"] = list(dict.fromkeys([*calls[-1]["rules"], *call["rules"]]))
+            calls[-1]["what"] += f", {call['what']}" * calls[-1]["tool"].endswith("_file")
+        else:
+            calls.append(call)
+    return calls
 
 
 def _call(state: State, event: Returned) -> SessionCall:

@@ -223,7 +223,7 @@ def _calls(
             call["wrote"] = dict.fromkeys(call["paths"], sha256(after).hexdigest())
         calls.append(call)
     snapshot = take(session.snapshots).content if any(map(may_change_files, calls)) else {}
-    return [call | snapshot for call in calls]
+    return [call | snapshot | ({"part": True} if place else {}) for place, call in enumerate(calls)]
 
 
 def _after(bounds: SelfProtection, call: dict[str, Any]) -> bytes | None:

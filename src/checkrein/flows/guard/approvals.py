@@ -178,6 +178,8 @@ async def approval_of_prompt(kernel: Kernel, flow: GuardFlow, call: str, actor: 
     run = await Run.load(kernel, session, actor)
     for event in () if run.state.pruned else run.state.events:
         if isinstance(event, Returned) and event.proposal == number and event.view(Prompted).scope:
+            if recorded_call(run.state, number).get("part"):
+                break
             verdict = await CallApproval(flow, recorded_call(run.state, number)).open_for(run, event)
             if verdict.outcome == "held" and verdict.approval:
                 return verdict.approval
