@@ -47,7 +47,9 @@ def main() -> None:
             both = {"ours": ours, "bare": lambda: run(sys.executable, "-c", "pass")}
             cost = side_by_side(both, calls=3, rounds=31, clock=time.perf_counter)
             detail = f"{cost['ours'] * 1e3:.1f} ms against {cost['bare'] * 1e3:.1f} ms"
-            report(f"time of a warm hook {when}, to a bare Python start's", cost["ours"] / cost["bare"], at_most, detail)
+            report(
+                f"time of a warm hook {when}, to a bare Python start's", cost["ours"] / cost["bare"], at_most, detail
+            )
 
         for package in range(FOLDERS):
             Path(folder, f"src/{package}").mkdir(parents=True)

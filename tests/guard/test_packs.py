@@ -9,6 +9,7 @@ from checkrein.harness import project_of
 
 from support.hosts import Host, git, sample_project
 from support.projects import ANA
+from support.workspaces import coder, shell, write
 
 
 @pytest.fixture
@@ -106,3 +107,22 @@ async def test_putting_the_policy_back_with_git_needs_a_person(project, fired):
 @pytest.mark.parametrize("line", ["uv run --no-default-groups pytest", "docker exec -it db bash", 'ssh web "$command"'])
 async def test_an_everyday_wrapper_raises_no_doubt(project, fired, line):
     assert (await Host(project, "claude").shell(line)).decision == "pass"
+
+
+@pytest.mark.parametrize(
+    ("proposed", "rules"),
+    [
+        (shell("cp .env.example .env"), ["secrets.overwrite"]),
+        (write(".env"), ["secrets.overwrite"]),
+        (write("new.py"), []),
+    ],
+)
+def test_the_packs_apply_to_an_agent_with_the_workspace(project, proposed, rules):
+    sample_project(project)
+    starter = project.config.read_text().partition("[guard]")[0]
+    project.config.write_text(starter + coder(project, proposed).config.read_text())
+    harness = project.load()
+
+    harness.run_sync("coder", "Work.", actor=ANA)
+
+    assert [rule for approval in harness.approvals_sync() for rule in approval.rules] == rules

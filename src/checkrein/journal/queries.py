@@ -303,6 +303,14 @@ def spend(database: Database, by: Sequence[str], tenant: str | None, since: str 
     ]
 
 
+def runs_with_fact(database: Database, among: RunFilter, fact: str, value: str) -> list[str]:
+    """Those in which an event has this fact, oldest first. Only the events of the runs `among` are read."""
+    where, values = among.where({})
+    has_it = "EXISTS (SELECT 1 FROM events WHERE events.run = runs.run AND events.facts LIKE :fact)"
+    sql = f"SELECT run FROM runs WHERE {where} AND {has_it} ORDER BY run"
+    return [run for (run,) in database.rows(sql, fact=f'%"{fact}":"{value}"%', **values)]
+
+
 def sessions(database: Database, flow: str, tenant: str | None, since: str | None) -> list[tuple[str, str | None]]:
     """The days on which runs of this kind began, each with a tenant."""
     where, values = _where({"flow = ?": flow, "tenant = ?": tenant, "changed_at >= ?": since})

@@ -383,6 +383,8 @@ class GuardManifest(Part):
     watch_only: bool
     protect: list[str]
     verify: list[str]
+    snapshots_kept: str | None
+    """For how long. Null where none is taken."""
     unruled_tools: list[str] = Field(default=[], exclude_if=lambda tools: not tools)
     """Tools that an integration lets a model use though no rule sees their calls, as they run at the provider."""
 

@@ -77,6 +77,7 @@ def _guard(m: Manifest, guard: GuardManifest) -> dict[str, Iterable[str]]:
     checks = [
         f"These files change only with a person's yes: {', '.join(guard.protect)}." * bool(guard.protect),
         f"These gates run when the agent wants to stop: {', '.join(guard.verify)}." * bool(guard.verify),
+        f"Snapshots of the files are kept for {phrases.span(guard.snapshots_kept)}." if guard.snapshots_kept else "",
     ]
     watching = "It only watches: what the rules say is recorded, and nothing is blocked." * guard.watch_only
     unruled = f"No rule sees the calls of these tools: {', '.join(guard.unruled_tools)}." * bool(guard.unruled_tools)

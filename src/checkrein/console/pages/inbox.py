@@ -105,7 +105,8 @@ async def answer(request: Request, visitor: Approver, id: str) -> Response:
                 request, visitor, id, 422, refusal="Give a reason, so that the planner knows what to change."
             )
         if said in ("reject", "revise"):
-            await harness.reject(id, actor=actor, reason=reason, revise=said == "revise")
+            if (await harness.reject(id, actor=actor, reason=reason, revise=said == "revise")).cause == "withdrawn":
+                return redirect(request)
         elif said in ("approve", "happened", "always"):
             await harness.approve(
                 id,

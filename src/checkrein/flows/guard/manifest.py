@@ -69,6 +69,7 @@ def describe_guard(kernel: Kernel, flow: GuardFlow) -> dict[str, Any]:
             watch_only=config.watch_only,
             protect=scrub(config.protect),
             verify=sorted(config.verify),
+            snapshots_kept=format_duration(config.keep_snapshots) if config.snapshots else None,
             unruled_tools=sorted(set(config.unruled_tools)),
         ),
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 from checkrein.core.actors import Actor, groups_among
 from checkrein.core.clock import parse_duration
-from checkrein.core.errors import InputError, NotAllowed
+from checkrein.core.errors import InputError, NotAllowed, StoreError
 from checkrein.core.events import Stopped, Told
 from checkrein.core.results import Printable
 from checkrein.core.state import State
@@ -18,6 +18,7 @@ from checkrein.flows.guard.events import ApprovalStarted, GuardedCall, StandingG
 from checkrein.flows.guard.flow import GUARD
 from checkrein.journal import queries
 from checkrein.journal.database import WriteConflict
+from checkrein.journal.store import reading
 from checkrein.kernel.authority import approved_by, still_needed
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
@@ -123,8 +124,14 @@ async def find(
 def listed(kernel: Kernel, tenant: str | None) -> Iterator[StandingApproval]:
     """Oldest first. It blocks."""
     journal, now, oldest = kernel.journal, kernel.clock.stamp(), kernel.clock.stamp(-LONGEST)
-    for run in queries.run_ids(journal.database, tenant=tenant, name=GUARD, flow=KEY, status="done", since=oldest):
-        if stands(state := journal.fold(journal.rows(run)), now):
+    among = queries.RunFilter(tenant, GUARD, "done", flow=KEY, since=oldest)
+    for run in queries.runs_with_fact(journal.database, among, "about", _STANDING):
+        try:
+            with reading(run):
+                state = journal.fold(journal.rows(run))
+        except StoreError:
+            continue  # It lets no call pass, and must not hide the others.
+        if stands(state, now):
             asked, proposal = state.started.view(ApprovalRequest), state.proposal(KEY)
             assert proposal.approval is not None
             yield StandingApproval(
