@@ -16,6 +16,8 @@ TOPICS = {
     "allow": "rules",
     "audit": "journal",
     "budget": "budgets",
+    "include": "packs",
+    "leave_out": "packs",
     "check": "gates",
     "groups": "approvals",
     "guard": "guards",
@@ -41,9 +43,10 @@ class _Reader:
         suffix, tables = self._tables(node)
         suffix = ".NAME" if name == "toolsets" else suffix
         header = f"[[{name}]]" if suffix == "[]" else f"[{name}{suffix}]"
+        header = f"{name} = [...]" if name in ("include", "leave_out") else header
         yield f"## {name}"
         yield f"`{header}`: {node['description']} See [the manual]({TOPICS.get(name, name)}.md)."
-        if name == "toolsets":
+        if name in ("toolsets", "include", "leave_out"):
             return
         if name != "gates":
             yield table(HEADS, (row for one in tables for row in self._rows(one)))

@@ -38,6 +38,9 @@ async def test_a_person_makes_an_approval_stand_withdraws_it_and_undoes_the_sess
         page.once("dialog", lambda dialog: dialog.accept())
         await page.get_by_role("button", name="Undo").click()
         await expect(page.locator(".page-head")).to_contain_text("Undone by approver")
+        reader = console.client("viewer")
+        assert "git.force-push" in reader.get("/flows/guard").text
+        assert {reader.get(path).status_code for path in ("/flows", "/spend", "/record", "/runs")} == {200}
 
     assert (project.root / "src/app.py").read_text() == "first\n"
     await codex.hooks.close()

@@ -14,7 +14,7 @@ PUSH = "git push --force"
 
 
 @pytest.fixture
-async def codex(project):
+async def codex(project, database):
     sample_project(project)
     host = Host(project, "codex")
     yield host
@@ -38,6 +38,7 @@ async def decisions(host, *lines, **fields):
     return [(await host.shell(line, **fields)).decision for line in lines]
 
 
+@pytest.mark.databases("sqlite", "postgres")
 async def test_it_covers_the_same_call_in_any_session_until_it_is_withdrawn(project, harness, codex):
     id = await stand(harness, codex, PUSH)
 

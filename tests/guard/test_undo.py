@@ -16,7 +16,7 @@ from support.projects import ANA, BO
 
 
 @pytest.fixture
-async def host(project):
+async def host(project, database):
     sample_project(project)
     host = Host(project, "claude")
     await host.start()
@@ -77,6 +77,7 @@ async def test_undo_brings_back_uncommitted_and_untracked_files_and_leaves_git_a
     assert (await harness.audit_verify()).ok
 
 
+@pytest.mark.databases("sqlite", "postgres")
 async def test_undo_goes_back_to_a_chosen_call_and_forward_again(project, host, harness):
     await does(host, "one.py")
     first = files(project)
@@ -200,6 +201,7 @@ async def test_show_tells_what_the_agent_did_and_undo_lists_the_changes_first(pr
     assert (undone.code, undone.out.startswith(f"{listed.out}Undone by")) == (0, True)
 
 
+@pytest.mark.databases("sqlite", "postgres")
 async def test_runs_since_and_the_unknown_cost_of_a_session(project, host, harness):
     now = datetime.now(UTC)
     [run] = await harness.runs(since=now - timedelta(minutes=5))
