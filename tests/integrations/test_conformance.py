@@ -145,6 +145,14 @@ async def test_a_tool_that_is_off_does_not_run_and_a_guard_that_is_off_sends_not
     assert len(rig.provider.requests) == 2
 
 
+async def test_a_guard_that_only_watches_blocks_nothing(rig):
+    rig.configure(guard="watch_only = true")
+    rig.script(LARGE, HUGE)
+    assert await rig.app().ask() == "Done."
+    assert len(rig.effects) == 2
+    assert [one["rung"] for one in await rig.receipts("ruled")] == ["human_review", "reject"]
+
+
 async def test_a_call_that_timed_out_is_repeated_only_by_a_person(rig):
     slow = ("refund", {"order": 408})
     rig.script(slow, slow)
@@ -301,6 +309,26 @@ async def test_after_a_kill_between_an_effect_and_its_result_a_person_decides(ri
     assert (await rig.harness.audit_verify()).ok
 
 
+@pytest.mark.databases("postgres")
+async def test_two_resumptions_at_once_make_one_effect_on_postgresql(rig, database):
+    rig.script(LARGE)
+    await rig.app().ask()
+    await rig.harness.approve((await rig.approval()).id, actor=BO)
+    await asyncio.gather(rig.app().resume(), rig.app().resume())
+    assert rig.effects == ["90 on 7"]
+    assert not (rig.project.root / ".checkrein/journal.db").exists()
+    assert (await rig.harness.audit_verify()).ok
+
+
+async def test_an_approval_that_has_expired_is_a_no(rig):
+    rig.configure(guard='approval_for = "1ms"')
+    rig.script(LARGE)
+    await rig.app().ask()
+    assert await rig.app().resume() == "Done."
+    assert "expired" in rig.told[0]
+    assert not rig.effects
+
+
 async def test_the_customer_confirms_with_a_preview(rig):
     rig.project.write("shop.py", "def describe(amount: int) -> str:\n    return f'Pay {amount}.'\n")
     rig.configure(refund='confirm = true\npreview = "shop.py:describe"')
@@ -395,6 +423,15 @@ async def test_a_cap_limits_the_answer_and_stops_the_request_that_could_pass_it(
     assert 4000 < (request.body.get("max_tokens") or request.body["max_completion_tokens"]) < 5000
     assert await rig.app(mode=mode, max_tokens=100, thread="t2").ask() == "Done."
     assert await spent(rig) == Decimal("0.0401") + ANSWER_USD
+
+
+async def test_requests_at_once_share_a_cap(rig):
+    rig.configure("[budget]\nusd_per_day = 0.035")
+    rig.provider.default = Answer("Done.", tokens=Tokens(100, 1000), delay=0.05)
+    apps = [rig.app(thread=f"t{number}", max_tokens=1000, options={"session": "one"}) for number in range(5)]
+    ends = await asyncio.gather(*(app.ask() for app in apps), return_exceptions=True)
+    assert sorted(getattr(end, "status", end) for end in ends) == ["Done."] * 3 + ["limit"] * 2
+    assert await spent(rig) == Decimal("0.0303")
 
 
 async def test_a_model_of_unknown_price_is_refused_under_a_cap(rig):

@@ -234,6 +234,8 @@ async def _call_tool(
             _forget_answers()
             interrupt({APPROVAL: end.approval, "tool": name, "args": args, "reason": end.reason})
         return ToolMessage(end.text, name=name, tool_call_id=id, status="error")
+    if not isinstance(end, ToolMessage):
+        await guarded.session.save()  # A command may leave the agent, and then no other hook comes.
     if isinstance(end, ParentCommand):
         raise end
     return end
