@@ -91,7 +91,8 @@ async def test_each_model_among_fallbacks_is_reserved_for(rig):
 @pytest.mark.parametrize("api", ["anthropic"])
 async def test_anthropics_retries_are_seen_and_a_streamed_answer_is_checked(rig):
     rig.project.write("checks.py", "def polite(evidence):\n    return [evidence.answer]\n")
-    entry = '[models.claude]\nuse = "anthropic:claude-sonnet-4-6"\n[gates.polite]\nkind = "python"\ncheck = "checks.py:polite"'
+    entry = '[models.claude]\nuse = "anthropic:claude-sonnet-4-6"\n'
+    entry += '[gates.polite]\nkind = "python"\ncheck = "checks.py:polite"'
     rig.configure(entry, guard='limits = { usd = 1 }\nverify = ["polite"]')
     rig.script(Failure(529, headers={"retry-after-ms": "1"}), Answer("Go away."))
     model = AnthropicModel("claude-sonnet-4-6", provider=AnthropicProvider(base_url=rig.provider.url, api_key=KEY))
