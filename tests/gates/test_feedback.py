@@ -63,6 +63,15 @@ def test_the_error_outlasts_a_long_trace_and_much_output(project):
     assert "test_a: assert 1 == 2" in format_failures([check(project, PYTEST)])
 
 
+def test_the_cases_of_one_test_share_a_trace(project):
+    project.write(
+        "test_a.py", "import pytest\n@pytest.mark.parametrize('n', [1, 2])\ndef test_a(n):\n    assert n == 0\n"
+    )
+    told = format_failures([check(project, PYTEST)])
+    assert told.count("def test_a") == 1
+    assert told.endswith("test_a.py:4: test_a[2]: assert 2 == 0")
+
+
 def test_checkers_give_their_messages_also_beside_failed_tests(project):
     project.write("test_a.py", "import os\n\n\ndef test_a() -> None:\n    count: int = 'one'\n    assert not count\n")
     told = format_failures([check(project, f"ruff check --isolated .; mypy --cache-dir=/dev/null .; {PYTEST}")])

@@ -110,7 +110,8 @@ async def test_a_red_base_is_told_to_the_planner_and_the_approver(project):
     held = await proposed(harness)
     assert "already red" in held.reason
     assert "0 != 3" in (await harness.approval(held.approvals[0])).preview["red_base"]
-    assert "0 != 3" in heard(prompts, "architect")
+    # The runner names the file by where the sandbox shows it.
+    assert "- tests/test_prices.py:9: test_total" in heard(prompts, "architect")
     kinds = [event["kind"] for event in (await harness.show(held.run))["events"]]
     assert kinds.index("checked") < kinds.index("asked")
 

@@ -45,7 +45,7 @@ class CommandGate(Gate[CommandGateConfig]):
         return f"runs {self.config.run}"
 
     async def check(self, context: GateContext) -> Outcome:
-        reader = OutputReader(context.root, context.scrub)
+        reader = OutputReader(context.root, context.scrub, context.sandbox.area.seen_as if context.sandbox else None)
         if self.config.measures:
             return await self._measure(context, reader)
         if self.config.junit:

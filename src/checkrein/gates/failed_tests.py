@@ -40,6 +40,7 @@ _ERRORS = (
     re.compile(r"E {3,}(\S.*)"),
     re.compile(r"\s*(?:cause: )?((?:[\w.]*(?:Error|Exception)|KeyboardInterrupt|SystemExit)(?: \[\w+\])?(?::.*)?)$"),
     re.compile(r"\s*error: (?!\|-)(.+)"),
+    re.compile(r"\S+:\d+: (\w+)$"),
 )
 _BOOKKEEPING = re.compile(r"\s*(-{3,}$|duration_ms:|failureType:|generatedMessage:|(_ )+_?$)")
 _FOREIGN_FRAME = re.compile(r"(?=.*:\d+\)?(?: \{)?$).*(?:\bnode:\w|node_modules/)|.*\(<anonymous>\)")
@@ -106,10 +107,10 @@ def finding_for(name: str, trace: str, reader: OutputReader, said: str = "", fil
 
 def _error(lines: list[str]) -> str | None:
     """The first line of the last exception, which is the one that ended the test."""
-    marked, raised, stated = ([m[1] if (m := form.match(line)) else None for line in lines] for form in _ERRORS)
+    marked, raised, stated, kinds = ([m[1] if (m := form.match(line)) else None for line in lines] for form in _ERRORS)
     named = [line for line in marked if line and _ERRORS[1].match(line)]
     told = [after.strip() for line, after in pairwise(lines) if line.strip() == "error: |-"]
-    return next(filter(None, (*named[-1:], *marked, *told, *stated, *reversed(raised))), None)
+    return next(filter(None, (*named[-1:], *marked, *told, *stated, *reversed(raised), *kinds)), None)
 
 
 def counts(output: str, reader: OutputReader) -> str:

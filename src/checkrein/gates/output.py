@@ -29,8 +29,9 @@ _FRAMES = (
 class OutputReader:
     """Cleans a program's output, and finds the files, lines and messages in it."""
 
-    def __init__(self, root: Path, scrub: Callable[[str], str]) -> None:
-        self.root, self._scrub = root, scrub
+    def __init__(self, root: Path, scrub: Callable[[str], str], seen_as: Path | None = None) -> None:
+        """`seen_as` is where the program found the root, if a sandbox showed it elsewhere."""
+        self.root, self._scrub, self._seen_as = root, scrub, seen_as or root
         self.project_file = cache(self._project_file)
 
     def clean(self, text: str) -> str:
@@ -78,7 +79,7 @@ class OutputReader:
 
     def _project_file(self, name: str) -> str | None:
         """Only a file that exists is a place, which tells it from a time of day or a host and port."""
-        if not os.path.isfile(path := self.root / name):
+        if not os.path.isfile(path := self.root / name.removeprefix(f"{self._seen_as}/")):
             return None
         relative = Path(os.path.relpath(path.parent.resolve() / path.name, self.root.resolve()))
         return None if relative.parts[0] == ".." or UNSEARCHED.intersection(relative.parts) else str(relative)

@@ -1,9 +1,9 @@
 """What the results of several gates mean together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from checkrein.core.findings import GateResult
+from checkrein.core.findings import Finding, GateResult
 from checkrein.core.status import Stop
 from checkrein.core.terminal_text import start_and_end
 
@@ -27,9 +27,18 @@ def format_failures(results: Sequence[GateResult]) -> str:
     for result in (result for result in results if result.blocks):
         counted = [finding for finding in result.findings if not finding.informs]
         lines.append(f"{result.gate} {result.status}:")
-        lines += [f"- {start_and_end(str(finding), 2000)}" for finding in counted[:MOST_TOLD]] or [f"- {result.note}"]
+        lines += [f"- {text}" for text in _told(counted[:MOST_TOLD])] or [f"- {result.note}"]
         lines += [f"- and {len(counted) - MOST_TOLD} more"] if len(counted) > MOST_TOLD else []
     return "\n".join(lines)
+
+
+def _told(findings: Sequence[Finding]) -> Iterator[str]:
+    """Of tests that failed on the same line, as the cases of one test do, only the first comes with its trace."""
+    places = set()
+    for finding in findings:
+        again = finding.check == "test" and finding.line and (finding.file, finding.line) in places
+        places.add((finding.file, finding.line))
+        yield start_and_end(str(finding).partition("\n")[0] if again else str(finding), 2000)
 
 
 def passed(results: Sequence[GateResult], what: str, output: Any = None) -> Stop:
