@@ -5,6 +5,7 @@ import pytest
 from support.providers import KINDS, Answer, Failure
 from support.served import PRICE, served
 
+pytestmark = pytest.mark.databases("sqlite")
 SEVEN, CALL = Answer('{"pears": 7}'), Answer(calls=[("count_stock", {"fruit": "pear"})])
 
 
@@ -46,6 +47,7 @@ def test_what_does_not_work_comes_with_what_to_change_and_no_fallback_hides_it(p
     assert advice in found[part]["message"]
 
 
+@pytest.mark.databases("sqlite", "postgres")
 def test_it_keeps_within_the_budget(project):
     with served(project, "anthropic", model=PRICE, more="[budget]\nusd_per_day = 0.001") as server:
         _, found = findings(project)

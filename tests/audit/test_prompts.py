@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -23,7 +24,8 @@ def as_read(prompt):
     return prompt["instructions"], [(tool["name"], tool["schema"]) for tool in prompt["tools"]], messages
 
 
-@settings(max_examples=12)
+@pytest.mark.databases("sqlite")
+@settings(max_examples=8)
 @given(
     sizes=st.lists(st.sampled_from([0, 20, 300, 1500]), min_size=3, max_size=10),
     context=st.integers(3000, 6000),

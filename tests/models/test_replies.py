@@ -249,3 +249,4 @@ def test_a_tools_traceback_is_logged_without_secrets(project, monkeypatch, caplo
     Rig(project, calls(call("broken")), final(), tools=["broken"], code=ODD, more='[secrets.p]\nenv = "PASSWORD"').run()
     assert ("in broken" in caplog.text, "AttributeError: no [secret:p]" in caplog.text) == (True, True)
     assert "hunter2" not in caplog.text
+    assert "in _perform" not in caplog.text

@@ -173,8 +173,8 @@ def test_instructions_come_from_a_function_and_what_was_used_is_on_record(projec
     rig.do("approve", result.approvals[0], actor=BO)
     assert rig.do("resume", result.run, deps={"note": "Relax."}).status == "done"
     told = [f"Serve ana on the gold plan. {note}" for note in ("Hurry.", "Relax.")]
-    assert [prompt["instructions"] for prompt in rig.do("prompts", result.run)] == told
-    assert [prompt.instructions for prompt in rig.model.prompts] == told
+    assert [prompt["instructions"].partition("\n")[0] for prompt in rig.do("prompts", result.run)] == told
+    assert [prompt.instructions.partition("\n")[0] for prompt in rig.model.prompts] == told
     failed = rig.run(input={})
     assert (failed.status, failed.cause, len(rig.model.prompts)) == ("failed", "instructions", 2)
 

@@ -150,9 +150,12 @@ async def _perform(
 
 
 def log_failure(run: Run, error: BaseException) -> None:
-    """As text, since a handler would print an exception unscrubbed."""
+    """As text, since a handler would print an exception unscrubbed. It starts at the user's own code."""
+    frames = error.__traceback__
+    while frames and frames.tb_next and frames.tb_frame.f_globals.get("__name__", "").startswith("checkrein."):
+        frames = frames.tb_next
     # A message may quote content, which such a run promises not to keep.
-    lines = [*format_tb(error.__traceback__), type(error).__name__] if run.state.brief else format_exception(error)
+    lines = [*format_tb(frames), type(error).__name__] if run.state.brief else format_exception(None, error, frames)
     _LOG.warning("A function failed in run %s:\n%s", run.id, run.kernel.secrets.scrub(to_text("".join(lines))).rstrip())
 
 

@@ -76,7 +76,9 @@ class PromptLog:
     def difference(self, speaker: str, prompt: Prompt, secrets: Secrets, *, as_actions: bool) -> dict[str, Any]:
         """For the `prompt` of the call's event."""
         since, last = self._last.get(speaker, (0, LoggedPrompt()))
-        numbers = [self._known[one] if one in self._known else self._number(one) for one in prompt.messages]
+        numbers = list(map(self._known.get, prompt.messages))
+        for place in range(numbers.index(None) if None in numbers else len(numbers), len(numbers)):
+            numbers[place] = self._number(prompt.messages[place]) if numbers[place] is None else numbers[place]
         kept = len(last.numbers)
         if numbers[:kept] != last.numbers:
             pairs = enumerate(zip(numbers, last.numbers, strict=False))
