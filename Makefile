@@ -2,11 +2,12 @@ PYTHON ?= python3
 PORT ?= 8000
 AGENT ?= tour
 FUZZ_FOR ?= 120
+FAULTS ?= 100000
 DEMAND ?= Add discount codes to the receipt: TEN takes a tenth off, and FIVER takes 5.00 off.
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: install programs demo make-room shop news team cluster test prove fuzz soak bench docs wheel pin
+.PHONY: install programs demo make-room shop news team cluster test prove fuzz faults soak bench docs wheel pin
 
 install: .venv/installed
 
@@ -75,6 +76,10 @@ fuzz: install
 	$(UV) --target build/atheris atheris
 	@code=0; for reader in $(or $(ONLY),front_matter answers hooks shell); do \
 		PYTHONPATH=tests:build/atheris nice $(BIN)/python -m support.fuzz $$reader $(FUZZ_FOR) || code=1; done; exit $$code
+
+# Histories of deaths, cancellations and failed commits, each on a configuration of its own.
+faults: install programs
+	PYTHONPATH=tests $(BIN)/python -m support.simulation $(FAULTS)
 
 soak: install
 	@scripts/install-programs cluster
