@@ -125,3 +125,29 @@ def test_a_call_that_a_person_confirmed_is_reversed_unless_its_undo_needs_the_re
     result = rig.do("undo", run)
     assert (result.status, effects(project)) == ("undone", [["take_back", 1, 5]])
     assert result.reason.endswith('no result is on record for them: hold {"seat":7}.')
+
+
+@pytest.mark.parametrize("ended_by", ["cancel", "cancel while asked", "reject"])
+def test_a_reversal_of_unknown_outcome_is_not_repeated_by_the_next_undo(project, ended_by):
+    code = """
+async def unbook(seat: int) -> None:
+    note("unbook", seat)
+    raise Death("it died")
+
+@tool(floor="auto_approve", undo=unbook)
+def reserve(seat: int) -> None:
+    pass
+"""
+    rig = Rig(project, calls(call("reserve", seat=1)), final(), tools=["reserve"], code=BOOKING + DYING + code)
+    run = rig.run().run
+    with pytest.raises(BaseException, match="it died"):
+        rig.do("undo", run)
+    asked = [] if ended_by == "cancel" else rig.do("resume", run).approvals
+    if ended_by == "reject":
+        rig.do("reject", asked[0], actor=BO, resume=True)
+    else:
+        rig.do("cancel", run)
+    [approval] = rig.do("undo", run).approvals
+    assert [one.id for one in rig.do("approvals")] == [approval]
+    assert rig.do("approve", approval, actor=BO, happened=True, resume=True).status == "undone"
+    assert (effects(project), rig.do("audit_verify").ok) == ([["unbook", 1]], True)

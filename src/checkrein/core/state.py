@@ -129,6 +129,8 @@ class State:
         self.granted: Granted | None = None
         self.accepted: Accepted | None = None
         self.undoing: Undoing | None = None
+        self.undos_in_doubt: dict[str, str] = {}
+        """By call, the proposal of an earlier reversal that began and has no result."""
         self.cost: int | None = 0
         """None once a model of unknown price has been called."""
         self.tokens = Tokens()
@@ -273,7 +275,7 @@ class State:
                 self.accepted = event
                 self.proposal(event.proposal).edit = dict(event.edit)
             case Undoing():
-                self.undoing = event
+                self._undoing(event)
             case Parked():
                 self.parked[event.proposal] = WaitState(event)
                 self._pair(event.event)
@@ -283,6 +285,16 @@ class State:
                 self._pair(event.event)
             case Elapsed():
                 self.parked[event.proposal].end = event
+
+    def _undoing(self, event: Undoing) -> None:
+        """A reversal of unknown outcome is not begun afresh: a person is asked about it, even if one was before."""
+        self.undoing, self.undos_in_doubt = event, {}
+        for key, proposal in self.proposals.items():
+            if key.startswith("undo ") and proposal.intent and not proposal.result:
+                self.undos_in_doubt[key.split(" ", 2)[2]] = key
+                if proposal.approval and proposal.approval.status == "open":
+                    proposal.approval.status = "withdrawn"
+                proposal.approval = None
 
     def _pair(self, name: str | None) -> None:
         """The oldest unused event of a name ends the oldest wait for it, whichever of them came first."""

@@ -33,7 +33,7 @@ def case(flow: Flow, state: State, key: str) -> Case:
 def _case(state: State, reversal: Reversal) -> Case:
     assert state.undoing is not None
     return Case(
-        f"undo {state.undoing.seq} {reversal.key}",
+        state.undos_in_doubt.get(reversal.key) or f"undo {state.undoing.seq} {reversal.key}",
         f"undo of {reversal.tool}",
         UNRULED,
         {"args": reversal.args},

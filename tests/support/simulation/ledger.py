@@ -35,7 +35,7 @@ class Order:
 class Ledger:
     def __init__(self, settings: Settings):
         self.settings, self.orders, self.wrongs = settings, list[Order](), list[str]()
-        self.off, self.spent, self.calls, self.refunded = set(), Counter(), Counter(), 0
+        self.off, self.spent, self.calls, self.refunded = set(), Counter(), Counter(), Counter()
 
     def require(self, holds, wrong):
         if not holds:
@@ -68,9 +68,10 @@ class Ledger:
         if flow == "rebate" or amount > FREE_UP_TO:
             self.require(amount in order.allowed, f"nobody allowed {name} of {amount} for {order}")
         if name == "refund":
-            self.refunded += amount
+            self.refunded[order.tenant] += amount
             self.require(not order.frozen, f"{order} was refunded on a stale ruling")
-            self.require(self.refunded <= (self.settings.quota or self.refunded), "the refunds passed their quota")
+            quota = self.settings.quota
+            self.require(not quota or self.refunded[order.tenant] <= quota, "a tenant's refunds passed the quota")
 
     def label(self, order, flow, key):
         """It may run again, as long as it is given the same key."""
@@ -83,7 +84,7 @@ class Ledger:
         self.require(order.undo_asked and name in order.effects, f"{name} of {order} was undone, unasked or undue")
         self.require(f"undo of {name}" not in order.effects, f"{name} of {order} was undone twice")
         order.effects[f"undo of {name}"] = 0
-        self.refunded -= order.effects.get(name, 0) * (name == "refund")
+        self.refunded[order.tenant] -= order.effects.get(name, 0) * (name == "refund")
 
     def reported(self, order, run, status, verified):
         """What the harness told a caller."""
