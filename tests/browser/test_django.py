@@ -1,10 +1,11 @@
 """The Django admin, with a model that knows only what it is sent."""
 
+import asyncio
 import json
 
 import pytest
 
-from support.browsing import Surfer, browse, click, go_to, load, on, type_in
+from support.browsing import Surfer, browse, click, go_to, load, next_approval, on, rule, step, type_in
 from support.django_site import BOOKS, PASSWORD, USER, DjangoSite, title
 from support.projects import ANA, BO
 
@@ -94,6 +95,43 @@ async def test_a_record_on_the_second_page_is_edited_and_another_is_deleted_once
     assert admin.rows("SELECT count(*), sum(id = 124) FROM library_book") == [(BOOKS - 1, 0)]
     assert admin.rows("SELECT object_repr, action_flag FROM django_admin_log ORDER BY id") == [(edited, 2), (doomed, 3)]
     assert [secret for secret in (PASSWORD, session) if secret in model.sent + record] == []
+
+
+async def test_no_way_of_deleting_gets_past_one_rule_and_each_takes_one_approval(project, tmp_path, monkeypatch):
+    sure, choose = "Yes, I\u2019m sure", on("select", "Action:", option="Delete selected books")
+    monkeypatch.setenv("ADMIN_USER", USER)
+    monkeypatch.setenv("ADMIN_PASSWORD", PASSWORD)
+    with DjangoSite(tmp_path / "django") as admin:
+        ways = [
+            [go_to(admin.books), click(title(1)), click("Delete"), click(sure)],
+            [go_to(f"{admin.books}2/delete/"), on("press", sure, key="Enter"), click(sure, how="double")],
+            [go_to(f"{admin.books}3/delete/"), click(sure, at=[5, 5])],
+            [go_to(admin.books), click(role="checkbox", row=title(4)), choose, click("Go"), click(sure)],
+            [step("go_to", url="?q=Paper"), click(role="checkbox"), choose, click("Go"), click(sure)],
+        ]
+        # The list's Go button posts too, but for this action it only brings the page that asks.
+        asks_first = (
+            'has(request.fields.index) && request.fields.action == "delete_selected" && !has(request.fields.post)'
+        )
+        more = POLICY.partition("[[rules]]")[0] + rule(f'request.method != "GET" && !({asks_first})')
+        model, login = Surfer(*(made for way in ways for made in way)), LOGIN.format(origin=admin.origin)
+        harness = browse(project, admin, model, browser=f'approval_wait = "2m"\n{login}', more=more)
+        running, left = asyncio.ensure_future(harness.run("web", "Delete.", actor=ANA)), []
+        for _ in ways:
+            held = await next_approval(harness, running)
+            left += admin.rows("SELECT count(*) FROM library_book")[0]
+            await harness.approve(held.id, actor=BO)
+        assert ((await running).status, left) == ("done", [BOOKS, BOOKS - 1, BOOKS - 2, BOOKS - 3, BOOKS - 4])
+        assert held.args["fields"]["_selected_action"] == [str(id) for id in range(121, 131)]
+
+        # The page that asks was the answer to a POST, and a new browser has a new sign-in and a new CSRF token.
+        model = Surfer(go_to(admin.books), click(role="checkbox", row=title(5)), choose, click("Go"), click(sure))
+        harness = browse(project, admin, model, browser=f'approval_wait = "0s"\n{login}', more=more)
+        waiting = await harness.run("web", "Delete.", actor=ANA)
+        admin.rows("DELETE FROM django_session")
+        assert (await harness.approve(waiting.approvals[0], actor=BO, resume=True)).status == "done"
+        assert "Successfully deleted 1 book" in model.results[-1]
+        assert admin.rows("SELECT count(*) FROM library_book") == [(BOOKS - 15,)]
 
 
 async def test_a_wrong_password_goes_to_a_person_and_the_model_is_not_shown_the_form(project, admin, monkeypatch):

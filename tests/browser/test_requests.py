@@ -3,32 +3,25 @@
 import asyncio
 import base64
 import json
+import subprocess
+import sys
 from itertools import count
+from pathlib import Path
 
 import pytest
 from websockets.asyncio.server import serve
 
 from checkrein import ConfigError, InputError
 
-from support.browsing import Site, Surfer, browse, click, go_to, load, on, step, type_in
+from support.browsing import Site, Surfer, browse, click, go_to, load, next_approval, on, rule, step, type_in
+from support.processes import all_end
 from support.projects import ANA, BO
 
 NO_WAIT, LONG_WAIT = 'approval_wait = "0s"', 'approval_wait = "2m"'
 
 
-def rule(when='request.method != "GET"', then="human_review", on="browser.request", id="changes"):
-    return f"[[rules]]\nid = '{id}'\non = '{on}'\nwhen = '{when}'\nthen = '{then}'\nreason = 'Rule {id}.'\n"
-
-
 def sent(site):
     return [(request.method, request.path) for request in site.requests if request.method != "GET"]
-
-
-async def next_approval(harness, running):
-    while not (open_ := await harness.approvals()):
-        assert not running.done(), running.result()
-        await asyncio.sleep(0.05)
-    return open_[0]
 
 
 @pytest.fixture
@@ -236,6 +229,36 @@ async def test_a_run_that_is_cancelled_during_the_wait_sends_nothing(project, si
     await harness.cancel((await next_approval(harness, running)).run, actor=ANA)
     result = await running
     assert (result.status, "may have" in result.reason, sent(site)) == ("cancelled", False, [])
+
+
+@pytest.mark.parametrize("sender", ["form", "fetch"])
+def test_a_held_request_does_not_leave_when_the_harness_is_killed(project, site, sender):
+    site.pages["/"] = """<form method=post action=/saved><button>form</button></form>
+        <button onclick="fetch('/saved', {method: 'POST', keepalive: true})">fetch</button>"""
+    harness = browse(project, site, Surfer(), browser=LONG_WAIT, more=rule())
+    project.write(
+        "killed.py",
+        f"""
+        import asyncio, os, pathlib, sys, types
+        sys.path.append({str(Path(__file__).parents[1])!r})
+        from support.browsing import ANA, Surfer, click, go_to, load, next_approval
+        from support.processes import below
+
+        async def main():
+            project = types.SimpleNamespace(config=pathlib.Path("checkrein.toml").resolve())
+            harness = load(project, Surfer(go_to("/"), click({sender!r})))
+            await next_approval(harness, asyncio.ensure_future(harness.run("web", "Pay.", actor=ANA)))
+            print(*below(os.getpid()), flush=True)
+            os.kill(os.getpid(), 9)
+
+        asyncio.run(main())
+        """,
+    )
+    left = subprocess.run([sys.executable, "killed.py"], cwd=project.root, stdout=subprocess.PIPE).stdout.split()
+    assert all_end(set(map(int, left)))
+    assert (len(left) > 1, sent(site)) == (True, [])
+    [held] = harness.approvals_sync()
+    assert (harness.approve_sync(held.id, actor=BO, resume=True).status, sent(site)) == ("done", [("POST", "/saved")])
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from checkrein.config.tools import ToolError
 from checkrein.tools.browser import addresses, folder
 
-from support.browsing import Site, Surfer, browse, click, go_to, on, ref_of, step, type_in
+from support.browsing import Site, Surfer, browse, click, go_to, on, ref_of, step, told, type_in
 from support.projects import ANA
 
 WIDGETS = """<title>Widgets</title><p id=out>Nothing yet.</p>
@@ -56,17 +56,6 @@ def site():
         }
     ) as site:
         yield site
-
-
-async def told(project, site, steps, **more):
-    """Make each step, and look for its words in its result."""
-    model = Surfer(*(made for made, *_ in steps))
-    result = await browse(project, site, model, **more).run("web", "Try it all.", actor=ANA)
-    assert result.status == "done", result.reason
-    for (_, *expected), text in zip(steps, model.results, strict=True):
-        for words in expected:
-            assert words in text, text
-    return model
 
 
 async def test_every_kind_of_control_works_in_frames_shadow_roots_and_dialogs(project, site):

@@ -8,7 +8,7 @@ from playwright.async_api import expect
 
 from support import teams
 from support.agents import agent, call, calls
-from support.browsing import Site, Surfer, browse, click, go_to
+from support.browsing import Site, Surfer, browse, click, go_to, rule
 from support.consoles import serving
 from support.projects import ANA, request
 from support.workspaces import coder, write
@@ -39,6 +39,20 @@ async def test_a_click_is_shown_with_its_element_and_a_screenshot(project, visit
     with serving(harness) as console:
         page = await visit(console, "approver")
         await expect(page.locator(".what")).to_contain_text('button "Pay <b>now"')
+        assert await page.locator(".screenshot img").evaluate("image => image.naturalWidth") > 0
+        await accessible(page)
+
+
+async def test_a_request_is_shown_with_its_address_its_values_and_a_screenshot(project, visit, accessible):
+    form = "<form method=post action=/pay><input type=hidden name='<i>sum' value='<b>9'><button>Pay</button></form>"
+    with Site({"/": form}) as site:
+        harness = browse(project, site, Surfer(go_to("/"), click("Pay")), browser='approval_wait = "0s"', more=rule())
+        await harness.run("web", "Pay.", actor=ANA)
+    with serving(harness) as console:
+        page = await visit(console, "approver")
+        for words in (f"POST {site.url('/pay')}", "<i>sum", "<b>9", 'button "Pay"'):
+            await expect(page.locator(".what")).to_contain_text(words)
+        await expect(page.get_by_role("link", name="Edit")).to_have_count(0)
         assert await page.locator(".screenshot img").evaluate("image => image.naturalWidth") > 0
         await accessible(page)
 

@@ -6,6 +6,7 @@ with Site({"/": "<button>Save</button>"}) as site:
     assert "Clicked" in model.results[-1]
 """
 
+import asyncio
 import json
 import re
 import threading
@@ -16,6 +17,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 from checkrein import Harness
 from checkrein.files.config import read_config
+
+from support.projects import ANA
 
 CONTROL = re.compile(r'\[([a-z][a-z2-9]{3}) ([a-z]+)(?: ("(?:[^"\\]|\\.)*"))?')
 _CUT = re.compile(r'read_more\(result="([\d.]+)", offset=(\d+)\) goes on\.\]$')
@@ -148,6 +151,29 @@ class Surfer:
     def sent(self):
         """All the text that it was ever sent."""
         return "\n".join(dict.fromkeys(message.text for prompt in self.prompts for message in prompt.messages))
+
+
+async def told(project, site, steps, **more):
+    """Make each step, and look for its words in its result. A step is followed by the words."""
+    model = Surfer(*(made for made, *_ in steps))
+    result = await browse(project, site, model, **more).run("web", "Try it all.", actor=ANA)
+    assert result.status == "done", result.reason
+    for (_, *expected), text in zip(steps, model.results, strict=True):
+        for words in expected:
+            assert words in text, (words, text)
+    return model
+
+
+def rule(when='request.method != "GET"', then="human_review", on="browser.request", id="changes"):
+    return f"[[rules]]\nid = '{id}'\non = '{on}'\nwhen = '{when}'\nthen = '{then}'\nreason = 'Rule {id}.'\n"
+
+
+async def next_approval(harness, running):
+    """Of a run that is still going on."""
+    while not (waiting := await harness.approvals()):
+        assert not running.done(), running.result()
+        await asyncio.sleep(0.05)
+    return waiting[0]
 
 
 def browse(project, site, model, *, settings="", flow="", browser="", more=""):

@@ -91,7 +91,9 @@ class ContextWindow:
         messages, turn = self._made(index, folded), self.transcript.turns[index]
         if self.page is None or index > self._page_turn:
             return messages
-        stale = [item is not self.page and tool_results.is_page(self.transcript, item) for item in turn.items]
+        # What it asked to read in the very turn that brought the last page, it has not seen yet.
+        paged = [item for item in turn.items if index == self._page_turn and item.end and item.end.outcome == "page"]
+        stale = [item not in (self.page, *paged) and tool_results.is_page(self.transcript, item) for item in turn.items]
         first = len(messages) - len(stale)
         if index < self._trail and stale and all(stale) and not any(message.text for message in messages[:first]):
             return []

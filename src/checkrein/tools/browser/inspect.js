@@ -19,7 +19,7 @@
   const field = el.matches("input, select, textarea");
   const named = el => ({ ref: page.enrol(el), name: el.ariaLabel || el.textContent.trim() || el.alt || el.value || "" });
 
-  // The middle of a control may belong to another one inside it, or lie outside its shape.
+  // The middle of a control may be covered, belong to another one inside it, or lie outside its shape.
   const crowded = target instanceof SVGElement || !!target.shadowRoot ||
     [...target.querySelectorAll("*")].some(inner => page.controls.has(inner));
   if (points.length || crowded) target.scrollIntoViewIfNeeded();
@@ -33,9 +33,11 @@
   };
   const shares = [0.5, 0.25, 0.75, 0.05, 0.95];
   const spots = shares.flatMap(down => shares.map(across => [box.width * across, box.height * down]));
-  const point = points[0] ?? (crowded ? spots.find(spot => controlAt(spot) === target) ?? middle : null);
+  const hidden = topAt(middle) && !target.contains(topAt(middle));
+  const free = (crowded || hidden) && spots.find(spot => controlAt(spot) === target);
+  const point = points[0] ?? (free || (crowded ? middle : null));
   const top = topAt(point ?? middle);
-  const touched = (points.length ? points : crowded ? [point] : []).map(controlAt);
+  const touched = (points.length ? points : crowded && target.contains(top) ? [point] : []).map(controlAt);
   const byDefault = el.localName === "input" && form && !sends(el) &&
     [...root.querySelectorAll("button, input")].find(other => other.form === form && sends(other));
   return JSON.stringify({

@@ -14,6 +14,9 @@
       },
     });
   };
+  // A dialog that is closing would still be read.
+  const fadesOut = ({ transitionProperty, effect }) => transitionProperty === "opacity" &&
+    effect.target.childElementCount > 0 && +effect.getKeyframes().pop().opacity === 0;
   const expect = (timer, delay) => {
     timers.add(timer);
     later(() => timers.delete(timer), delay);
@@ -33,8 +36,9 @@
       listeners,
       async idle() {
         const pause = () => new Promise(done => later(done, 20)), end = performance.now() + LONGEST_DELAY;
-        if (!timers.size) return;
-        while ((timers.size || window.jQuery?.timers?.length) && performance.now() < end) await pause();
+        const busy = () => timers.size || window.jQuery?.timers?.length || document.getAnimations().some(fadesOut);
+        if (!timers.size && !document.getAnimations().some(fadesOut)) return;
+        while (busy() && performance.now() < end) await pause();
         await pause();
       },
     },

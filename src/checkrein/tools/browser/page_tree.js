@@ -35,7 +35,7 @@ async () => {
     __proto__: null, button: "button", submit: "button", reset: "button", image: "button", file: "button",
     checkbox: "checkbox", radio: "radio", range: "slider", number: "spinbutton",
   };
-  const passwords = [], roots = [document], popups = [], layers = new WeakSet();
+  const passwords = [], roots = [document], dialogs = [], popups = [], layers = new WeakSet();
   const clean = text => text.replace(/[\0-\x03\u200b\u00ad]/g, "");
   const squeeze = text => clean(text ?? "").replace(/\s+/g, " ").trim();
   const attribute = (el, name) => Element.prototype.getAttribute.call(el, name);
@@ -323,7 +323,8 @@ async () => {
     const layer = floating && el.parentElement === document.body;
     if (layer) layers.add(el);
     const opened = layer && page.firstLayers && !page.firstLayers.has(el);
-    if (opened || (/dialog$/.test(role) && (floating || attribute(el, "aria-modal") === "true"))) popups.unshift(node);
+    if (/dialog$/.test(role) && (floating || attribute(el, "aria-modal") === "true")) dialogs.unshift(node);
+    else if (opened) popups.unshift(node);
     else if (node.role === "generic" && !node.ref && children.length === 1 && children[0].role === "generic") out.push(children[0]);
     else out.push(node);
   };
@@ -335,6 +336,6 @@ async () => {
   page.firstLayers ??= layers;
   for (const root of roots)
     page.observer.observe(root, { subtree: true, childList: true, attributes: true, characterData: true });
-  const read = { title: document.title, base: document.baseURI, passwords, tree: [...popups, ...tidy(tree)] };
+  const read = { title: document.title, base: document.baseURI, passwords, tree: [...dialogs, ...popups, ...tidy(tree)] };
   return JSON.stringify(read, function (key) { return this[key]; });
 }
