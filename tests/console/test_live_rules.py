@@ -21,4 +21,4 @@ def test_staff_see_the_grounds_and_the_requester_only_what_they_confirm(project)
         assert 'value="approve"' in page
     assert ("600 of 500" in staffs, "93817" in staffs) == (True, True)
     assert ("600 of 500" in customers, "93817" in customers) == (False, False)
-    assert "over all of a tenant" in flow
+    assert "It allows 500 within 1 day" in flow

@@ -41,9 +41,13 @@ class Shop:
     def books(self):
         return [self.sql(f"select * from {name}") for name in ("orders", "items", "refunds")]
 
-    async def ask(self, *proposed):
+    def goal(self, *proposed):
+        """One to which the model answers with these calls."""
         self._scripts.append([calls(*proposed), final()])
-        return await self.harness.run("support", str(len(self._scripts) - 1), actor=GUEST)
+        return str(len(self._scripts) - 1)
+
+    async def ask(self, *proposed):
+        return await self.harness.run("support", self.goal(*proposed), actor=GUEST)
 
     async def confirm(self, result):
         return await self.harness.approve(result.approvals[0], actor=GUEST, resume=True)
@@ -180,6 +184,19 @@ def test_chats_that_race_pass_the_daily_limit_only_with_a_supervisor(shop):
         shop.harness.approve_sync(held.id, actor=GUEST)
     assert shop.harness.approve_sync(held.id, actor=SAM, resume=True).status == "done"
     assert shop.sql("select total(cents) as cents from refunds") == [{"cents": 78000}]
+
+
+def test_two_conversations_that_confirm_at_once_do_not_pass_the_daily_limit(shop):
+    changes = [call("send_back", order=9, refund_to="pm-1"), call("cancel", order=10)]
+    chats = [shop.harness.chat("support", actor=Actor(name), id="c") for name in ("phone", "laptop")]
+
+    async def converse():
+        asked = [await chat.send(shop.goal(SIGN_IN["ana"], one)) for chat, one in zip(chats, changes, strict=True)]
+        return await asyncio.gather(*(chat.confirm(*one.approvals) for chat, one in zip(chats, asked, strict=True)))
+
+    assert sorted(reply.status for reply in asyncio.run(converse())) == ["done", "waiting"]
+    assert len(shop.sql("select * from refunds")) == 1
+    assert [held.needs for held in shop.harness.approvals_sync()] == [["supervisors"]]
 
 
 def refunds(folder):

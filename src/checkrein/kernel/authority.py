@@ -151,7 +151,8 @@ def _stop_for(approval: ApprovalState) -> Stop | None:
     if approval.status == "approved":
         return None
     if approval.status == "open":
-        needs = approval.needs and f" It needs the approval of: {', '.join(approval.needs)}."
+        others = [need for need in approval.needs if need != REQUESTER]
+        needs = others and f" It needs the approval of: {', '.join(others)}."
         return Stop("waiting", approval.opened.reason + (needs or ""))
     if approval.status == "expired":
         return Stop("expired", f"The approval expired at {approval.opened.expires}.")

@@ -194,10 +194,10 @@ def lookup(m: Manifest, use: LookupUse) -> str:
 
 
 def quota(m: Manifest, use: QuotaUse) -> str:
-    counted = f"{use.limit} uses" if use.amount == "1" else f"a total {use.amount} of {use.limit}"
+    adds = "counts each use" if use.amount == "1" else f"adds up {use.amount} over each use"
     each = f" for each {use.per}" if use.per else ""
     approvers = f", and needs one member of each of: {', '.join(use.approvers)}" if use.approvers else ""
     return (
-        f'The quota "{use.id}" allows {calls(m, use.applies_to)} {counted} in any {span(use.window)}{each}, '
-        f"over all of a tenant's runs. What would pass that {RUNGS[use.then]}{approvers}."
+        f'The quota "{use.id}" {adds} of {calls(m, use.applies_to)}, in all of a tenant\'s runs. '
+        f"It allows {use.limit} within {span(use.window)}{each}. What would pass that {RUNGS[use.then]}{approvers}."
     )
