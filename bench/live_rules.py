@@ -25,10 +25,11 @@ class Order(BaseModel):
 
     customer: str
     status: str
+    total: float
 
 
 def blocking_order(order: int) -> Order:
-    return Order(customer="ana", status="pending")
+    return Order(customer="ana", status="pending", total=16.63)
 
 
 async def async_order(order: int) -> Order:
@@ -44,7 +45,10 @@ def agent(folder: Path, loop: asyncio.Runner, get: Callable[..., object] | None)
     if get:
         conditions[0] = 'lookups.order.status != "pending"'
         quota = {"id": "daily", "on": "lookup", "per": "lookups.order.customer", "limit": 10**9, "window": "1d"}
-        live = {"lookups": {"order": {"on": "lookup", "get": get}}, "quotas": [quota | {"amount": "args.order + 1"}]}
+        live = {
+            "lookups": {"order": {"on": "lookup", "get": get}},
+            "quotas": [quota | {"amount": "lookups.order.total"}],
+        }
     config = Config(
         root=folder,
         models={"main": {"use": "scripted:script.jsonl"}},

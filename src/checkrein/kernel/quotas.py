@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from functools import cache
 
 from checkrein.core.clock import format_duration, parse_duration
 from checkrein.core.events import QuotaChange, QuotaTotal, Reservation
@@ -11,6 +12,8 @@ from checkrein.journal import quotas
 from checkrein.journal.transaction import Transaction
 from checkrein.kernel.run import Run
 from checkrein.policy.quotas import Demand, format_amount
+
+_window = cache(parse_duration)
 
 
 async def measure(run: Run, key: str, demands: Sequence[Demand], beside: Iterable[QuotaTotal]) -> list[QuotaTotal]:
@@ -53,7 +56,7 @@ def reserve(tx: Transaction, run: Run, *keys: str) -> list[list[Reservation]]:
     for proposal in map(run.state.proposal, keys):
         found.append(reserved := list[Reservation]())
         for one in proposal.rulings[-1].quotas if proposal.rulings else ():
-            account, since = one["key"], clock.stamp(-parse_duration(one["window"]))
+            account, since = one["key"], clock.stamp(-_window(one["window"]))
             if one["amount"] != "0" and not _holds(proposal, account, one["amount"], since):
                 reserved.append(Reservation(key=account, amount=one["amount"], at=clock.stamp()))
                 most[account] = max(Decimal(one["limit"]), Decimal(one["total"]))

@@ -206,6 +206,8 @@ class Batch:
         self._conditions = list(conditions)
         reads = {name: read for condition in self._conditions for name, read in condition.reads.items()}
         self._reads = [(name, read, read.shape_in(variables)) for name, read in reads.items()]
+        # A value that is only read, as most amounts and keys are, needs no call into the library.
+        self._only_reads = [_as_read(one.tree, TYPE_NAMES) for one in self._conditions] == list(reads.values())
         functions = {name: found for condition in self._conditions for name, found in condition.functions.items()}
         self._environment = _environment(*(functions[name] for name in sorted(functions)))
         self.calls_a_plugin = any(function.plugin.package for function in functions.values())
@@ -241,6 +243,9 @@ class Batch:
 
     def compute(self, values: Mapping[str, Any]) -> list[Any]:
         """The value of each expression. Raises Unevaluated."""
+        if self._only_reads:
+            with suppress(Exception):
+                return [read.take(values, shape) for _, read, shape in self._reads]
         activation, unread = self._activation(values)
         if self._together is not None:
             with suppress(Unevaluated):
