@@ -7,7 +7,7 @@ from support.browsing import Site, go_to
 from support.clusters import until
 from support.offices import closed, history, workflow
 from support.projects import ANA, BO
-from support.teams import amend, by, changed, git, simple, writes
+from support.teams import amend, by, changed, git, rated, simple, writes
 
 PID = """
 import os
@@ -75,3 +75,16 @@ def test_each_kind_of_local_run_waits_for_its_own_machine(project, cluster_of):
     assert changed(first.machine, results[2].branch) == ["src/a.py"]
     assert not (other.machine.root / "note.txt").exists()
     assert git(other.machine, "branch", "--format=%(refname:short)").split() == ["main"]
+
+
+def test_a_plan_is_revised_and_followed_up_from_a_machine_without_the_branch(project, cluster_of):
+    simple(project, *rated(), *writes("engineer/1", "src/a.py", ""), *writes("engineer/2", "src/b.py", ""))
+    cluster = cluster_of(project)
+    harness, worker = cluster.harness, cluster.worker()
+    held = harness.run_sync("product", "Do it.", actor=ANA)
+    held = harness.reject_sync(held.approvals[0], actor=BO, reason="Again.", revise=True, resume=True)
+    first = harness.approve_sync(held.approvals[0], actor=BO, resume=True)
+    held = harness.resume_sync(first.run, actor=ANA, message="More.")
+    done = harness.approve_sync(held.approvals[0], actor=BO, resume=True)
+    assert (done.status, done.branch) == ("done", first.branch)
+    assert changed(worker.machine, done.branch) == ["src/a.py", "src/b.py"]

@@ -172,6 +172,15 @@ async def test_the_rules_on_a_demand_hold_for_a_follow_up(project):
     assert (await harness.resume(first.run, actor=ANA, message="Log the name.")).status == "waiting"
 
 
+async def test_a_follow_up_on_a_deleted_branch_costs_nothing(project):
+    harness, prompts = watched(simple(project, *writes("engineer", "src/a.py", "")))
+    first = await approved(harness)
+    git(project, "branch", "-D", first.branch)
+    prompts.clear()
+    ended = await harness.resume(first.run, actor=ANA, message="Add B too.")
+    assert (ended.status, ended.cause, prompts) == ("failed", "base", [])
+
+
 async def test_a_follow_up_needs_a_branch(project):
     harness = simple(project).load()
     ended = await harness.reject((await proposed(harness)).approvals[0], actor=BO)

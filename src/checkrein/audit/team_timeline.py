@@ -19,9 +19,8 @@ from checkrein.core.events import (
     Told,
 )
 from checkrein.core.state import State
-from checkrein.flows.team import team_progress
+from checkrein.flows.team import rounds, team_progress
 from checkrein.flows.team.events import MemberStarted, StepResult
-from checkrein.flows.team.rounds import StepKey
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run, child_id
 
@@ -122,7 +121,7 @@ def _stage(key: str) -> str:
 
 def _step_began(state: State, event: Intended) -> LogLine | None:
     stage, who = _stage(event.proposal), event.tool.rpartition(".")[2]
-    match StepKey.parse(event.proposal).step.split():
+    match rounds.StepKey.parse(event.proposal).step.split():
         case ["council" | "planning", _]:
             return LogLine(stage, f"{who} is reading")
         case ["task", number, tier]:
@@ -130,7 +129,7 @@ def _step_began(state: State, event: Intended) -> LogLine | None:
             return LogLine(stage, _with_detail(f"{who}, on the {tier} model", title))
         case ["conflict", *_]:
             return LogLine(stage, f"{who} takes up the conflict")
-        case [team_progress.BASE]:
+        case [rounds.BASE]:
             return LogLine(stage, "the gates run on the commit that the work starts from")
         case [team_progress.MEND]:
             return LogLine(stage, f"{who} takes up what failed")
@@ -142,12 +141,12 @@ def _step_began(state: State, event: Intended) -> LogLine | None:
 def _step_ended(event: Acted) -> LogLine:
     step, stage, value = event.view(StepResult), _stage(event.proposal), event.value
     who = event.tool.rpartition(".")[2] + (f" ({step.model})" if step.model else "")
-    match StepKey.parse(event.proposal).step.split():
+    match rounds.StepKey.parse(event.proposal).step.split():
         case ["merge", number, *_] if step.conflicts:
             return LogLine(stage, _with_detail(f"task {number} is in conflict", ", ".join(step.conflicts)), "note")
-        case [team_progress.BASE] if step.outcome == "red":
+        case [rounds.BASE] if step.outcome == "red":
             return LogLine(stage, _with_detail("it is already red", step.problem, "."), "problem")
-        case [team_progress.BASE] if step.outcome == "ok":
+        case [rounds.BASE] if step.outcome == "ok":
             return LogLine(stage, "it passes its gates", "ok")
         case _ if step.outcome != "ok":
             return LogLine(stage, _with_detail(f"{who}: {step.status or step.outcome}", step.problem, "."), "problem")

@@ -87,7 +87,6 @@ def _agent(state: State, common: dict[str, Any]) -> AgentResult:
 
 
 def _team(state: State, common: dict[str, Any]) -> TeamResult:
-    delivered = team_progress.deliveries(state)
     return TeamResult(
         **common,
         verified=state.status == "done",
@@ -97,7 +96,7 @@ def _team(state: State, common: dict[str, Any]) -> TeamResult:
         complexity=team_progress.complexity(state),
         minutes=team_progress.minutes(state),
         tasks=team_progress.tasks(state),
-        branch=delivered[-1][1].branch if delivered else None,
+        branch=team_progress.last_branch(state) or None,
         description=description.describe(state),
     )
 

@@ -7,8 +7,8 @@ from checkrein.core.status import Stop
 from checkrein.files.globs import Globs
 from checkrein.flows.team import team_progress
 from checkrein.flows.team.events import GateSummary, StepResult
-from checkrein.flows.team.rounds import rounds
-from checkrein.flows.team.team_progress import BASE, TRIAGE, WHOLE
+from checkrein.flows.team.rounds import BASE, rounds
+from checkrein.flows.team.team_progress import TRIAGE, WHOLE, last_branch
 from checkrein.flows.team.team_run import SHARED_WORKTREE, TeamRun, first_stop
 from checkrein.flows.team.worktrees import free_of_charge
 from checkrein.gates.command import could_not_start
@@ -26,17 +26,23 @@ async def check_base(team: TeamRun) -> Stop | None:
     async def do() -> StepResult:
         # A clone that an earlier round left behind would lack what has been committed since.
         await team.repo.remove()
-        if problem := await team.worktrees.open(SHARED_WORKTREE, round.base):
+        # Only this machine has the branch of a follow-up, with any commits of the reviewer's.
+        if (base := round.base or await team.repo.tip(last_branch(state))) is None:
+            return StepResult(outcome="gone", problem=f"The branch {last_branch(state)} is gone; make a new demand.")
+        if problem := await team.worktrees.open(SHARED_WORKTREE, base):
             return StepResult(outcome="failed", problem=problem)
         names, context = free_of_charge(team.gates, team.started.verify), team.gate_context(None, "")
         results = await team.worktrees.check(SHARED_WORKTREE, team.gates, names, context)
         if not (failures := format_failures(results)):
-            return StepResult(outcome="ok", gates=_summaries(results))
+            return StepResult(outcome="ok", commit=base, gates=_summaries(results))
         hopeless = any(result.blocks and could_not_start(result) for result in results)
-        return StepResult(outcome="failed" if hopeless else "red", problem=failures, gates=_summaries(results))
+        outcome = "failed" if hopeless else "red"
+        return StepResult(outcome=outcome, commit=base, problem=failures, gates=_summaries(results))
 
     if isinstance(checked := await team.step(round.key(BASE), "gates", do), Stop):
         return checked
+    if checked.outcome == "gone":
+        return Stop("failed", checked.problem, cause=BASE)
     if checked.outcome != "failed":
         return None
     advice = "No model was asked. Mend this, and try it with checkrein check --sandbox."

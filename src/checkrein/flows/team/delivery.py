@@ -3,11 +3,11 @@
 from contextlib import suppress
 
 from checkrein.core.errors import ConfigError, InputError, NotAllowed
+from checkrein.core.events import Told
 from checkrein.core.status import RESUMABLE, Stop
 from checkrein.flows.team import team_progress
 from checkrein.flows.team.checks import gates_of_the_whole
-from checkrein.flows.team.events import FollowUp, StepResult, TeamStarted
-from checkrein.flows.team.repo import Repo
+from checkrein.flows.team.events import StepResult
 from checkrein.flows.team.team_progress import DELIVERY
 from checkrein.flows.team.team_run import TeamRun
 from checkrein.gates.runner import with_needs
@@ -64,9 +64,9 @@ def _gaps(team: TeamRun) -> list[str]:
     return [*project.check.not_covered, *(f"The gate {name} was not run." for name in project.gates if name not in ran)]
 
 
-async def follow_up(run: Run, message: str, options: StartOptions) -> FollowUp:
-    """The event that starts a further round, where the last branch now stands: with any commits of the reviewer's."""
-    state, started = run.state, run.state.started.view(TeamStarted)
+def follow_up(run: Run, message: str, options: StartOptions) -> Told:
+    """The event that starts a further round. Raises unless this person can start one now."""
+    state = run.state
     if not options.actor.is_same(state.actor):
         raise NotAllowed(f"the run acts for {state.actor.id}, so only they can send it a message")
     if state.pruned or state.status in RESUMABLE:
@@ -74,9 +74,6 @@ async def follow_up(run: Run, message: str, options: StartOptions) -> FollowUp:
         raise InputError(
             f"run {run.id} is {'pruned' if state.pruned else state.status}, so it takes no follow-up{advice}"
         )
-    if not (delivered := team_progress.deliveries(state)):
+    if not team_progress.last_branch(state):
         raise InputError(f"run {run.id} delivered no branch to follow up on; make a new demand")
-    branch = str(delivered[-1][1].branch)
-    if (base := await Repo(run.kernel, run.id, started.repo, started.prefix).tip(branch)) is None:
-        raise InputError(f"the branch {branch} is gone, so there is nothing to follow up on; make a new demand")
-    return FollowUp(about="message", by=options.actor, text=message, base=base, attachments=options.attachments)
+    return Told(about="message", by=options.actor, text=message, attachments=options.attachments)

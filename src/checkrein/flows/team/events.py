@@ -5,7 +5,7 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from checkrein.core.events import EffectResult, Started, Told
+from checkrein.core.events import EffectResult, Started
 from checkrein.core.fields import content, fact
 from checkrein.core.status import Status
 
@@ -37,13 +37,6 @@ class MemberStarted(_StartedInRepo):
     """The files whose merge conflict it is to resolve."""
     brief: str = content(default="")
     """What it is told after its instructions: its rules, and the repository's own notes for agents."""
-
-
-class FollowUp(Told):
-    """A message that starts a further round on a delivered branch."""
-
-    base: str = content(pruned="")
-    """Where the branch stood."""
 
 
 class GateSummary(TypedDict):

@@ -27,8 +27,8 @@ from checkrein.flows.team.execution import PlanExecution
 from checkrein.flows.team.member import Member
 from checkrein.flows.team.outline import outline_of
 from checkrein.flows.team.repo import Repo, StartingPoint, remove_stale_clones, starting_point
-from checkrein.flows.team.rounds import StepKey, rounds
-from checkrein.flows.team.team_progress import BASE, PLAN, TRIAGE
+from checkrein.flows.team.rounds import BASE, StepKey, rounds
+from checkrein.flows.team.team_progress import PLAN, TRIAGE
 from checkrein.flows.team.team_run import Assignment, TeamRun, first_stop
 from checkrein.flows.team.worktrees import Worktrees
 from checkrein.gates import frozen
@@ -229,7 +229,7 @@ class TeamFlow(ConfiguredFlow):
         message = admit_text(kernel, message, "the message")
         while True:
             async with turn(kernel, run_id) as run:
-                told = await delivery.follow_up(run, message, options)
+                told = delivery.follow_up(run, message, options)
                 if not options.here:
                     run.queue()
                     run.record(told)

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from checkrein.core.attachments import StoredAttachment
 from checkrein.core.events import Told
 from checkrein.core.state import State
-from checkrein.flows.team.events import FollowUp, TeamStarted
+from checkrein.flows.team.events import StepResult, TeamStarted
 
+BASE = "base"
 _NUMBERED = re.compile(r"(.+) (\d+)-(\d+)")
 
 
@@ -20,7 +21,7 @@ class Round:
     number: int
     request: str
     base: str
-    """The commit that its work starts from."""
+    """The commit that its work starts from. A follow-up has one once its base has been checked."""
     attachments: Sequence[StoredAttachment]
 
     def key(self, step: str, attempt: int = 1) -> str:
@@ -47,8 +48,10 @@ class StepKey(NamedTuple):
 
 def rounds(state: State) -> list[Round]:
     started = state.started.view(TeamStarted)
-    later = (event.view(FollowUp) for event in state.events if isinstance(event, Told) and event.about == "message")
-    return [
-        Round(1, started.goal, started.base, started.attachments),
-        *(Round(number, one.text, one.base, one.attachments) for number, one in enumerate(later, 2)),
-    ]
+    found = [Round(1, started.goal, started.base, started.attachments)]
+    for event in state.events:
+        if isinstance(event, Told) and event.about == "message":
+            round = Round(len(found) + 1, event.text, "", event.attachments)
+            checked = state.proposals[key].result if (key := round.key(BASE)) in state.proposals else None
+            found.append(replace(round, base=checked.view(StepResult).commit or "") if checked else round)
+    return found

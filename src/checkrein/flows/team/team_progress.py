@@ -10,9 +10,9 @@ from checkrein.core.results import TaskSummary
 from checkrein.core.state import State
 from checkrein.flows.team.contracts import NumberedTask, Opinion, TeamPlan
 from checkrein.flows.team.events import StepResult, TeamStarted
-from checkrein.flows.team.rounds import Round, StepKey, rounds
+from checkrein.flows.team.rounds import BASE, Round, StepKey, rounds
 
-BASE, TRIAGE, PLAN, WHOLE, MEND, DELIVERY = "base", "triage", "plan", "whole", "mend", "delivery"
+TRIAGE, PLAN, WHOLE, MEND, DELIVERY = "triage", "plan", "whole", "mend", "delivery"
 TIERS = ("light", "heavy")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~&]|^[#+=-]|(?<=\d)[.)](?= )")
 
@@ -100,6 +100,11 @@ def numbered_tasks(state: State) -> dict[int, list[NumberedTask]]:
 def deliveries(state: State) -> list[tuple[Round, StepResult]]:
     made = ((round, outcome(state, round.key(DELIVERY))) for round in rounds(state))
     return [(round, step) for round, step in made if step and step.branch]
+
+
+def last_branch(state: State) -> str:
+    """Empty before the first delivery."""
+    return next((step.branch or "" for _, step in reversed(deliveries(state))), "")
 
 
 def checks_of_the_whole(state: State, round: Round) -> list[StepResult]:

@@ -20,7 +20,7 @@ from checkrein.flows.team import briefs, team_progress
 from checkrein.flows.team.events import MemberStarted, StepResult, TeamStarted
 from checkrein.flows.team.member import Member
 from checkrein.flows.team.repo import Repo
-from checkrein.flows.team.rounds import rounds
+from checkrein.flows.team.rounds import Round, rounds
 from checkrein.flows.team.worktrees import Worktrees
 from checkrein.gates import frozen
 from checkrein.gates.gate import GateContext, Gates
@@ -68,9 +68,12 @@ class TeamRun:
         self.run, self.config, self.members = run, config, members
         self.started = run.state.started.view(TeamStarted)
         self.repo = Repo(run.kernel, run.id, self.started.repo, self.started.prefix)
-        self.round = rounds(run.state)[-1]
         self._anyone = next(iter(members.values()))
         self.worktrees = Worktrees(run, self.repo, config, partial(self._anyone.sandbox, run.kernel))
+
+    @property
+    def round(self) -> Round:
+        return rounds(self.run.state)[-1]
 
     @cached_property
     def gates(self) -> Gates:
