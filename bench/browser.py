@@ -1,12 +1,14 @@
 """The browser: a snapshot's size, an action's time beside bare Playwright, and the text sent in a long run."""
 
 import asyncio
+import json
 import os
 import re
 import statistics
 import sys
 import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 from measure import report
@@ -14,7 +16,7 @@ from measure import report
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from support.big_page import big_page
-from support.browsing import Site, Surfer, browse, click, controls, go_to
+from support.browsing import Site, Surfer, browse, click, controls, go_to, rule
 from support.chromium import chromium
 from support.django_site import PASSWORD, USER, DjangoSite, title
 from support.projects import ANA, Project
@@ -99,6 +101,38 @@ async def flatness(folder, site, login):
     report(f"text sent late in {STEPS} steps to early", late / early, 1.1, f"at most {late:,} and {early:,} characters")
 
 
+async def request_rule(folder, site, login):
+    """The same steps without a rule and with one that lets them pass, in turns. Each round saves a record."""
+    passing, times = rule('request.method != "GET" && request.url.contains("/delete/")'), {}
+    kinds = ["a checkbox", "a link", "a form"]
+    for number, more in enumerate(["", passing, passing, ""]):
+        rounds = ([click(role="checkbox", row=title(n)), click(title(n)), click("Save")] for n in range(1, 6))
+        surfer, moments = Surfer(go_to(site.books), *(one for steps in rounds for one in steps)), []
+
+        def model(prompt, surfer=surfer, moments=moments):
+            moments.append(time.perf_counter())
+            return surfer(prompt)
+
+        await run(folder / f"rule-{number}", site, model, browser=WHOLE, more=login + more)
+        for step, (began, ended) in enumerate(pairwise(moments[1:])):
+            times.setdefault((kinds[step % 3], bool(more)), []).append(ended - began)
+    for kind in kinds:
+        ruled, plain = (statistics.median(times[kind, with_rule]) for with_rule in (True, False))
+        detail = f"{ruled * 1000:.0f} and {plain * 1000:.0f} ms"
+        report(f"{kind}, with a request rule to without", ruled / plain, 1.2, detail)
+
+
+async def definitions(folder, site):
+    """With every tool, as Chat Completions takes them."""
+    folder.mkdir()
+    harness = browse(Project(folder), site, model := Surfer(), settings="vision = true", browser='folder = "files"')
+    await harness.run("web", "Do nothing.", actor=ANA)
+    await harness.close()
+    functions = [{"name": t.name, "description": t.description, "parameters": t.schema} for t in model.prompts[0].tools]
+    sent = json.dumps([{"type": "function", "function": one} for one in functions], separators=(",", ":"))
+    report("tool definitions, KB", len(sent) / 1000, 6, f"{len(functions)} tools")
+
+
 def _book(number):
     def pick(text):
         books = [name for _, role, name in controls(text) if role == "link" and name.startswith("The ")]
@@ -127,6 +161,8 @@ async def measure(folder):
             buttons = [("button", "Add to basket", name) for name in names[: 3 * ROUNDS : 3]]
             await speed("big page", folder / "5", shop, shop.url(), page, "", buttons)
         await flatness(folder / "6", admin, login)
+        await request_rule(folder, admin, login)
+        await definitions(folder / "7", admin)
 
 
 def main():

@@ -102,7 +102,7 @@ async def show(
     elif in_words := "account" in record:
         show_account(screen, record["run"], record["account"])
     for event in () if in_words else record["events"]:
-        screen.line(f"{event['seq']:>3} {event['at']} {event['kind']:<9}{_facts(event)}")
+        screen.line(f"{event['seq']:>3} {event['at']} {event['kind']:<8} {_facts(event)}")
         for key, value in (event["content"] or {}).items():
             if key == "image":
                 screen.detail(key, "a PNG, which --json gives in base64")
@@ -181,7 +181,7 @@ async def receipts(
                 session.screen.json(receipt)
             else:
                 session.screen.line(
-                    f"{receipt['run']} {receipt['seq']:>3} {receipt['at']} {receipt['kind']:<9}{_facts(receipt)}"
+                    f"{receipt['run']} {receipt['seq']:>3} {receipt['at']} {receipt['kind']:<8} {_facts(receipt)}"
                 )
 
     await call_blocking(stream)

@@ -45,7 +45,7 @@ class AgentRegistry:
             for tool in parent.toolbox.own.values():
                 if tool.agent:
                     _require_no_wider(parent, self.flows[tool.agent])
-        known = self.tool_names()
+        known = [name for flow in self.flows.values() for name in flow.toolbox.own]
         for key in config.tools:
             served = "." in key and key.partition(".")[0] in config.mcp
             guarded = any(overlap(key, name) for name in config.guard.tools)

@@ -56,6 +56,7 @@ class CallRequests:
     """The page and the control."""
     acts: bool = False
     """Whether it works a control. Otherwise only a navigation can be its doing."""
+    resumed: bool = False
     sent_before: list[dict[str, Any]] = field(default_factory=list)
     """What it had sent when it was suspended in another browser."""
     sent: list[dict[str, Any]] = field(default_factory=list)
@@ -212,7 +213,7 @@ class Interceptor:
         async def deliver() -> EffectResult:
             self._note_navigation(event, call)
             # A call waits for the reply to what a person approved, but not for a long poll.
-            patience = self._config.timeout.total_seconds() if call and (call.held or call.sent_before) else 0
+            patience = self._config.timeout.total_seconds() if call and (call.held or call.resumed) else 0
             asyncio.get_running_loop().call_later(patience, self._no_longer_await, ruled)
             return await self._deliver(event, mark, call, named)
 

@@ -138,7 +138,7 @@ class BrowserSession:
         else:
             seen = await self._see(tool, args, before)
         acts = tool == "scroll" or tool not in LOOKS + MOVES
-        self.requests = CallRequests(seen, acts, list(suspended["sent"]) if suspended else [])
+        self.requests = CallRequests(seen, acts, bool(suspended), list(suspended["sent"]) if suspended else [])
         return seen
 
     async def _see(self, tool: str, args: dict[str, Any], before: dict[str, Any] | None) -> dict[str, Any]:
