@@ -79,6 +79,8 @@ class CallApproval:
         self._flow, self._call, self._host_can_ask, self._used = flow, call, host_can_ask, used
         self.host = host
         self._scope: str | None = None
+        self.repeats: list[str] = []
+        """The attempt of unknown outcome that the call would repeat. A yes that was given before it does not count."""
 
     async def ask(self, run: Run, calls: Sequence[RuledCall]) -> Verdict:
         kernel = run.kernel
@@ -113,7 +115,14 @@ class CallApproval:
     def about(self, run: Run) -> list[Any]:
         """What the calls that share this approval have in common."""
         call = self._call
-        return [run.state.actor.id, call["tool"], call["args"], call.get("paths"), _folder(run.state, call)]
+        return [
+            run.state.actor.id,
+            call["tool"],
+            call["args"],
+            call.get("paths"),
+            _folder(run.state, call),
+            *self.repeats,
+        ]
 
     def details(self, run: Run) -> ApprovalStarted:
         return ApprovalStarted(session=run.id)

@@ -52,6 +52,11 @@ class Attempts:
                 unknown = attempt.result.outcome == "timeout" if attempt.result else attempt.intent is not None
         return cls(key, rows[0].version + 1 if rows else 1, earlier, unknown)
 
+    @property
+    def latest(self) -> list[str]:
+        """The run and the key of the last of them, if any."""
+        return [part for row in self._earlier[:1] for part in (row.run, row.given)]
+
     def begin(self, run: Run, proposal: str) -> None:
         """Of two processes that begin the same call at once, the second has a write conflict."""
         self._row = RequestVersion(self._version, proposal, "", run.id)

@@ -222,6 +222,7 @@ class GuardSession:
             if run.head.seq and (await Run.load(self.kernel, run.id)).head != run.head:
                 raise WriteConflict
             call = call | {"concern": list(Concern().as_a_repeat())}
+        approval.repeats = attempts.latest if attempts and attempts.unknown_outcome else []
         (case,), verdict = await self._authorise(run, [call], [call], approval, key)
         if verdict.outcome == "passed":
             if effect is None:
