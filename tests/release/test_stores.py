@@ -72,7 +72,10 @@ def test_it_verifies_and_every_run_reads_as_it_did(old, received):
     harness, notes = old.harness, old.notes
     verified = harness.audit_verify_sync(checkpoint=old.checkpoint)
     assert (verified.findings, verified.records) == ([], old.records)
-    assert {one.run: {key: one.to_json()[key] for key in sample.KEPT} for one in harness.runs_sync()} == notes["runs"]
+    # 0.1 gave $0 for an outside agent's session, whose cost is not known.
+    sessions = [run for run in notes["runs"] if harness.show_sync(run)["flow"] == "guard"]
+    expected = notes["runs"] | {run: notes["runs"][run] | {"cost_usd": None} for run in sessions}
+    assert {one.run: {key: one.to_json()[key] for key in sample.KEPT} for one in harness.runs_sync()} == expected
     assert [run for run in notes["runs"] if not harness.show_sync(run)["verified"]] == []
     assert not any(event["content"] for event in harness.show_sync(notes["named"]["pruned"])["events"])
 
