@@ -74,7 +74,8 @@ def test_a_yes_holds_only_up_to_the_total_that_was_shown(project):
     world.do("approve", *held.approvals, actor=BO)
     world.play(pay(50))
     again = world.do("resume", held.run)
-    assert (again.status, world.waiting().quotas[0]["total"], paid(project)) == ("waiting", "650", 450)
+    assert (again.status, paid(project)) == ("waiting", 450)
+    assert world.waiting().quotas[0]["total"] == "650"
     assert world.do("approve", *again.approvals, actor=BO, resume=True).status == "done"
     assert paid(project) == 650
 

@@ -98,7 +98,7 @@ def test_a_guarded_function_is_ruled_afresh_after_its_approval(project):
         guarded = harness.guard(refund, actor=ANA, deps=deps)
         for change, said in ((pending(), "waits"), (pending(risk=9), "waits"), (SHIPPED, "is (withheld)")):
             deps[7] = change
-            assert said in guarded(7, 80)
+            assert said in str(guarded(7, 80))
             for approval in harness.approvals_sync():
                 harness.approve_sync(approval.id, actor=BO)
         assert paid == []
