@@ -130,6 +130,7 @@ async def test_a_plan_is_sent_back_a_question_answered_and_the_whole_diff_read(p
         await page.get_by_text("Send back or reject").click()
         await page.get_by_role("button", name="Send back to the planner").click()
         await expect(page.locator(".said")).to_contain_text("Give a reason")
+        await expect(page.locator(".item[aria-busy]")).to_have_count(0)
         await page.get_by_label("Reason").fill("Do less.")
         await page.keyboard.press("Enter")
         await expect(page.locator("#told")).to_contain_text("Sent back to the planner.")
