@@ -207,3 +207,19 @@ def test_a_call_that_timed_out_is_spent_in_full(project):
     project.decision(model=f'{PRICED}\ntimeout = "0.01s"\nretries = 0', more="[budget]\nusd_per_day = 0.5")
     with temporary_harness(project.config, model=silent) as harness:
         assert ([status(harness), status(harness)], spent(harness)) == (["waiting", "limit"], "0.3")
+
+
+@pytest.mark.databases("sqlite")
+@pytest.mark.parametrize(
+    ("where", "cap"),
+    [("budget", f"usd_per_{span}") for span in ("day", "month", "tenant_day", "tenant_month")]
+    + [("limits", cap) for cap in ("usd", "usd_per_day", "usd_per_month")],
+)
+async def test_a_model_of_unknown_price_is_refused_under_every_kind_of_cap(project, where, cap):
+    caps = f"{cap} = 0"
+    settings = {"more": f"[budget]\n{caps}"} if where == "budget" else {"flow": f"limits = {{ {caps} }}"}
+    harness = project.decision(**settings).load()
+    harness._kernel.models["main"].price = None
+    with pytest.raises(ConfigError, match="set price"):
+        await harness.decide("infra", request(), actor=ANA)
+    assert [one for one in await harness.receipts() if one["kind"] == "asked"] == []

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from checkrein import Config, ConfigError, Harness, tool
+from checkrein import Config, Harness, tool
 from checkrein.kernel import user_threads
 from checkrein.kernel.run import Run
 from checkrein.testing import Clock, ScriptedModel
@@ -19,29 +19,14 @@ pytestmark = pytest.mark.databases("sqlite", "postgres")
 PRICED = {"price": {"input": 0, "output": 1000}, "max_output_tokens": 10}
 
 
-def harness_for(project, model, *tools, clock=None, settings=PRICED, limits=None, **more):
+def harness_for(project, model, *tools, clock=None, limits=None, **more):
     agent = {"model": "main", "instructions": "Help.", "tools": list(tools), "limits": limits or {}}
-    config = Config(root=project.root, models={"main": {"use": model, **settings}}, agents={"support": agent}, **more)
+    config = Config(root=project.root, models={"main": {"use": model, **PRICED}}, agents={"support": agent}, **more)
     return Harness(config, clock=clock)
 
 
 async def facts(harness, kind, field):
     return [one.get(field) for one in await harness.receipts() if one["kind"] == kind]
-
-
-@pytest.mark.databases("sqlite")
-@pytest.mark.parametrize(
-    ("where", "cap"),
-    [("budget", f"usd_per_{span}") for span in ("day", "month", "tenant_day", "tenant_month")]
-    + [("limits", cap) for cap in ("usd", "usd_per_day", "usd_per_month")],
-)
-async def test_a_model_of_unknown_price_is_refused_under_every_kind_of_cap(project, where, cap):
-    harness = harness_for(project, "anthropic:a-model-nobody-lists", settings={"base_url": "http://127.0.0.1:9"})
-    config = harness.config.model_dump(exclude_unset=True) | {"root": project.root}
-    (config["agents"]["support"] if where == "limits" else config)[where] = {cap: 0}
-    with pytest.raises(ConfigError, match="set price"):
-        await Harness(Config(**config)).run("support", "Go.", actor=ANA)
-    assert await facts(harness, "asked", "model") == []
 
 
 async def test_a_call_whose_commit_waited_past_its_deadline_is_reserved_afresh(project, request):
