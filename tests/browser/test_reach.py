@@ -14,6 +14,7 @@ CLICKABLE = f"""{SAY}
 <span>Left</span> <span>Right</span></div>
 <div onclick="say('Card.')" style="cursor:pointer; text-align:center">Card <button>Inner button</button> text</div>
 <i class="fa fa-trash" onclick="say('Binned.')" style="display:inline-block; width:16px; height:16px"></i>
+<div onclick="" style="background:red; height:9px"></div>
 <svg width=200 height=100><circle cx=50 cy=50 r=20 fill=red onclick="say('Circle.')"/></svg>
 <button disabled style="pointer-events:none">Locked</button>
 <div role=combobox tabindex=0 aria-label=Fruit>Apple<div role=listbox><div role=option>Apple</div>
@@ -37,7 +38,7 @@ async def test_all_that_can_be_clicked_has_a_reference_and_text_keeps_its_shape(
             [
                 (go_to("/"), '"Locked" disabled]', "if x:\n    y  = 1\n\n\tz\n", '= "a:\\n    b"]'),
                 (click("b"), "Inline.", "- Top\n  - Middle\n    - Deep\n- Next"),
-                (click("Prev"), "Went back."),
+                (click("Prev"), "Went back.", "button (rgb(255, 0, 0))]"),
                 (click("Added"), "Listener."),
                 (click("Left"), "Chose Left"),
                 (click("Right"), "Chose Right"),

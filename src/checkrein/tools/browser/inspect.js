@@ -47,6 +47,7 @@
     link: link ? URL.parse(link.getAttribute("href"), document.baseURI)?.href ?? "" : "",
     download: !!link?.hasAttribute("download"),
     action: button?.hasAttribute("formaction") ? button.formAction : form ? own("action") : "",
+    method: button?.formMethod || (form ? own("method") : "post"),
     in_form: !!form,
     click_submits: !!button || scripted("onclick") || scripted("href") || declared,
     change_submits: field && (scripted("onchange") || scripted("oninput") || declared),

@@ -125,7 +125,7 @@ async () => {
     ]);
     sources.push(file(style.backgroundImage.slice(0, 300)), file(style.content.slice(0, 300)));
     const found = sources.join(" ").replace(/([a-z])([A-Z])/g, "$1 $2").toLowerCase().split(/[^a-z\d]+/);
-    const colour = el.childElementCount || style.backgroundColor.endsWith(", 0)") ? [] : [style.backgroundColor];
+    const colour = el.childElementCount || /^rgba.*, 0\)$/.test(style.backgroundColor) ? [] : [style.backgroundColor];
     return [...[...new Set(found)].filter(word => word && !NO_HINT.test(word)).slice(0, 4), ...colour].join(" ");
   };
 

@@ -55,6 +55,7 @@ class BrowserSession:
         self._targets = Targets(lambda: self.snapshot, self.read, self._logins.mask, self._timeout)
         may_type = in_the_goal if config.passwords_from_goal else None
         self._inspector = Inspector(self._targets, self._logins, self._folder, vision=vision, may_type=may_type)
+        self._gate: RequestGate | None = None
         self._interceptor: Interceptor | None = None
         self.snapshot = Snapshot("about:blank", "", [], {})
         self.url = ""
@@ -70,6 +71,7 @@ class BrowserSession:
         self._picture_before: str | None = None
 
     async def intercept(self, gate: RequestGate) -> None:
+        self._gate = gate
         self._interceptor = Interceptor(await self.browser.devtools(), gate, self._config, self)
         await self._interceptor.start()
 
@@ -182,7 +184,7 @@ class BrowserSession:
     async def act(self, tool: str, args: dict[str, Any]) -> str:
         """Says what was done, and leaves the page unread. Raises ToolError if nothing was done."""
         self._picture_before = None
-        if self._interceptor and self._reader.shows_a_secret and self.requests.seen.get("element", {}).get("submits"):
+        if self._reader.shows_a_secret and await self._is_likely_held():
             with suppress(Error):
                 self._picture_before = (await self.preview())["image"]
         try:
@@ -191,6 +193,16 @@ class BrowserSession:
             if not self.requests.held:
                 raise
             return "The call waited for a person."
+
+    async def _is_likely_held(self) -> bool:
+        """By the form as it stands. This only decides whether a picture is worth taking beforehand."""
+        seen, action = self.requests.seen, self._action
+        if not (self._gate and action and seen["element"]["submits"]):
+            return False
+        facts = action.target.facts
+        fields = {name: self.mask(value) for _, name, value in facts["values"]}
+        request = {"method": facts["method"].upper(), "url": seen["element"]["href"], "fields": fields}
+        return not await self._gate.passes(request, {"url": seen["url"], "element": seen["element"]})
 
     async def _act(self, tool: str, args: dict[str, Any]) -> str:
         page, action = await self.tabs.current(), self._action
