@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from checkrein.config import Config
 
 FOLDER = "manifests"
+WRITTEN = f"{FOLDER}/.written"
+"""Lists the copies written since release 0.1. Without it, one that names no attachments could be of either time."""
 Manifests = dict[str, dict[str, Any]]
 
 
@@ -73,12 +75,18 @@ def _write(screen: Screen, root: Path, files: Manifests) -> None:
         try:
             (root / FOLDER).mkdir(exist_ok=True)
             (root / file).write_text(json.dumps(one, indent=2, ensure_ascii=False) + "\n", "utf-8", newline="\n")
+            (root / WRITTEN).write_text("\n".join(sorted({*_written(root), file})) + "\n", "utf-8", newline="\n")
         except OSError as error:
             raise InputError(f"{file} cannot be written: {error.strerror}") from None
         if screen.as_json:
             screen.json({"file": file, "status": "written"})
         else:
             screen.line(f"Wrote {file}")
+
+
+def _written(root: Path) -> list[str]:
+    path = root / WRITTEN
+    return path.read_text("utf-8-sig", errors="replace").split() if path.exists() else []
 
 
 def _check(screen: Screen, config: "Config", files: Manifests, *, whole: bool) -> int:
@@ -113,7 +121,7 @@ def _compare(config: "Config", file: str, enforced: dict[str, Any] | None) -> tu
     except ValueError as error:
         return "unreadable", f"{file} is not a JSON file: {error}.", []
     diff = list(_diff(file, _lines(saved), _lines(enforced)))
-    if diff and _lines(saved) == _lines(as_of_0_1(enforced, config.models)):
+    if diff and file not in _written(root) and _lines(saved) == _lines(as_of_0_1(enforced, config.models)):
         return "current", f"{file} is current as release 0.1 wrote it; manifest --write adds what is shown above.", diff
     return ("stale", f"{file} is stale.", diff) if diff else ("current", f"{file} is current.", [])
 
