@@ -118,6 +118,7 @@ async def test_a_file_past_a_limit_is_refused_before_anything_is_recorded(projec
         (f'use = "local:model.gguf"\n{VISION}', LABEL, "only text"),
         (f'use = "ollama:llava"\n{VISION}', INVOICE, "no PDFs"),
         (f'use = "bedrock:nova"\n{VISION}', Attachment(LABEL.data + bytes(4_000_000)), "3.75 MB"),
+        (f'use = "anthropic:claude"\n{VISION}', Attachment(LABEL.data + bytes(4_000_000)), "3.93 MB"),
     ],
 )
 async def test_each_fallback_must_be_able_to_take_it(project, spare, file, cause):
@@ -125,6 +126,13 @@ async def test_each_fallback_must_be_able_to_take_it(project, spare, file, cause
     async with project.open() as harness:
         with pytest.raises(InputError, match=cause):
             await harness.decide("infra", request(), actor=ANA, attachments=[file])
+
+
+async def test_bedrock_is_sent_no_more_than_five_pdfs_at_once(project):
+    project.decision(use="bedrock:nova", model=VISION)
+    async with project.open() as harness:
+        with pytest.raises(InputError, match="5 PDFs"):
+            await harness.decide("infra", request(), actor=ANA, attachments=[INVOICE] * 6)
 
 
 def test_a_model_that_takes_only_text_is_told_why_a_tools_picture_is_missing(project):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from checkrein import ConfigError, ModelConfig
-from checkrein.models.limits import token_limits
+from checkrein.models.limits import most_tools, token_limits
 
 from support.agents import call, calls, final
 from support.projects import ANA, answer
@@ -23,6 +23,7 @@ STORY = "@tool(read_only=True)\ndef story(part: int) -> str:\n    return f'Part 
         ("anthropic:claude-sonnet-4-6", 16_000, 1_000_000),
         ("anthropic:claude-3-haiku-20240307", 4096, 200_000),
         ("openai:gpt-4", 4096, 8192),
+        ("bedrock:anthropic.claude-3-5-sonnet-20240620-v1:0", 4096, 200_000),
         ("openai-chat:unheard-of", 8192, 128_000),
         ("ollama:qwen3", 8192, 4096),
         ("ollama:qwen3-cloud", 8192, 128_000),
@@ -40,9 +41,9 @@ def test_the_defaults_follow_the_model(use, output, window):
         ({}, 16_000, 16_000),
         ({"model": "max_output_tokens = 1024"}, 1024, 1024),
         ({"model": "context_tokens = 6000"}, 5000, 5700),
-        ({"flow": "limits = { tokens = 6000 }"}, 3500, 4500),
-        ({"model": PRICE, "flow": "limits = { usd = 0.05 }"}, 2800, 3000),
-        ({"model": PRICE, "more": "[budget]\nusd_per_day = 0.1\nusd_per_tenant_day = 0.022"}, 1024, 1200),
+        ({"flow": "limits = { tokens = 18000 }"}, 3500, 4500),
+        ({"model": PRICE, "flow": "limits = { usd = 0.15 }"}, 2800, 3000),
+        ({"model": PRICE, "more": "[budget]\nusd_per_day = 0.3\nusd_per_tenant_day = 0.066"}, 1024, 1200),
     ],
 )
 async def test_the_limit_shrinks_to_the_room_that_is_left_and_is_what_was_reserved(project, settings, least, most):
@@ -52,6 +53,14 @@ async def test_the_limit_shrinks_to_the_room_that_is_left_and_is_what_was_reserv
         [asked] = [event for event in await harness.receipts(result.run) if event["kind"] == "asked"]
     assert result.status == "done"
     assert least <= output_limit(server.requests[0]) == asked["max_output_tokens"] <= most
+
+
+@pytest.mark.parametrize("limit", ["usd = 0.07", "usd = 0.25", "tokens = 12000"])
+async def test_calls_of_unknown_outcome_leave_room_for_their_retries(project, limit):
+    lost = Failure(504, "The gateway timed out.")
+    with served(project, "anthropic", lost, lost, DONE, model=PRICE, flow=f"limits = {{ {limit} }}") as server:
+        assert (await run(project)).status == "done"
+    assert output_limit(server.requests[0]) > 1024
 
 
 @pytest.mark.parametrize("model", ["", "max_output_tokens = 4000"])
@@ -145,6 +154,19 @@ async def test_too_many_tools_fail_before_any_call(project):
     assert server.requests == []
 
 
+@pytest.mark.parametrize(
+    ("use", "most"),
+    [("openai-chat:gpt-4.1", 128), ("openai:gpt-4.1", None), ("azure-responses:mine", None), ("google:gemini", 512)],
+)
+def test_the_number_of_tools_is_limited_only_where_the_api_limits_it(use, most):
+    assert most_tools(ModelConfig(use=use)) == most
+
+
+def test_turning_vision_on_makes_a_manifest_stale(project):
+    project.decision().cli("manifest", "--write")
+    assert project.decision(model="vision = true").cli("manifest", "--check").code == 1
+
+
 def test_a_manifest_of_the_first_release_still_passes_and_a_change_does_not(project):
     project.decision(use="anthropic:claude-sonnet-4-6", model="vision = true").cli("manifest", "--write")
     saved = json.loads((path := project.root / "manifests" / "infra.json").read_text())
@@ -152,6 +174,7 @@ def test_a_manifest_of_the_first_release_still_passes_and_a_change_does_not(proj
     assert (model["max_output_tokens"], model.pop("attachments")) == (16_000, ["images", "pdfs"])
     model["max_output_tokens"] = 1024
     path.write_text(json.dumps(saved))
+    (path.parent / ".written").unlink()
     assert project.cli("manifest", "--check").code == 0
     project.decision(use="anthropic:claude-sonnet-4-6", model="max_output_tokens = 2000")
     assert project.cli("manifest", "--check").code == 1

@@ -142,6 +142,8 @@ class State:
         """Those of the tool calls that models have made."""
         self.output_refused: dict[str, int] = {}
         """For each model, the last output limit that its provider would not take."""
+        self.was_cut_off = False
+        """Whether any answer has reached its output limit."""
         self.proposals: dict[str, Proposal] = {}
         self.approvals: dict[str, ApprovalState] = {}
         self.parked: dict[str, WaitState] = {}
@@ -309,6 +311,7 @@ class State:
         asked = self.asked[event.call]
         self.answers.setdefault(asked.step, []).append(event)
         self.call_ids.update(call[0] for call in event.calls)
+        self.was_cut_off |= event.outcome == "cut_off"
         if event.cause == "output_limit":
             self.output_refused[asked.model] = asked.max_output_tokens
         if event.outcome not in NO_REPLY:

@@ -118,8 +118,10 @@ RESERVATIONS = Table(
 BALANCES = Table("balances", _BALANCE.keys, _BALANCE.amounts, derive=_spent_by, total=_BALANCE, in_baseline=True)
 
 
-def reserve(tx: Transaction, run: str, call: int, amount: int, deadline: str, accounts: Sequence[Account]) -> None:
-    """The commit raises Shortfall if the amount does not fit under every cap."""
+def reserve(
+    tx: Transaction, run: str, call: int, amount: int, deadline: str, accounts: Sequence[Account], attempts: int = 1
+) -> None:
+    """The commit raises Shortfall unless the amount fits under every cap, and what is unspent covers all `attempts`."""
     ids = sorted(account.id for account in accounts)
     _move(tx, ids, 0, amount)
     tx.insert("reservations", Reservation(run, call, amount, deadline, json.dumps(ids)))
@@ -131,8 +133,9 @@ def reserve(tx: Transaction, run: str, call: int, amount: int, deadline: str, ac
                 spent, reserved = map(
                     int.__add__, stored.get(account.id, (0, 0)), writes.added(_BALANCE, (account.id,))
                 )
-                if spent + reserved > account.cap:
-                    shortfalls.append(Shortfall(account, spent, spent + amount <= account.cap))
+                affordable = spent + amount * attempts <= account.cap
+                if spent + reserved > account.cap or not affordable:
+                    shortfalls.append(Shortfall(account, spent, affordable))
         if shortfalls:
             raise min(shortfalls, key=lambda shortfall: shortfall.for_now)
 

@@ -179,6 +179,7 @@ async def _reserve(run: Run, question: Question, models: list[str], prompt: Prom
     """Put the call on record, unless the switch, the rate or a cap forbids it.
 
     Where the output limit is not configured, it shrinks to the `room` in tokens, to the window and to the caps.
+    A timeout is charged in full, so it leaves as much for each retry, until an answer has proved that too little.
     """
     kernel, wait, name = run.kernel, 0.01, models[0]
     # A conversation counts each message as it takes it.
@@ -192,7 +193,9 @@ async def _reserve(run: Run, question: Question, models: list[str], prompt: Prom
         most_in = prompt.size + FRAMING_TOKENS + len(str(config.settings.get("extra_body", "")).encode())
         # Some models have a lower maximum than is assumed, and 4,096 is the most common one.
         taken = min(refused // 2, 4096) if (refused := run.state.output_refused.get(name)) else None
-        bounds = (limits.output_beside(most_in), room, taken, affordable.get(name))
+        attempts = 1 if run.state.was_cut_off else 1 + config.retries
+        share = None if room is None else (most_in + room) // attempts - most_in
+        bounds = (limits.output_beside(most_in), share, taken, affordable.get(name))
         output = limits.within(min(bound for bound in bounds if bound is not None))
         worst = price.worst(most_in, output) if price else 0
         try:
@@ -214,7 +217,8 @@ async def _reserve(run: Run, question: Question, models: list[str], prompt: Prom
                     budget.count_start(tx, run, rate)
                 if worst:
                     accounts = budget.accounts(run, question.limits, tx.at)
-                    balances.reserve(tx, run.id, asked.call, worst, asked.deadline, accounts)
+                    times = attempts if output > limits.least_output else 1
+                    balances.reserve(tx, run.id, asked.call, worst, asked.deadline, accounts, times)
             return asked
         except SwitchedOff as off:
             name = next((model for model in models if model not in off.switches), models[0])
@@ -225,7 +229,7 @@ async def _reserve(run: Run, question: Question, models: list[str], prompt: Prom
             return budget.over_rate(run.state.name, run.state.actor, rate)
         except Shortfall as shortfall:
             if price and not shortfall.for_now and output > limits.least_output:
-                affordable[name] = budget.affordable_output(shortfall, price, most_in, output)
+                affordable[name] = budget.affordable_output(shortfall, price, most_in, output, attempts)
                 continue
             if not shortfall.for_now:
                 return budget.over_limit(shortfall, worst)

@@ -65,6 +65,6 @@ def _admit(kernel: Kernel, model: str, source: object, earlier: list[CheckedAtta
     attachment = read_attachment(source, kernel.secrets)
     require_room([*earlier, attachment])
     for name in kernel.config.model_chain(model):
-        if problem := why_not_taken(name, kernel.config.models[name], attachment):
+        if problem := why_not_taken(name, kernel.config.models[name], attachment, earlier):
             raise InputError(f"{attachment.name} cannot be attached: {problem}")
     return attachment

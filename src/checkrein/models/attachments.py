@@ -1,5 +1,6 @@
 """Which attachments a model can be sent."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from checkrein.config import ModelConfig
@@ -7,8 +8,9 @@ from checkrein.core.attachments import PDF, Attachment
 from checkrein.models.hosted.endpoints import Endpoint
 
 _NO_PDFS = ("ollama", "vllm", "deepseek", "groq", "cerebras")
-_LARGEST = {("anthropic", "images"): 5_000_000, ("bedrock", "images"): 3_750_000, ("bedrock", "pdfs"): 4_500_000}
-"""In bytes, where a provider takes less than Checkrein does."""
+_LARGEST = {("anthropic", "images"): 3_930_000, ("bedrock", "images"): 3_750_000, ("bedrock", "pdfs"): 4_500_000}
+"""In bytes, where a provider takes less than Checkrein does. Anthropic's 5 MiB are counted in base64."""
+_MOST_PDFS = {"bedrock": 5}
 
 
 def kinds_taken(config: ModelConfig) -> list[Literal["images", "pdfs"]]:
@@ -18,7 +20,7 @@ def kinds_taken(config: ModelConfig) -> list[Literal["images", "pdfs"]]:
     return ["images"] if family in _NO_PDFS else ["images", "pdfs"]
 
 
-def why_not_taken(name: str, config: ModelConfig, attachment: Attachment) -> str | None:
+def why_not_taken(name: str, config: ModelConfig, attachment: Attachment, beside: Sequence[Attachment]) -> str | None:
     family, kind = Endpoint(name, config).family, "pdfs" if attachment.media_type == PDF else "images"
     if family == "local":
         return f"the model {name} is local, and takes only text"
@@ -30,4 +32,6 @@ def why_not_taken(name: str, config: ModelConfig, attachment: Attachment) -> str
         return f"the provider of the model {name} takes no GIFs; convert it to PNG"
     if (most := _LARGEST.get((family, kind))) and len(attachment.data) > most:
         return f"the provider of the model {name} takes such files up to {most / 10**6:g} MB; make it smaller"
+    if (most := _MOST_PDFS.get(family)) and sum(one.media_type == PDF for one in (*beside, attachment)) > most:
+        return f"the provider of the model {name} takes {most} PDFs at once; join them, or send fewer"
     return None

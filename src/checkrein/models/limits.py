@@ -14,7 +14,8 @@ USUAL_WINDOW = 128_000
 OLLAMA_WINDOW = 4096
 """What Ollama gives a model on most machines. It drops the start of a longer prompt, and says nothing."""
 _OUTPUT = {
-    r"claude-(3-(haiku|sonnet|opus)|2|instant)|gpt-3|gpt-4(-|$)|gpt-4o-2024-05|nova-|command|jamba|titan": 4096,
+    r"claude-(3-(haiku|sonnet|opus|5-sonnet-202406)|v?2|instant)|gpt-(3|4(-|$)|4o-2024-05)": 4096,
+    r"nova-|command|jamba|titan": 4096,
     r"claude-(?!3-5)|gpt-(4o|4\.1|[5-9])|(^|/)o[1-9]|gemini-(2\.5|[3-9])": 16_000,
 }
 """By a model's name, an ample length that is within its maximum. No listing has that maximum."""
@@ -70,11 +71,11 @@ def most_output(config: ModelConfig) -> int:
 
 
 def most_tools(config: ModelConfig) -> int | None:
-    """Where the provider documents a limit."""
+    """Where the provider is known to have a limit. Chat Completions has one, and the Responses API does not."""
     endpoint = Endpoint("", config)
-    if endpoint.family == "openai":
+    if endpoint.provider == "openai-chat":
         return 128 if _OPENAIS.match(endpoint.model) else None
-    return {"azure": 128, "deepseek": 128, "groq": 128, "google": 512}.get(endpoint.family)
+    return 512 if endpoint.family == "google" else {"azure": 128, "deepseek": 128, "groq": 128}.get(endpoint.provider)
 
 
 def window_advice(name: str, config: ModelConfig) -> str:
