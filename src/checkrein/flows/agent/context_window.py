@@ -33,6 +33,7 @@ CODE_CHARS = 40_000
 TRAIL = 8
 """Turns that only browsed, and are this far behind the last page, are left out this many at a time."""
 _BEGINS = "[The conversation begins.]"
+_UNSENDABLE = "[A message of the person's is left out here: it was refused, or its files could not be read.]"
 
 
 class ContextWindow:
@@ -48,7 +49,9 @@ class ContextWindow:
         self._turns = self._told = 0
         started = transcript.state.started
         goal, files = started.goal, _given(transcript.state)
-        self.left_out = transcript.left_out
+        self.left_out, self.unsendable = transcript.left_out, transcript.unsendable
+        if started.seq in self.unsendable:
+            goal, files = _UNSENDABLE, []
         if transcript.state.is_chat and (dropped or self.left_out):
             goal, files = _BEGINS, []
         else:
@@ -83,8 +86,13 @@ class ContextWindow:
             return []
         told = [event for event in told if event.seq not in self.left_out]
         stays = self._turns > max(self.dropped, self._trail)
-        read, kept = self.transcript.state.attachments, ("message", "outcome")
-        return [Message("user", e.text, attachments=read(e.attachments)) for e in told if stays or e.about in kept]
+        kept = ("message", "outcome")
+        return [self.message_for(event) for event in told if stays or event.about in kept]
+
+    def message_for(self, told: Told) -> Message:
+        if told.seq in self.unsendable:
+            return Message("user", _UNSENDABLE)
+        return Message("user", told.text, attachments=self.transcript.state.attachments(told.attachments))
 
     def of_turn(self, index: int, folded: bool) -> list[Message]:
         """Only the last page is sent whole, and with it what the model has paged through since."""
@@ -149,8 +157,8 @@ async def fit(run: Run, config: AgentConfig, resources: AgentResources, transcri
     fixed = resources.size + facts_for(run.kernel.config, run.state).size
     room, most = (size - fixed for size in _room(limits.values(), transcript.too_long))
     window = run.state.derived.get(ContextWindow)
-    basis = transcript, transcript.page, transcript.left_out
-    if window is None or (window.transcript, window.page, window.left_out) != basis:
+    basis = transcript, transcript.page, transcript.left_out, transcript.unsendable
+    if window is None or (window.transcript, window.page, window.left_out, window.unsendable) != basis:
         folded, dropped = (transcript.folded.results, transcript.folded.turns) if transcript.folded else (0, 0)
         browser, chars = run.kernel.config.browser, _result_chars(config, resources, room)
         sizes = tool_results.Sizes(chars, browser.page_chars if browser else chars)
@@ -193,9 +201,7 @@ def _fold(window: ContextWindow, target: float) -> ContextWindow:
     turns, size, folded, dropped = window.transcript.turns, window.size, window.folded, window.dropped
 
     def size_of(index: int, is_folded: bool) -> int:
-        state = window.transcript.state
-        told = turns[index].told if state.is_chat else ()
-        said = [Message("user", event.text, attachments=state.attachments(event.attachments)) for event in told]
+        said = map(window.message_for, turns[index].told if window.transcript.state.is_chat else ())
         return sum(message.size for message in (*window.of_turn(index, is_folded), *said))
 
     # Marks may take up half of what stays, and whole results the other half.

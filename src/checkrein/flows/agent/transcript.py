@@ -18,6 +18,7 @@ from checkrein.core.events import (
     Returned,
     Ruled,
     Signalled,
+    Started,
     Stopped,
     Suspended,
     Told,
@@ -129,6 +130,8 @@ class Transcript:
         self.halted = False
         self.left_out: frozenset[int] = frozenset()
         """A conversation's messages that were too much for the model's window, and would block every later one."""
+        self.unsendable: frozenset[int] = frozenset()
+        """Those that the model refused, or whose files its provider would not take. They too would block the rest."""
         self.failures = 0
         self.cut_offs = 0
         """How many answers in a row were cut off."""
@@ -182,8 +185,9 @@ class Transcript:
 
     def _apply(self, event: Event) -> None:
         if isinstance(event, Stopped | Replied) and event.cause == "context" and self.state.is_chat:
-            unanswered = self.turns[-1].told if self.turns else self.told_first
-            self.left_out |= {self.state.started.seq, *(told.seq for told in unanswered)}
+            self.left_out |= {self.state.started.seq, *(told.seq for told in self._unanswered)}
+        elif isinstance(event, Stopped | Replied) and event.status in _FAILURES and self.state.is_chat:
+            self.unsendable |= self._turned_away()
         match event:
             case Answered():
                 self._answered(event)
@@ -227,6 +231,20 @@ class Transcript:
                 # After a crash, the work is taken to have ended with the last record.
                 self.used.time += self._span(self._last_worked())
                 self._since = event.at
+
+    @property
+    def _unanswered(self) -> list[Told]:
+        return self.turns[-1].told if self.turns else self.told_first
+
+    def _turned_away(self) -> set[int]:
+        """The person's messages that may be why the last question had no answer. An outage is no fault of theirs."""
+        attempts = self.state.answers.get(self.step, [])
+        last = next((attempt for attempt in reversed(attempts) if attempt.seq <= self.seen), None)
+        if last is None or last.cause or last.outcome not in ("failed", "refused"):
+            return set()
+        messages: list[Started | Told] = [told for told in self._unanswered if told.about == "message"]
+        messages += [] if self.turns else [self.state.started]
+        return {message.seq for message in messages if message.attachments or last.outcome == "refused"}
 
     def _answered(self, event: Answered) -> None:
         asked = self.state.asked[event.call]
@@ -275,7 +293,7 @@ class Transcript:
                 later.number += used["tool_calls"]
 
     def _told(self, event: Told) -> None:
-        (self.turns[-1].told if self.turns else self.told_first).append(event)
+        self._unanswered.append(event)
         match event.about:
             case "message":
                 self.used, self.refused, self.obstacle = Usage(first_turn=len(self.turns)), [], None
