@@ -71,10 +71,19 @@ async def test_it_never_shrinks_below_the_least_nor_where_it_is_set(project, mod
     assert (result.status, result.cause, server.requests) == ("limit", "usd", [])
 
 
-async def test_a_provider_that_refuses_the_default_is_asked_for_less_for_the_rest_of_the_run(project):
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        Failure(400, "max_tokens is too large. This model supports at most 2048 completion tokens."),
+        Failure(413, "Request too large for model `small` on tokens per minute (TPM): Limit 3000, Requested 8400"),
+        Failure(429, "Request too large for small in organization o on tokens per min (TPM): Limit 3000"),
+        Failure(402, "This request requires more credits, or fewer max_tokens."),
+    ],
+)
+async def test_a_provider_that_refuses_the_default_is_asked_for_less_for_the_rest_of_the_run(project, refusal):
     def reply(sent):
         if output_limit(sent) > 2048:
-            return Failure(400, "max_tokens is too large. This model supports at most 2048 completion tokens.")
+            return refusal
         return DONE if len(sent.body["messages"]) > 2 else Answer(calls=[("lookup", {"order": 7})])
 
     with served(project, "openai-chat", use="small", default=reply) as server:

@@ -43,7 +43,7 @@ class ProviderRules:
             self._signed[signature] = _prefix(body, len(body.get("messages", ())))
 
     def _tools(self, parts):
-        if len(parts.tools) > {"openai": 128, "google": 512}.get(self._maker, 10_000):
+        if len(parts.tools) > {"openai-chat": 128, "google": 512}.get(self._kind, 10_000):
             yield f"tools: array too long, with {len(parts.tools)} items"
         if len({name for name, _ in parts.tools}) < len(parts.tools):
             yield "tools: names must be unique"

@@ -23,6 +23,8 @@ from checkrein.core.prompts import ModelFault
 _ABOUT_OUTPUT = re.compile(
     r"max(imum)?[ _]?(completion|output|new)?[ _]?tokens|in the (completion|output)|output tokens", re.I
 )
+_OVER_ALLOWANCE = re.compile(r"request too large for .* tokens per min|or fewer max_tokens", re.I)
+"""Groq and OpenAI count the output limit against a minute's tokens, and OpenRouter against the account's credit."""
 _TOO_LONG = re.compile(
     r"(prompt|input) is too long|exceeds? (the )?(available |model's )?(maximum )?context|maximum context length"
     r"|input token count .* exceeds|too (much media|many (images|documents))",
@@ -73,10 +75,13 @@ def _from_status(error: ModelHTTPError, can_shrink: bool) -> ModelFault:
 
 
 def _cause(error: ModelHTTPError, can_shrink: bool) -> Literal["context", "output_limit", "quota"] | None:
+    said = _said(error.body)[:2000]
+    if can_shrink and error.status_code in (402, 413, 429) and _OVER_ALLOWANCE.search(said):
+        return "output_limit"
     # Gemini calls a limit for each minute a quota too, and says when to come back.
     if isinstance(error, ModelQuotaExceededError) and error.status_code != 403 and error.retry_after is None:
         return "quota"
-    said = _said(error.body)[:2000] if error.status_code in (400, 413, 422) else ""
+    said = said if error.status_code in (400, 413, 422) else ""
     if can_shrink and _ABOUT_OUTPUT.search(said):
         return "output_limit"
     too_long = isinstance(error, ModelContextWindowExceededError) or error.status_code == 413 or _TOO_LONG.search(said)
