@@ -10,6 +10,7 @@ from checkrein.cli import (
     check,
     control,
     decide,
+    evals,
     hook,
     manifest,
     mcp_proxy,
@@ -58,7 +59,7 @@ def _options(
 
 
 register(app, setup.init, setup.doctor, decide.decide, suggest.suggest, suggest.accept, suggest.undo)
-register(app, check.check, run.run, chat.chat, control.resume, control.signal, control.cancel)
+register(app, check.check, evals.eval_, run.run, chat.chat, control.resume, control.signal, control.cancel)
 register(app, control.approvals, control.approve, control.reject, control.login, control.off, control.on)
 register(app, records.runs, records.show, records.costs, records.receipts, report.report, manifest.manifest)
 register(app, serve.serve, worker.worker, mcp_proxy.mcp, hook.hook, hook.trust, wrap.wrap)

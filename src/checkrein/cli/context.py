@@ -90,6 +90,15 @@ class CommandContext:
 
         self.harness = harness_of(self.project, short_lived=True)
 
+    def open_eval(self, name: str) -> None:
+        """From here on the command works on that eval's journal, and performs no effect that writes."""
+        from checkrein.evals.folder import EvalFolder
+        from checkrein.evals.variants import for_reading
+        from checkrein.harness import harness_of
+
+        project = self.project
+        self.harness = harness_of(for_reading(project, EvalFolder.named(project, name)))
+
     @property
     def project(self) -> "Project":
         from checkrein.harness import project_of

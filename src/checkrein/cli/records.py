@@ -8,6 +8,7 @@ import typer
 
 from checkrein.cli.cards import show_result
 from checkrein.cli.context import CommandContext, RunId
+from checkrein.cli.evals import find_among_evals, show_case
 from checkrein.cli.screen import dollars
 from checkrein.cli.session_cards import show_account
 from checkrein.cli.team_cards import published, show_team_log
@@ -80,13 +81,18 @@ async def show(
     run: RunId,
     script: Annotated[bool, typer.Option("--script", help="Print it as lines for the scripted model.")] = False,
     prompts: Annotated[bool, typer.Option("--prompts", help="Print what each model call was sent.")] = False,
+    case: Annotated[bool, typer.Option("--case", help="Print it as a case for an eval.")] = False,
 ) -> None:
     """Open a run's audit record."""
+    if script + prompts + case > 1:
+        raise InputError("pass only one of --script, --prompts and --case")
+    await find_among_evals(session, run)
+    if case:
+        await show_case(session, run)
+        return
     if prompts:
         from checkrein.cli.prompts import show_prompts
 
-        if script:
-            raise InputError("pass only one of --script and --prompts")
         show_prompts(session.screen, run.strip().lower(), await session.harness.prompts(run, actor=session.actor))
         return
     if script:

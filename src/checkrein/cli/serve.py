@@ -27,6 +27,7 @@ async def serve(
     grace: Grace = "25s",
     rate: Annotated[str, typer.Option("--rate", metavar="RATE", help="How many requests each token may make.")] = RATE,
     deps: Deps = None,
+    eval: Annotated[str | None, typer.Option("--eval", metavar="ID", help="Serve this eval's journal.")] = None,
 ) -> None:
     """Serve the console and the API, and go on with runs that are due."""
     from checkrein.kernel.tokens import lacks_first_admin
@@ -34,6 +35,8 @@ async def serve(
     with needs_extra("console"):
         from checkrein.console.server import ConsoleServer, listen
 
+    if eval is not None:
+        session.open_eval(eval)
     harness, actor, screen = session.harness, session.actor, session.screen
     reached = _EVERY_ADDRESS.get(host, host)
     app = console_app(
@@ -43,8 +46,9 @@ async def serve(
     with listen(host, port) as listener:
         url = f"http://{f'[{reached}]' if ':' in reached else reached}:{listener.getsockname()[1]}"
         link = None
-        if lacks_first_admin(session.project.kernel, actor.id):
+        if is_first := lacks_first_admin(session.project.kernel, actor.id):
             await harness.token_add(actor.id, "admin", actor=actor)
+        if is_first or eval is not None:
             link = await harness.token_link(actor.id, url, actor=actor)
         if screen.as_json:
             screen.json({"url": url, "sign_in": link})
@@ -53,7 +57,8 @@ async def serve(
             if link:
                 screen.line(f"Sign in as {actor.id}, once and within an hour: {link}")
             another = f"token link {actor.id if link else 'NAME'}" + f" --url {url}" * (url != URL)
-            screen.line(f"For a new sign-in link: {screen.command(another)}", "dim")
+            if eval is None:
+                screen.line(f"For a new sign-in link: {screen.command(another)}", "dim")
         if host not in LOOPBACK:
             screen.error(f"Other machines can reach {host}, in plain HTTP. Put a proxy with TLS in front of it.")
         await server.serve([listener])

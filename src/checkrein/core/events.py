@@ -440,6 +440,8 @@ class EffectResult(ResultSource):
     """Whether its end says as much as its start, as in a command's output, so that a cut takes the middle."""
     altered: bool = fact(default=False)
     """Whether part of its value had to be respelt as JSON. Such a value is shown, and never executed."""
+    not_performed: bool = fact(default=False)
+    """Whether an eval only recorded the effect, and made up its value."""
     child: str | None = fact(default=None)
     used: ChildUsage | None = fact(default=None)
     value: Any = content(default=None, always=True)

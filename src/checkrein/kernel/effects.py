@@ -50,8 +50,14 @@ async def act(
     timeout: timedelta | None = None,
     details: Record | None = None,
     can_wait: bool = False,
+    writes: bool = True,
 ) -> Acted | Stop:
-    """Run an authorised proposal's effect, unless its result is on record. Returns that record, with any `details`."""
+    """Run an authorised proposal's effect, unless its result is on record. Returns that record, with any `details`.
+
+    In an eval, one that `writes` is only recorded, unless the file opts in.
+    """
+    if writes and (mode := run.kernel.eval_mode):
+        effect = mode.stand_in(case.tool) or effect
     proposal = run.state.proposal(case.key)
     if proposal.result is not None:
         return proposal.result
@@ -112,7 +118,7 @@ async def count_without_effect(run: Run, case: Case) -> Stop | None:
 
     if not run.state.proposal(case.key).rulings[-1].quotas:
         return None
-    acted = await act(run, case, nothing)
+    acted = await act(run, case, nothing, writes=False)
     return acted if isinstance(acted, Stop) else None
 
 

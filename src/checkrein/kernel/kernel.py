@@ -24,6 +24,7 @@ from checkrein.journal.database import Database, require_in_time
 from checkrein.journal.keys import Source
 from checkrein.journal.store import Journal
 from checkrein.journal.transaction import Transaction
+from checkrein.kernel.eval_mode import EvalMode
 from checkrein.kernel.live import Listener
 from checkrein.kernel.lookups import Lookup
 from checkrein.models.limits import TokenLimits, is_hosted, token_limits
@@ -74,6 +75,8 @@ class Kernel:
     traits: Mapping[str, FlowTraits] = field(default_factory=dict)
     """By kind of flow."""
     lookups: Mapping[str, Lookup] = field(default_factory=dict)
+    eval_mode: EvalMode | None = None
+    """Set only on an eval's journal."""
     prepared: set[tuple[str, str]] = field(default_factory=set)
     """Each flow with a model that has been ready for it before."""
     listeners: WeakValueDictionary[str, Listener] = field(default_factory=WeakValueDictionary)
@@ -137,7 +140,13 @@ class Kernel:
     @property
     def private(self) -> list[Path]:
         """What no agent may see: the state folder, and a SQLite journal or keys that are kept elsewhere."""
-        return [self.folder, *self.journal.database.files, *([self.keys] if isinstance(self.keys, Path) else [])]
+        own = [self.folder, *self.journal.database.files, *([self.keys] if isinstance(self.keys, Path) else [])]
+        return [*self.eval_mode.private(), *own] if self.eval_mode else own
+
+    @property
+    def scope(self) -> list[str]:
+        """What the keys of quotas and request ids end in: nothing, except in one trial of an eval."""
+        return [self.eval_mode.trial] if self.eval_mode else []
 
     def identify(self, actor: Actor) -> Actor:
         """The actor with the groups that the configuration gives them."""

@@ -23,7 +23,8 @@ async def measure(run: Run, key: str, demands: Sequence[Demand], beside: Iterabl
         await run.commit()  # What this run has just given back must count as free.
     totals, ahead = [], {one["key"]: one["total"] for one in beside}
     for demand in demands:
-        account = journal.blind(canonical(["quota", demand.quota.id, run.state.actor.tenant, demand.per]))
+        whose = [run.state.actor.tenant, demand.per, *kernel.scope]
+        account = journal.blind(canonical(["quota", demand.quota.id, *whose]))
         since = kernel.clock.stamp(-demand.quota.window)
         if _holds(proposal, account, format_amount(demand.amount), since):
             earlier = (one for ruled in reversed(proposal.rulings) for one in ruled.quotas if one["key"] == account)

@@ -148,7 +148,7 @@ def _caller_key(kernel: Kernel, flow: Flow, options: StartOptions) -> str:
 
 
 def request_key(kernel: Kernel, name: str, actor: Actor, request_id: object) -> str:
-    return kernel.journal.blind(canonical([name, actor.tenant, str(request_id)]))
+    return kernel.journal.blind(canonical([name, actor.tenant, str(request_id), *kernel.scope]))
 
 
 def _id_of(entry: ScrubbedInput, field: str, check: Callable[[Any], object]) -> object:

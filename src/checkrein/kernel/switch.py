@@ -63,6 +63,8 @@ def require_on(tx: Transaction, run: Run, *names: str) -> None:
     """The commit raises SwitchedOff if the run is off, or one of these tools or models."""
 
     def check(switches: dict[str, Switch]) -> None:
+        if mode := run.kernel.eval_mode:
+            switches = switches | mode.switches()
         if off := run_is_off(run, switches, *names):
             raise SwitchedOff(off, switches)
 

@@ -253,7 +253,8 @@ class CallRunner:
         if timeout and (left := limits.time_left(run, agent.config, Transcript.of(run.state))) is not None:
             timeout = min(timeout, left)
         source = ResultSource(untrusted=bool(tool.options.untrusted), toolset=tool.toolset)
-        attempt = partial(act, run, case, effect, timeout=timeout, details=source, can_wait=True)
+        writes = not (tool.options.read_only or tool.agent)
+        attempt = partial(act, run, case, effect, timeout=timeout, details=source, can_wait=True, writes=writes)
         acted = await (requests.see_through(attempt) if requests else attempt())
         # A call that waits for an event or a time holds up no other.
         return acted if isinstance(acted, Stop) and item.key not in run.state.parked else None

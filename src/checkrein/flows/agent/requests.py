@@ -80,7 +80,8 @@ class RequestRunner:
                     async with self._turn:
                         return result
 
-                acted = await act(self._run, case, deliver)
+                # In an eval, the call that makes the request has been let through already.
+                acted = await act(self._run, case, deliver, writes=False)
                 return acted if isinstance(acted, Stop) else None
         except (WriteConflict, StoreError):
             # The run meets the same fault at its own next commit.
