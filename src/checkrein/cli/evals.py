@@ -165,7 +165,7 @@ async def find_among_evals(session: CommandContext, run: str) -> None:
     project, run = session.project, run.strip().lower()
     kernel = project.kernel
     if not (folders := EvalFolder.all(project)) or await kernel.read(lambda: bool(kernel.journal.rows(run))):
-        return None
+        return
     for folder in folders:
         with suppress(StoreError):
             if await kernel.read(folder.holds, run):
