@@ -42,6 +42,7 @@ if TYPE_CHECKING:
         GuardConfig,
         GuardLimits,
         HumanGateConfig,
+        Invariant,
         JudgeGateConfig,
         LighthouseFloors,
         LighthouseGateConfig,
@@ -127,6 +128,7 @@ if TYPE_CHECKING:
     from checkrein.harness import Harness
     from checkrein.harness.chat import Chat
     from checkrein.kernel.tokens import Role, Token
+    from checkrein.proofs.results import Claim, ClaimStatus, PolicyProof
 
 __all__ = [
     "Actor",
@@ -161,6 +163,8 @@ __all__ = [
     "Checkpoint",
     "CheckreinError",
     "Checkup",
+    "Claim",
+    "ClaimStatus",
     "Clock",
     "CommandGateConfig",
     "Config",
@@ -187,6 +191,7 @@ __all__ = [
     "Harness",
     "HumanGateConfig",
     "InputError",
+    "Invariant",
     "JudgeGateConfig",
     "LighthouseFloors",
     "LighthouseGateConfig",
@@ -202,6 +207,7 @@ __all__ = [
     "Overrides",
     "Page",
     "PersonAnswer",
+    "PolicyProof",
     "PolicyTest",
     "PriceConfig",
     "Promises",
@@ -287,6 +293,7 @@ _HOMES = (
     "audit.report",
     "audit.verification",
     "kernel.tokens",
+    "proofs.results",
     "flows.guard.standing",
 )
 

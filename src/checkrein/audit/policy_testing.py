@@ -6,7 +6,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from checkrein.config.project import included_by
 from checkrein.core.actors import Actor
 from checkrein.core.contracts import Contract, require
 from checkrein.core.errors import InputError, hint
@@ -15,6 +14,7 @@ from checkrein.core.results import Printable
 from checkrein.files.documents import read_documents
 from checkrein.flows.project import Project
 from checkrein.kernel.cases import Case
+from checkrein.kernel.flow import Flow
 from checkrein.kernel.observations import imagine
 from checkrein.policy import Ruling
 
@@ -74,7 +74,7 @@ class PolicyTest(Printable):
 
 
 def _rule_example(project: Project, given: dict[str, Any]) -> Ruling:
-    case = _example(project, given)
+    case = case_of_example(project, given)
     observed = imagine(project.kernel, case.target, case.values, given)
     return project.kernel.policy.rule(case.target, case.values, at_least=case.at_least, observed=observed)
 
@@ -104,13 +104,18 @@ def test_policy(project: Project, files: Sequence[str | Path]) -> PolicyTest:
     if not results:
         raise InputError("there are no cases to run")
     # A pack has its own cases.
-    exercised |= included.pack_rules if (included := included_by(config)) else set()
+    exercised |= project.pack_rules
     ids = [entry.id for entry in (*config.rules, *config.allow)] + [quota.id for quota in config.quotas]
     never_fired = [id for id in ids if id not in exercised]
     return PolicyTest(ok=all(result.passed for result in results), cases=results, never_fired=never_fired)
 
 
-def _example(project: Project, given: dict[str, Any]) -> Case:
+def case_of_example(project: Project, given: dict[str, Any], flow: Flow | None = None) -> Case:
+    actor = project.kernel.identify(Actor(**{"id": "someone"} | given.get("actor", {})))
+    return (flow or _flow_of(project, given)).example(given["on"], given | {"actor": actor.for_rules()})
+
+
+def _flow_of(project: Project, given: dict[str, Any]) -> Flow:
     flows = {name: flow for flow in project.ruled for target in flow.targets for name in target.names}
     for member in project.members.values():
         # A team's name stands for all its roles, and they have different tools.
@@ -120,5 +125,4 @@ def _example(project: Project, given: dict[str, Any]) -> Case:
         flows.setdefault(given["on"], project.guard)
     if given["on"] not in flows:
         raise InputError(f'on is "{given["on"]}", which is no flow or tool; {hint(given["on"], flows)}')
-    actor = project.kernel.identify(Actor(**{"id": "someone"} | given.get("actor", {})))
-    return flows[given["on"]].example(given["on"], given | {"actor": actor.for_rules()})
+    return flows[given["on"]]

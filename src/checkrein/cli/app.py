@@ -71,4 +71,4 @@ app.add_typer(_audit := _typer("Evidence and retention."), name="audit")
 register(_audit, audit.verify, audit.rebuild, audit.checkpoint, audit.key, audit.export, audit.prune, audit.copy)
 
 app.add_typer(_policy := _typer("Try the rules, with no model."), name="policy")
-register(_policy, policy.test, policy.replay)
+register(_policy, policy.test, policy.replay, policy.prove, policy.diff)

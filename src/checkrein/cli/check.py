@@ -49,7 +49,9 @@ async def check(
         *gates or (), actor=session.actor, again=again, keep_going=keep_going, sandbox=sandbox
     )
     if github is None:
-        github = os.environ.get("GITHUB_ACTIONS", "").lower() == "true"
+        from checkrein.cli.check_text import in_github_actions
+
+        github = in_github_actions()
     try:
         _show(session, report, github)
     finally:

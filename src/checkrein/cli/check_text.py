@@ -1,5 +1,6 @@
 """A check's report for people: on a terminal, and as GitHub's annotations."""
 
+import os
 from collections.abc import Callable, Iterator
 
 from checkrein.cli.screen import safe
@@ -70,14 +71,18 @@ def annotations(report: CheckReport, path_of: Callable[[str], str]) -> Iterator[
         for finding in result.findings[:MOST_SHOWN]:
             level = "error" if counts(result, finding) else "warning"
             place = {"file": path_of(finding.file), "line": finding.line} if finding.file else {}
-            yield _command(level, finding.message, **place, title=f"{result.gate} {result.status}")
+            yield annotation(level, finding.message, **place, title=f"{result.gate} {result.status}")
         if result.status == "skipped":
-            yield _command("warning", result.note, title=f"{result.gate} skipped")
+            yield annotation("warning", result.note, title=f"{result.gate} skipped")
     if report.not_covered:
-        yield _command("notice", "\n".join(report.not_covered), title="Not covered by any gate")
+        yield annotation("notice", "\n".join(report.not_covered), title="Not covered by any gate")
 
 
-def _command(level: str, message: str, **properties: object) -> str:
+def in_github_actions() -> bool:
+    return os.environ.get("GITHUB_ACTIONS", "").lower() == "true"
+
+
+def annotation(level: str, message: str, **properties: object) -> str:
     given = {name: _escape(str(value)) for name, value in properties.items() if value}
     listed = ",".join(f"{name}={value.replace(':', '%3A').replace(',', '%2C')}" for name, value in given.items())
     return f"::{level} {listed}::{_escape(message)}"

@@ -1,10 +1,15 @@
-"""`policy test` and `policy replay`: try the rules with no model."""
+"""`policy test`, `replay`, `prove` and `diff`: try the rules with no model."""
 
-from typing import Annotated
+import json
+import os
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from checkrein.cli.context import GO, NO, CommandContext, without
+from checkrein.cli.context import GO, NO, UNFINISHED, CommandContext, without
+
+if TYPE_CHECKING:
+    from checkrein.proofs.results import Claim, PolicyProof
 
 
 @without("who", "tenant")
@@ -67,3 +72,63 @@ async def replay(session: CommandContext) -> None:
         f"Judged: {report.judged:,}. Unchanged: {report.unchanged:,}. "
         f"Not judged, as their content, their flow or what their rules read is missing: {report.not_judged:,}."
     )
+
+
+_GitHub = Annotated[
+    bool | None, typer.Option("--github/--no-github", help="Print annotations; by default in GitHub Actions.")
+]
+
+
+@without("who", "tenant")
+async def prove(session: CommandContext, github: _GitHub = None) -> int:
+    """Prove each invariant for every valid input, and name the rules that do nothing."""
+    report = await session.harness.policy_prove()
+    return _show(
+        session,
+        report,
+        github,
+        report.claims,
+        "Every invariant holds." if report.claims else "There are no invariants.",
+    )
+
+
+@without("who", "tenant")
+async def diff(
+    session: CommandContext,
+    old: Annotated[str, typer.Argument(metavar="OLD", help="The earlier configuration: a file or a git revision.")],
+    github: _GitHub = None,
+) -> int:
+    """Prove that a change only tightens the policy, or show an input that now gets further."""
+    report = await session.harness.policy_diff(old)
+    doubtful = [claim for claim in report.claims if claim.status != "proved"]
+    return _show(session, report, github, doubtful, f"Nothing gets further than it did under {old}.")
+
+
+def _show(
+    session: CommandContext, report: "PolicyProof", github: bool | None, claims: "list[Claim]", proved: str
+) -> int:
+    from checkrein.cli.check_text import annotation, in_github_actions
+
+    screen, code = session.screen, {"proved": GO, "refuted": NO, "unknown": UNFINISHED}[report.status]
+    if screen.as_json:
+        screen.json(report)
+        return code
+    file = session.project.kernel.config.file
+    for claim in claims:
+        screen.line(f"{claim.status:<8} {claim.name}", "bold")
+        # JSON is YAML too, so the case can be pasted into a file of cases.
+        details = [text for text in (claim.reason, claim.case and json.dumps(claim.case, ensure_ascii=False)) if text]
+        for text in details:
+            screen.line(f"  {text}")
+        if claim.status != "proved" and (in_github_actions() if github is None else github):
+            print(annotation("error", "\n".join(details), file=file and os.path.relpath(file), title=claim.name))
+    for title, rules in (("Can never fire", report.never_fire), ("Never changes a ruling", report.never_matter)):
+        if rules:
+            screen.line(f"{title}: {', '.join(rules)}", "note")
+    if report.status == "proved":
+        screen.line(proved)
+    if any(claim.status == "proved" for claim in report.claims):
+        screen.line("A proof assumes:")
+        for assumption in report.assumptions:
+            screen.line(f"  {assumption}")
+    return code

@@ -18,7 +18,17 @@ from checkrein.config.gates import (
 from checkrein.config.guard import GuardConfig, GuardLimits
 from checkrein.config.lighthouse_gate import LighthouseFloors, LighthouseGateConfig
 from checkrein.config.models import ModelConfig, PriceConfig
-from checkrein.config.project import Allow, AuditConfig, Budget, Config, LookupConfig, Quota, Rule, SecretConfig
+from checkrein.config.project import (
+    Allow,
+    AuditConfig,
+    Budget,
+    Config,
+    Invariant,
+    LookupConfig,
+    Quota,
+    Rule,
+    SecretConfig,
+)
 from checkrein.config.sandbox import SandboxConfig
 from checkrein.config.site_gate import DisplayedCount, SiteGateConfig
 from checkrein.config.teams import MemberConfig, RoleConfig, TeamConfig, TeamLimits, TeamModels
@@ -47,6 +57,7 @@ __all__ = [
     "GuardConfig",
     "GuardLimits",
     "HumanGateConfig",
+    "Invariant",
     "JudgeGateConfig",
     "LighthouseFloors",
     "LighthouseGateConfig",

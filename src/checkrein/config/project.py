@@ -102,6 +102,21 @@ class Rule(Allow):
     """Groups of which one member each must approve."""
 
 
+class Invariant(Section):
+    """A statement that `policy prove` checks for every valid input. It changes no ruling."""
+
+    id: Text
+    """Its name in reports."""
+    on: Annotated[Names, Field(min_length=1)]
+    """The flows or tools that it is about, as a rule names them."""
+    when: Text = "true"
+    """A condition in CEL, as in a rule."""
+    at_least: RungName = "human_review"
+    """The least rung wherever the condition holds. A confirmation alone is no review."""
+    approvers: Names = []
+    """Groups that must then approve, unless the proposal is rejected."""
+
+
 class Included(NamedTuple):
     """What a configuration's `include` has brought."""
 
@@ -214,6 +229,8 @@ class Config(Section):
     """Functions that give rules live state."""
     quotas: list[Quota] = []
     """Limits on what adds up across runs."""
+    invariants: list[Invariant] = []
+    """What `policy prove` must show of the rules."""
     _included: Included | None = PrivateAttr(None)
 
     @property
@@ -250,6 +267,8 @@ class Config(Section):
             _declared(f'rule "{rule.id}"', "group", rule.approvers, self.groups)
         for quota in self.quotas:
             _declared(f'quota "{quota.id}"', "group", quota.approvers, self.groups)
+        for invariant in self.invariants:
+            _declared(f'invariant "{invariant.id}"', "group", invariant.approvers, self.groups)
         for name, agent in self.agents.items():
             _declared(f'flow "{name}"', "gate", agent.verify, self.gates)
         for name, team in self.teams.items():

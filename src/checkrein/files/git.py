@@ -163,3 +163,13 @@ def _users_excludes() -> str:
     """The file of patterns that the user ignores in every repository."""
     usual = os.path.join(os.environ.get("XDG_CONFIG_HOME") or "~/.config", "git", "ignore")
     return os.path.expanduser(setting("core.excludesFile") or usual)
+
+
+def archive(top: Path, revision: str) -> bytes:
+    """The files of a revision, as a tar archive. Raises GitError."""
+    asked = ["rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}"]
+    tree = output_of(_start(asked, top, {"GIT_DIR": str(git_folders(top)[0])})).decode().strip()
+    with borrowed(top) as git:
+        # A file that is kept out of releases, or is rewritten for them, is part of the revision as it stands.
+        (git.folder / "info" / "attributes").write_text("* -export-ignore -export-subst\n")
+        return git.run("archive", "--format=tar", tree)

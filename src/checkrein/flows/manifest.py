@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from checkrein.config import AgentConfig, FlowConfig, ModelConfig, SandboxConfig, TeamConfig, name_of
+from checkrein.config import AgentConfig, FlowConfig, Invariant, ModelConfig, SandboxConfig, TeamConfig, name_of
 from checkrein.config.flows import SignalConfig
 from checkrein.config.project import Config, included_by
 from checkrein.core.clock import format_duration
@@ -28,6 +28,7 @@ from checkrein.models.attachments import kinds_taken
 from checkrein.models.hosted.endpoints import Endpoint
 from checkrein.models.limits import most_output
 from checkrein.policy import Policy, Target
+from checkrein.policy.scopes import covers
 
 _USUAL_HOSTS = {"anthropic": "api.anthropic.com", "openai": "api.openai.com"}
 Scrub = Callable[[Any], Any]
@@ -117,6 +118,7 @@ def describe(kernel: Kernel, flow: ConfiguredFlow) -> dict[str, Any]:
         "plugins": _plugins(kernel.policy, outline) or None,
         "lookups": _lookups(kernel, outline) or None,
         "quotas": quotas or None,
+        "invariants": _invariants(project.invariants, outline, scrub) or None,
         "confirmations": [step.name for step in outline.steps if step.target.confirm] or None,
         "included": included(project),
         "guard": None,
@@ -255,6 +257,20 @@ def _rules(policy: Policy, outline: FlowOutline, scrub: Scrub) -> list[schema.Ru
             approvers=sorted(set(rule.approvers)),
         )
         for _, rule in sorted(rules.items())
+    ]
+
+
+def _invariants(declared: list[Invariant], outline: FlowOutline, scrub: Scrub) -> list[schema.InvariantManifest]:
+    return [
+        schema.InvariantManifest(
+            id=one.id,
+            applies_to=names,
+            when=scrub(" ".join(one.when.split())),
+            at_least=one.at_least,
+            approvers=sorted(one.approvers),
+        )
+        for one in sorted(declared, key=lambda one: one.id)
+        if (names := [step.name for step in outline.steps if covers(one.on, step.target)])
     ]
 
 

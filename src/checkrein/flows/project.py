@@ -50,7 +50,9 @@ class Project:
         """With a `state` folder, the project uses no journal, key or Temporal server from the environment."""
         config = with_includes(config)
         self.sources = sources = Sources(config.root)
+        self.pack_rules = frozenset[str]()
         if included := included_by(config):
+            self.pack_rules = included.pack_rules
             sources.files.update(included.files, included.pack_files)
         if config.file and config.file.suffix == ".py":
             sources.add_module(config.file)

@@ -1,12 +1,13 @@
 """The public object. Its verbs are those of the command line, and each has a blocking twin."""
 
+import asyncio
 import re
 from pathlib import Path
 from typing import Self
 
 from checkrein.config import Config
 from checkrein.core.clock import Clock
-from checkrein.core.errors import ConfigError
+from checkrein.core.errors import ConfigError, needs_extra
 from checkrein.files.config import blame, find_config, load_object, names_object, read_config, state_roots
 from checkrein.flows.project import Project
 from checkrein.harness.admin import AdminMethods
@@ -14,6 +15,8 @@ from checkrein.harness.base import HarnessBase
 from checkrein.harness.control import ControlMethods
 from checkrein.harness.read import ReadMethods
 from checkrein.harness.start import StartMethods
+from checkrein.kernel.threads import blocking
+from checkrein.proofs.results import PolicyProof
 
 _DATABASE_URL = re.compile(r"\s*(?:postgres[\w+]*|sqlite)://.", re.IGNORECASE)
 
@@ -51,6 +54,20 @@ class Harness(StartMethods, ControlMethods, ReadMethods, AdminMethods):
                 database = (found._kernel.database_url or None) if database is None else database
             # A subclass that was written before there was a `database` does not take one.
             return cls(config, clock=clock) if database is None else cls(config, clock=clock, database=database)
+
+    async def policy_diff(self, old: str | Path) -> PolicyProof:
+        """Prove that nothing gets further than under `old`, a file or a git revision. It needs the extra `prove`."""
+        with needs_extra("prove"):
+            from checkrein.proofs.diff import diff
+            from checkrein.proofs.revisions import earlier
+
+        def compare() -> PolicyProof:
+            with earlier(self._project, old, lambda file: Harness.load(file)._project) as before:
+                return diff(before, self._project)
+
+        return await asyncio.to_thread(compare)
+
+    policy_diff_sync = blocking(policy_diff)
 
 
 def _config_of(found: object, path: Path) -> Config:

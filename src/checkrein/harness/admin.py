@@ -21,11 +21,12 @@ from checkrein.audit.policy_replay import Replay, replay
 from checkrein.audit.record_types import Checkpoint
 from checkrein.core.actors import CHECKREIN, Actor
 from checkrein.core.clock import parse_duration
-from checkrein.core.errors import InputError
+from checkrein.core.errors import InputError, needs_extra
 from checkrein.core.results import Result
 from checkrein.harness.base import HarnessBase
 from checkrein.kernel import tokens
 from checkrein.kernel.threads import blocking
+from checkrein.proofs.results import PolicyProof
 
 
 class AdminMethods(HarnessBase):
@@ -90,6 +91,12 @@ class AdminMethods(HarnessBase):
         """What today's rules would change over recorded history. No model is called."""
         return await asyncio.to_thread(replay, self._project, actor)
 
+    async def policy_prove(self) -> PolicyProof:
+        """Prove each of `invariants` for every valid input, or find a counter-example. It needs the extra `prove`."""
+        with needs_extra("prove"):
+            from checkrein.proofs.invariants import prove
+        return await asyncio.to_thread(prove, self._project)
+
     async def token_add(self, name: str, role: str, *, actor: Actor, tenant: str | None = None) -> tokens.Token:
         """A token for the console and the API. Its `secret` is returned this once."""
         return await tokens.add(self._kernel, name, role, tenant, self._kernel.identify(actor))
@@ -127,6 +134,7 @@ class AdminMethods(HarnessBase):
     audit_prune_sync = blocking(audit_prune)
     policy_test_sync = blocking(policy_test)
     policy_replay_sync = blocking(policy_replay)
+    policy_prove_sync = blocking(policy_prove)
     token_add_sync = blocking(token_add)
     token_list_sync = blocking(token_list)
     token_revoke_sync = blocking(token_revoke)

@@ -10,6 +10,7 @@ from checkrein.manifest.schema import (
     AgentManifest,
     BrowserManifest,
     GateUse,
+    InvariantManifest,
     LookupUse,
     Manifest,
     MemberManifest,
@@ -190,6 +191,14 @@ def lookup(m: Manifest, use: LookupUse) -> str:
     return (
         f"Rules on {calls(m, use.read_for)} read {use.name} from {use.get}, afresh before each effect. "
         f"It is never sent to a model. If it fails or takes over {span(use.timeout)}, those rules fire."
+    )
+
+
+def invariant(m: Manifest, one: InvariantManifest) -> str:
+    groups = f", with an approval from {' and '.join(one.approvers)}" if one.approvers else ""
+    return (
+        f'The invariant "{one.id}" says that {calls(m, one.applies_to)} must come to at least {one.at_least}{groups}, '
+        f"wherever `{one.when}` holds. `checkrein policy prove` checks that."
     )
 
 

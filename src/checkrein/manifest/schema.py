@@ -133,6 +133,16 @@ class QuotaUse(Part):
     approvers: list[str]
 
 
+class InvariantManifest(Part):
+    """A statement about the rules that the project declares. The manifest does not prove it."""
+
+    id: str
+    applies_to: list[str]
+    when: str
+    at_least: Rung
+    approvers: list[str]
+
+
 class Grant(Part):
     """What a suggestion is bound to, and how long it can be accepted and undone."""
 
@@ -429,6 +439,8 @@ class Manifest(Part):
     """Only a flow whose rules read some has it."""
     quotas: list[QuotaUse] | None = None
     """Only a flow that some count has it."""
+    invariants: list[InvariantManifest] | None = None
+    """Only a flow that some are about has it."""
     included: IncludedManifest | None = None
     """Only a project that sets `include` has it."""
     guard: GuardManifest | None = None

@@ -44,6 +44,7 @@ def manifest_sections(manifest: dict[str, Any]) -> list[ManifestSection]:
         "Conversations": _chat(m.chat) if m.chat else (),
         "Look-ups": [phrases.lookup(m, lookup) for lookup in m.lookups or ()],
         "Quotas": [phrases.quota(m, quota) for quota in m.quotas or ()],
+        "Invariants": [phrases.invariant(m, invariant) for invariant in m.invariants or ()],
         "Plugins": [
             f"It uses the {used.kind} {used.name}, from the package {used.package} {used.version}."
             for used in m.plugins or ()

@@ -95,6 +95,11 @@ def complaint(call: Node) -> str | None:
     return _STATUS.sub("", result.value()) if result.type() == _T.ERROR else None
 
 
+def constant(node: Node) -> object:
+    """The value of an expression that reads nothing. That of an error is its text."""
+    return _environment().deserialize(write_tree(write_node(node))).eval().plain_value()
+
+
 class Condition:
     """A rule's `when`, parsed. One that `gives` other kinds of value is a quota's `amount` or `per`."""
 

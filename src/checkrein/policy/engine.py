@@ -7,7 +7,7 @@ from itertools import accumulate, chain
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from checkrein.config import Allow, Quota, Rule
+from checkrein.config import Allow, Invariant, Quota, Rule
 from checkrein.core.errors import ConfigError
 from checkrein.core.events import Observed
 from checkrein.core.ladder import Rung
@@ -19,7 +19,7 @@ from checkrein.policy.quotas import Demand, Meter, expressions_of
 from checkrein.policy.reasons import LOOKUPS, quoted_paths
 from checkrein.policy.ruling import LookupType, Ruling, Target
 from checkrein.policy.scopes import Scopes, covers
-from checkrein.policy.static_types import KINDS
+from checkrein.policy.static_types import KINDS, Shape
 from checkrein.policy.syntax import Mistake, format_field
 
 LARGE = 1000
@@ -41,13 +41,14 @@ class Policy:
         later: Sequence[str] = (),
         lookups: Sequence[LookupType] = (),
         quotas: Sequence[Quota] = (),
+        invariants: Sequence[Invariant] = (),
     ) -> None:
         """Raises ConfigError for a rule that is wrong. `later` has globs for names that are not known yet."""
         self._rules, self._allow, self._quotas = tuple(rules), tuple(allow), tuple(quotas)
         self._conditions: dict[str, Condition] = {}
         self._expressions: dict[str, tuple[Condition, Condition]] = {}
         self._plans: WeakKeyDictionary[Target, Plan] = WeakKeyDictionary()
-        self._scopes = Scopes(targets, later, lookups)
+        self._scopes, self.later = Scopes(targets, later, lookups), later
         for lookup in lookups:
             with _naming(f"lookups.{lookup.name}"):
                 self._scopes.covered(lookup.on)
@@ -60,6 +61,9 @@ class Policy:
         for quota in quotas:
             with _naming(f'quota "{quota.id}"'):
                 self._add_quota(quota)
+        for invariant in invariants:
+            with _naming(f'invariant "{invariant.id}"'):
+                self._scopes.check(invariant.on, Condition(invariant.when))
         conditions = chain(self._conditions.values(), *self._expressions.values())
         self.reads_results = any(condition.reads_results for condition in conditions)
         """Whether anything reads what earlier calls returned, which must then be kept at hand."""
@@ -142,6 +146,9 @@ class Policy:
     ) -> Ruling:
         """The highest of the start, `at_least` and every rule and quota that fires. No value makes this raise."""
         return self.plan(target).rule(values, at_least, observed, age)
+
+    def variables(self, target: Target) -> dict[str, Shape]:
+        return self._scopes.of(target)
 
     def plan(self, target: Target) -> Plan:
         if (plan := self._plans.get(target)) is None:

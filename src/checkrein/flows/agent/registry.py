@@ -75,7 +75,15 @@ class AgentRegistry:
             later += [*flow.above, flow.name] if flow.toolbox.servers.keys() - specs.keys() else []
             served += (flow.target(tool, flow.above) for tool in flow.toolbox.served(specs, {}).values())
         config, known, types = self.config, [*targets, *served], [lookup.type for lookup in self._lookups.values()]
-        policy = Policy(config.rules, config.allow, known, later=later, lookups=types, quotas=config.quotas)
+        policy = Policy(
+            config.rules,
+            config.allow,
+            known,
+            later=later,
+            lookups=types,
+            quotas=config.quotas,
+            invariants=config.invariants,
+        )
         for name, lookup in self._lookups.items():
             lookup.check(target for target in known if name in policy.plan(target).lookups)
         return policy
