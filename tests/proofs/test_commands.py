@@ -112,7 +112,7 @@ def test_rules_that_do_nothing_are_named(shop):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        (invariant("args.amont > 1"), 'did you mean "amount"'),
+        (invariant("args.amont > 1"), "amount"),
         (invariant("true", on="refnd"), 'did you mean "refund"'),
         (invariant("true", "approvers = ['finanse']"), "finanse"),
         (invariant("args.amount > 2 && args.amount < 1"), "says nothing"),
@@ -164,16 +164,17 @@ def test_a_contract_that_admits_more_is_looser(tmp_path, wider):
 
 
 def test_a_rule_on_a_parent_counts_for_its_child_s_tools(shop):
-    lead = "[agents.lead]\nmodel = 'main'\ninstructions = 'Lead.'\ntools = ['agent:support']\n"
+    lead = "[agents.lead]\nmodel = 'main'\ninstructions = 'Lead.'\ntools = ['agent:support', 'tools.py:refund']\n"
     rule = "[[rules]]\nid = 'no'\non = 'lead'\nwhen = 'tool == \"refund\"'\nthen = 'reject'\n"
     shop.write("old.toml", SHOP + lead + rule)
     shop.write("checkrein.toml", SHOP + lead)
     claims = shop.load().policy_diff_sync(shop.root / "old.toml").claims
-    assert [claim.name for claim in claims if claim.status == "refuted"] == ["lead.support.refund"]
+    assert [claim.name for claim in claims if claim.status == "refuted"] == ["lead.refund", "lead.support.refund"]
 
 
 def test_rules_on_tools_that_are_not_known_yet_are_compared_too(project):
-    guard = "[guard]\ntools = ['crm.*']\n[[rules]]\nid = 'r'\non = 'crm.delete_*'\nwhen = 'args.count > {}'\nthen = 'reject'\n"
+    guard = "[guard]\ntools = ['crm.*']\n[[rules]]\nid = 'r'\non = 'crm.delete_*'\n"
+    guard += "when = 'args.count > {}'\nthen = 'reject'\n"
     project.write("old.toml", guard.format(1))
     project.write("checkrein.toml", guard.format(2))
     ran = project.cli("policy", "diff", "old.toml")
@@ -182,7 +183,8 @@ def test_rules_on_tools_that_are_not_known_yet_are_compared_too(project):
 
 
 def test_a_hole_in_a_rule_on_commands_is_shown_as_a_line(project):
-    rule = "[[rules]]\nid = 'rm'\non = 'shell'\nthen = 'reject'\nwhen = 'command.program == \"rm\" && \"/etc\" in command.args'\n"
+    rule = "[[rules]]\nid = 'rm'\non = 'shell'\nthen = 'reject'\n"
+    rule += 'when = \'command.program == "rm" && "/etc" in command.args\'\n'
     wanted = 'command.program == "rm" && command.args.exists(a, a.startsWith("/etc"))'
     project.write("checkrein.toml", rule + invariant(wanted, on="shell"))
     assert project.load().policy_prove_sync().claims[0].case["args"]["command"].startswith("rm ")

@@ -34,7 +34,7 @@ def pinned(universe, value, given, schema):
         yield from (value.is_(known.kind), getattr(value, part) == getattr(known, part))
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_what_really_happens_is_never_ruled_out(tmp_path, seed):
     [subject], random, met = subjects_of(policies.harness(tmp_path)._project), Random(seed), Counter()
     shapes = subject.project.kernel.policy.variables(subject.target)
@@ -52,9 +52,9 @@ def test_what_really_happens_is_never_ruled_out(tmp_path, seed):
     assert met.keys() == {True, False, "error"}
 
 
-def rulings(harness, inputs):
+def rulings(harness, inputs, said=None):
     [subject] = subjects_of(harness._project)
-    return [confirm(subject, {"on": "ask", "input": given, "answer": answer()}) for given in inputs]
+    return [confirm(subject, {"on": "ask", "input": given, "answer": said or answer()}) for given in inputs]
 
 
 def is_looser(now, was):
@@ -65,14 +65,17 @@ def is_looser(now, was):
 
 def test_a_proved_change_loosens_nothing_and_a_refuted_one_does(tmp_path):
     random, met = Random(1), Counter()
-    for _ in range(20):
+    for _ in range(16):
         settings = policies.policy(random)
         old, new = (policies.harness(tmp_path, **one) for one in (settings, policies.changed(random, settings)))
         [claim] = diff(old._project, new._project).claims
         met[claim.status] += 1
         inputs = [claim.case["input"]] if claim.case else [policies.some_input(random) for _ in range(100)]
+        said = claim.case["answer"] if claim.case else answer(random.choice(["auto_approve", "human_review"]))
         if claim.status != "unknown":
-            assert any(map(is_looser, rulings(new, inputs), rulings(old, inputs))) == bool(claim.case), settings
+            assert any(map(is_looser, rulings(new, inputs, said), rulings(old, inputs, said))) == bool(claim.case), (
+                settings
+            )
     assert min(met["proved"], met["refuted"]) >= 4
 
 

@@ -61,10 +61,10 @@ async def check(
 
 
 def _show(session: CommandContext, report: "CheckReport", github: bool) -> None:
-    from checkrein.cli.check_text import annotations, terminal_lines
+    from checkrein.cli.check_text import annotations, in_repository, terminal_lines
 
     screen = session.screen
-    for command in annotations(report, partial(_in_repository, session.harness.config.root)) if github else ():
+    for command in annotations(report, partial(in_repository, session.harness.config.root)) if github else ():
         if screen.as_json:
             screen.error(command)
         else:
@@ -84,7 +84,7 @@ def _save(session: CommandContext, report: "CheckReport", junit: Path | None, sa
     from checkrein.cli import check_files
 
     root, file = session.harness.config.root, session.harness.config.file
-    config, path_of = os.path.relpath(file or root, root), partial(_in_repository, root)
+    config, path_of = os.path.relpath(file or root, root), partial(in_repository, root)
     for path, write in (
         (junit, check_files.junit),
         (sarif, partial(check_files.sarif, path_of=path_of, config=config)),
@@ -102,9 +102,3 @@ def _require_writable(path: Path) -> None:
     nearest = next(place for place in (path, *path.absolute().parents) if os.path.exists(place))
     if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
         raise InputError(f"{path} cannot be written; name a file in a folder that you may write to")
-
-
-def _in_repository(root: Path, file: str) -> str:
-    """Code hosts want paths from the top of the repository, and the project may lie below it."""
-    top = next((folder for folder in (root, *root.parents) if os.path.exists(folder / ".git")), root)
-    return os.path.relpath(root / file, top)

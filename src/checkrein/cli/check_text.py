@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from checkrein.cli.screen import safe
 from checkrein.core.findings import CheckReport, Finding, GateResult
@@ -90,3 +91,9 @@ def annotation(level: str, message: str, **properties: object) -> str:
 
 def _escape(text: str) -> str:
     return safe(text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A"))
+
+
+def in_repository(root: Path, file: str) -> str:
+    """Code hosts want paths from the top of the repository, and the project may lie below it."""
+    top = next((folder for folder in (root, *root.parents) if os.path.exists(folder / ".git")), root)
+    return os.path.relpath(root / file, top)

@@ -1,7 +1,6 @@
 """`policy test`, `replay`, `prove` and `diff`: try the rules with no model."""
 
 import json
-import os
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -107,21 +106,23 @@ async def diff(
 def _show(
     session: CommandContext, report: "PolicyProof", github: bool | None, claims: "list[Claim]", proved: str
 ) -> int:
-    from checkrein.cli.check_text import annotation, in_github_actions
+    from checkrein.cli.check_text import annotation, in_github_actions, in_repository
 
     screen, code = session.screen, {"proved": GO, "refuted": NO, "unknown": UNFINISHED}[report.status]
     if screen.as_json:
         screen.json(report)
         return code
-    file = session.project.kernel.config.file
+    config = session.harness.config
+    file = config.file and in_repository(config.root, str(config.file))
     for claim in claims:
         screen.line(f"{claim.status:<8} {claim.name}", "bold")
         # JSON is YAML too, so the case can be pasted into a file of cases.
         details = [text for text in (claim.reason, claim.case and json.dumps(claim.case, ensure_ascii=False)) if text]
         for text in details:
-            screen.line(f"  {text}")
+            # GitHub obeys its older form of command anywhere in a line.
+            screen.line(f"  {text}".replace("##[", "##\\u005b"))
         if claim.status != "proved" and (in_github_actions() if github is None else github):
-            print(annotation("error", "\n".join(details), file=file and os.path.relpath(file), title=claim.name))
+            screen.raw(annotation("error", "\n".join(details), file=file, title=claim.name) + "\n")
     for title, rules in (("Can never fire", report.never_fire), ("Never changes a ruling", report.never_matter)):
         if rules:
             screen.line(f"{title}: {', '.join(rules)}", "note")

@@ -166,6 +166,8 @@ def example_of(proposal: Proposal, model: z3.ModelRef) -> Example:
             "tool": names[-1] if subject.later else subject.target.variables["tool"]["enum"][0],
         }
         values["args"] = values["args"] if isinstance(values["args"], dict) else {}
+        if subject.flow is subject.project.guard and not isinstance(values["input"], dict):
+            del values["input"]
     values.get("run", {}).pop("agent", None)
     if command := values.pop("command", None):
         words = [word for key in ("args", "options", "operands") for word in command[key] if word]
