@@ -39,7 +39,7 @@ def test_every_verb_has_a_route_but_those_that_need_the_server_s_own_screen_or_p
     document = ok(console.client().get("/openapi.json"))
     routes = {route["operationId"] for path in document["paths"].values() for route in path.values()}
     verbs = {name for name, _ in inspect.getmembers(Harness, inspect.iscoroutinefunction) if name[0] != "_"}
-    assert verbs - routes == {"login", "audit_copy", "worker", "close"}
+    assert verbs - routes == {"login", "audit_copy", "policy_prove", "policy_diff", "worker", "close"}
 
 
 def test_a_decision_is_the_object_that_python_and_the_command_line_give(console, client):

@@ -82,6 +82,7 @@ def _show(session: CommandContext, report: "CheckReport", github: bool) -> None:
 
 def _save(session: CommandContext, report: "CheckReport", junit: Path | None, sarif: Path | None) -> None:
     from checkrein.cli import check_files
+    from checkrein.cli.check_text import in_repository
 
     root, file = session.harness.config.root, session.harness.config.file
     config, path_of = os.path.relpath(file or root, root), partial(in_repository, root)

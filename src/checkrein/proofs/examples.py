@@ -188,7 +188,11 @@ def shrink(example: Example, gist: Callable[[Example], object]) -> Example:
     def simplify(owner: Any, key: Any, *, needed: bool) -> None:
         nonlocal left
         value, before = owner[key], owner.copy()
-        plain = {str: [_SAMPLE, "x"], int: [0, 1], float: [0, 1, round(value) if type(value) is float else 0]}
+        plain: dict[type, list[Any]] = {
+            str: [_SAMPLE, "x"],
+            int: [0, 1],
+            float: [0, 1, round(value) if type(value) is float else 0],
+        }
         for simpler in [...] * (not needed) + plain.get(type(value), []):
             if simpler == value or (left := left - 1) < 0:
                 return

@@ -177,7 +177,8 @@ class Proposal:
 
     def _quota(self, subject: Subject, quota: Quota) -> Raise:
         expressions = expressions_of(quota)
-        sound, used = self._looked_up(subject, expressions), self.used.setdefault(quota.id, z3.FreshReal())
+        sound = self._looked_up(subject, expressions)
+        used: Term = self.used.setdefault(quota.id, z3.FreshReal())
         if self.universe.longest:
             amount, per = map(self.encoder.value, expressions)
             sound = both(

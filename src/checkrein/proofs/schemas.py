@@ -45,7 +45,7 @@ def _clauses(universe: Universe, value: Value, schema: Schema, root: Schema, dep
     if "enum" in schema or "const" in schema:
         yield either(_equals(value, one) for one in schema.get("enum", [schema.get("const")]))
     for key, holds in _BOUNDS.items():
-        if type(bound := schema.get(key)) in (int, float) and abs(bound) <= LARGEST:
+        if isinstance(bound := schema.get(key), int | float) and not isinstance(bound, bool) and abs(bound) <= LARGEST:
             yield z3.Implies(value.is_(Kind.NUMBER), holds(value.number, real(bound)))
     for kind, unit, size in ((Kind.STRING, "Length", z3.Length(value.text)), (Kind.ARRAY, "Items", node.size)):
         for key, holds in ((f"min{unit}", operator.ge), (f"max{unit}", operator.le)):
