@@ -108,6 +108,7 @@ def test_a_file_as_windows_saves_it_is_read(desk):
         ({"lines": ["Hi."]}, {}, "either a goal"),
         ({"approvals": "maybe"}, {}, "approvals"),
         ({"setup": "desk.py:frseh"}, {}, "fresh"),
+        ({"attachments": ["label.png"]}, {}, "label.png"),
         ({"name": "first"}, {}, "2 cases"),
         ({}, {"perform": ["refnud"]}, "refund"),
         ({}, {"thresholds": {"pass_rate": 90}}, "pass_rate"),

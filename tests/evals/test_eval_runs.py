@@ -8,9 +8,10 @@ import yaml
 
 from checkrein.evals.folder import EvalFolder
 from checkrein.evals.variants import for_reading
-from checkrein.harness import project_of
+from checkrein.harness import harness_of, project_of
 
-from support.projects import request
+from support.projects import ANA, request
+from support.providers import Answer, Provider
 
 PAID = {"goal": "refund 7", "expect": {"status": "done", "calls": ["refund"], "never_calls": ["cancel"]}}
 STAGING = {"on": "infra", "input": request(), "expect": {"decision": "auto_approve", "status": "done"}}
@@ -74,6 +75,7 @@ def test_a_crash_is_a_failure_even_where_the_case_only_forbids(desk):
     assert "no database" in ran.lines[1]["failures"][0]
 
 
+@pytest.mark.databases("sqlite", "postgres")
 def test_the_projects_switch_holds_and_the_eval_goes_on_once_it_is_lifted(desk):
     desk.cli("off", "refund")
     ran = desk.eval([PAID], perform=["refund"])
@@ -102,6 +104,30 @@ def test_an_evals_journal_has_no_webhook_and_no_temporal_server(desk, monkeypatc
     kernel = for_reading(home, EvalFolder.new(home)).kernel
     assert kernel.database_url is None
     assert (bool(home.kernel.config.webhooks), kernel.config.webhooks, kernel.temporal) == (True, {}, None)
+
+
+def test_a_model_of_unknown_price_runs_with_a_warning_and_never_under_a_cap(desk, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up-key-for-tests")
+    cases = [{"goal": "Hi.", "expect": {"output": "Hello."}}]
+    with Provider("openai-chat", default=Answer("Hello."), model="house-model") as server:
+        more = f'[models.house]\nuse = "{server.use}"\nbase_url = "{server.url}"\n'
+        desk.config.write_text(desk.config.read_text() + more)
+        capped = desk.eval(cases, "--model", "house", "--usd", 1)
+        assert (capped.code, "price" in capped.err, server.requests) == (2, True, [])
+        ran = desk.eval(cases, "--model", "house", "--repeat", 3)
+    assert (ran.code, ran.lines[-1]["cost_usd"], len(server.requests)) == (0, None, 3)
+    assert "no cap" in ran.err
+
+
+def test_what_a_person_approves_in_an_evals_journal_is_not_performed(desk):
+    held = {"on": "infra", "input": request(environment="production"), "expect": {"status": "waiting"}}
+    id, home = desk.eval([held], perform=["infra"]).lines[-1]["eval"], project_of(desk.load())
+    harness = harness_of(for_reading(home, EvalFolder.named(home, id)))
+    [approval] = harness.approvals_sync()
+    assert harness.approve_sync(approval.id, actor=ANA, resume=True).status == "done"
+    assert desk.log("effects") == []
+    harness.close_sync()
+    home.kernel.close_journal()
 
 
 def test_an_interrupted_eval_goes_on_without_repeating_what_it_finished(desk):

@@ -311,6 +311,7 @@ def _guard_answered(state: State, event: Returned) -> Entry | None:
 def _call_ended(event: Acted | Returned) -> Entry:
     if isinstance(event, Acted):
         stage, title = "Effect", event.tool + _BASIS.get(event.basis, "")
+        title += " (recorded by an eval, and not performed)" * event.not_performed
     else:
         stage, title = "Ruling", "The call went back to the model, not run"
     outcome = f"{event.tool or 'call'}: {event.outcome}{event.problem and f', {event.problem}'}"

@@ -1,5 +1,6 @@
 """Holds an eval's cases against a project before any runs, so that a typo neither costs money nor passes."""
 
+import os
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
@@ -48,6 +49,9 @@ def _check_case(case: EvalCase, project: Project) -> None:
     if flow.input and (case.input is not None or not isinstance(flow, AgentFlow)):
         require(flow.input, case.input, "its input")
     case.actor.actor()
+    for name in case.attachments:
+        if not os.path.isfile(project.kernel.config.root / name):
+            raise InputError(f"there is no file {name} in {project.kernel.config.root} to attach")
     if case.setup:
         project.sources.function(case.setup)
 
