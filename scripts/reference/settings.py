@@ -21,8 +21,10 @@ TOPICS = {
     "check": "gates",
     "groups": "approvals",
     "guard": "guards",
+    "invariants": "policy-proofs",
     "mcp": "tools",
     "sandbox": "workspace",
+    "sign_in": "sign-in",
     "toolsets": "plugins",
 }
 """The page that explains a table, where it is not named after it."""

@@ -106,6 +106,9 @@ class Reader:
     def _text(self, block):
         """Output, or a diagram."""
 
+    def _nginx(self, block):
+        """tests/console/test_behind_a_proxy.py runs nginx with it."""
+
     def _json(self, block):
         rest = block.text.strip()
         while rest:

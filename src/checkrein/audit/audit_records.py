@@ -48,6 +48,7 @@ def _record(kernel: Kernel, rows: Sequence[Row]) -> AuditRecord:
     summary = {
         "flow": started.flow,
         "identity": _identity(started.by),
+        **({"issuer": started.by.issuer} if started.by.issuer else {}),
         "config_digest": started.config,
         "ended": state.stopped.at if state.stopped and state.status != "waiting" else None,
         "request": started.input,

@@ -93,6 +93,8 @@ class AuditRecord(TypedDict):
     """The kind of flow."""
     identity: str
     """`authenticated` or `asserted`."""
+    issuer: NotRequired[str]
+    """The identity provider that authenticated the actor, where one did."""
     config_digest: str
     ended: str | None
     request: Any

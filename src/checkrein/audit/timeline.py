@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from checkrein.core.actors import format_needs
+from checkrein.core.actors import Actor, format_needs
 from checkrein.core.events import (
     Accepted,
     Acted,
@@ -256,11 +256,17 @@ def _held(state: State, event: Held) -> Entry:
     )
 
 
+def _how_identified(actor: Actor) -> str:
+    if not actor.authenticated:
+        return " The name was asserted, not authenticated."
+    return f" Authenticated by {actor.issuer}." if actor.issuer else ""
+
+
 def _person_answered(state: State, event: Approved | Rejected) -> Entry:
     tool, edit = state.approvals[event.approval].opened.tool, event.edit if isinstance(event, Approved) else {}
     edited = ", with an edit" * (isinstance(event, Approved) and event.edited)
     verb = "sent back" if isinstance(event, Rejected) and event.revise else event.kind
-    text = _reason_and_needs(event) + " The name was asserted, not authenticated." * (not event.by.authenticated)
+    text = _reason_and_needs(event) + _how_identified(event.by)
     return Entry(
         "Approval",
         f"{event.by.id} {verb} {tool}{edited}",

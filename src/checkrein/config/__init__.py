@@ -30,6 +30,7 @@ from checkrein.config.project import (
     SecretConfig,
 )
 from checkrein.config.sandbox import SandboxConfig
+from checkrein.config.sign_in import SignInConfig
 from checkrein.config.site_gate import DisplayedCount, SiteGateConfig
 from checkrein.config.teams import MemberConfig, RoleConfig, TeamConfig, TeamLimits, TeamModels
 from checkrein.config.temporal import TemporalConfig, TlsConfig
@@ -78,6 +79,7 @@ __all__ = [
     "Rule",
     "SandboxConfig",
     "SecretConfig",
+    "SignInConfig",
     "SiteGateConfig",
     "TeamConfig",
     "TeamLimits",

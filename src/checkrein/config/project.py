@@ -41,6 +41,7 @@ from checkrein.config.models import ModelConfig
 from checkrein.config.plugins import AnyGate, ToolsetTables
 from checkrein.config.sandbox import SandboxConfig
 from checkrein.config.section import Section
+from checkrein.config.sign_in import SignInConfig
 from checkrein.config.teams import TeamConfig
 from checkrein.config.temporal import TemporalConfig
 from checkrein.config.webhooks import WebhookConfig
@@ -189,6 +190,8 @@ class Config(Section):
     """Caps on money, over all flows."""
     groups: dict[Name, Names] = {}
     """For each group of approvers or senders, the names of its members."""
+    sign_in: SignInConfig | None = None
+    """The OpenID Connect provider that signs people in to the console."""
     secrets: dict[Name, SecretConfig] = {}
     """Values that are kept from models, the journal and logs."""
     audit: AuditConfig = Field(default_factory=AuditConfig)
@@ -281,6 +284,9 @@ class Config(Section):
         for login in self.browser.logins if self.browser else ():
             _declared(f"the login for {login.origin}", "secret", login.secrets, self.secrets)
         _declared("temporal", "secret", [self.temporal.api_key] if self.temporal.api_key else [], self.secrets)
+        if sign_in := self.sign_in:
+            _declared("sign_in", "secret", [sign_in.client_secret] if sign_in.client_secret else [], self.secrets)
+            _declared("sign_in.groups", "group", [*sign_in.groups], self.groups)
         for name, webhook in self.webhooks.items():
             _declared(f"webhooks.{name}", "secret", webhook.secrets, self.secrets)
             for unknown in sorted(set(webhook.flows) - set(self.flows)):

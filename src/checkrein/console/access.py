@@ -14,7 +14,7 @@ from checkrein.core.actors import Actor
 from checkrein.core.errors import ConfigError, NotAllowed
 from checkrein.harness import Harness, project_of
 from checkrein.journal.database import Database
-from checkrein.kernel import tokens
+from checkrein.kernel import provider_sessions, tokens
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.starts import top_of
 from checkrein.kernel.tokens import ROLES, Role
@@ -70,17 +70,28 @@ async def visitor_of(request: Request) -> Visitor | None:
     """A token that is sent decides alone: a revoked one never falls back on a cookie. Customers have no tokens."""
     kernel = kernel_of(request)
     if (secret := bearer(request.headers.get("authorization", ""))) and not request.app.state.for_customers:
-        token = await asyncio.to_thread(tokens.holder, kernel, secret)
+        found = _of_token(await asyncio.to_thread(tokens.holder, kernel, secret))
     elif (identify := request.app.state.identify) is not None:
         return await _from_host(request, identify)
     else:
         session = request.cookies.get(await cookie_name(request))
-        token = await asyncio.to_thread(tokens.signed_in, kernel, session) if session else None
-    if token is None:
+        found = await asyncio.to_thread(_of_session, kernel, session) if session else None
+    if found is None:
         return None
+    actor, role = found
     if _VISITOR not in request.scope:
-        request.app.state.rate_limit.admit(token.name)
-    return Visitor(kernel.identify(Actor(token.name, token.tenant, authenticated=True)), token.role)
+        request.app.state.rate_limit.admit(actor.id)
+    return Visitor(kernel.identify(actor), role)
+
+
+def _of_session(kernel: Kernel, session: str) -> tuple[Actor, Role] | None:
+    if session.startswith(provider_sessions.PREFIX):
+        return provider_sessions.holder(kernel, session)
+    return _of_token(tokens.signed_in(kernel, session))
+
+
+def _of_token(token: tokens.Token | None) -> tuple[Actor, Role] | None:
+    return None if token is None else (Actor(token.name, token.tenant, authenticated=True), token.role)
 
 
 async def _from_host(request: Request, identify: Identify) -> Visitor | None:

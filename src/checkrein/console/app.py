@@ -14,7 +14,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from checkrein.config import Rate
-from checkrein.console import api, chat, pages, sign_in
+from checkrein.console import api, chat, oidc, pages, sign_in
 from checkrein.console.access import Identify
 from checkrein.console.errors import LOG, error_response
 from checkrein.console.middleware import SecurityMiddleware, host_names
@@ -116,8 +116,12 @@ def build(harness: Harness, identify: Identify | None, deps: Any, hosts: Sequenc
     app.include_router(
         chat.router, prefix="/v1/chat/{name}", dependencies=[Depends(_agent)], responses=api.router.responses
     )
+    app.state.provider = None
     if identify is None:
         app.include_router(sign_in.router)
+        if settings := harness.config.sign_in:
+            app.state.provider = oidc.Provider(settings, project_of(harness).kernel.secrets)
+            app.include_router(sign_in.provider_router)
     app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static"), check_dir=False), "static")
     return app

@@ -96,5 +96,7 @@ def _to_sign_in(request: Request, path: str) -> Response:
         wanted = quote(
             quote(path) + (f"?{query}" if (query := request.scope["query_string"].decode("latin-1")) else ""), ""
         )
-        response.set_cookie(NEXT, wanted, 3600, path=f"{root_of(request)}/", httponly=True)
+        response.set_cookie(
+            NEXT, wanted, 3600, path=f"{root_of(request)}/", secure=request.url.scheme == "https", httponly=True
+        )
     return response

@@ -31,6 +31,8 @@ class Actor:
     """Groups beyond those that the configuration gives this id."""
     authenticated: bool = False
     """Whether the host proved the identity. Otherwise the record says that it was asserted."""
+    issuer: str | None = None
+    """The identity provider that authenticated the person, where one did."""
 
     def __post_init__(self) -> None:
         if isinstance(self.groups, str):
@@ -55,6 +57,7 @@ class Actor:
             "tenant": self.tenant,
             "groups": list(self.groups),
             "identity": "authenticated" if self.authenticated else "asserted",
+            **({"issuer": self.issuer} if self.issuer else {}),
         }
 
     def for_rules(self) -> dict[str, Any]:
@@ -62,7 +65,9 @@ class Actor:
 
     @classmethod
     def from_facts(cls, facts: dict[str, Any]) -> "Actor":
-        return cls(facts["actor"], facts["tenant"], facts["groups"], facts["identity"] == "authenticated")
+        return cls(
+            facts["actor"], facts["tenant"], facts["groups"], facts["identity"] == "authenticated", facts.get("issuer")
+        )
 
 
 def groups_among(needs: Iterable[str]) -> list[str]:

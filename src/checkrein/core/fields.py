@@ -44,7 +44,7 @@ def content(*, default: Any = _REQUIRED, pruned: Any = None, always: bool = Fals
 
 
 def person(*, default: None = _REQUIRED, init: bool = True) -> Any:
-    """An Actor, stored as the facts `actor`, `tenant`, `groups` and `identity`."""
+    """An Actor, stored as the facts `actor`, `tenant`, `groups`, `identity` and, where there is one, `issuer`."""
     return _Field("actor", None, default, default is None)
 
 

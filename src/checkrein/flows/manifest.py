@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from checkrein.config import AgentConfig, FlowConfig, Invariant, ModelConfig, SandboxConfig, TeamConfig, name_of
 from checkrein.config.flows import SignalConfig
 from checkrein.config.project import Config, included_by
+from checkrein.config.sign_in import provider_groups
 from checkrein.core.clock import format_duration
 from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError
@@ -145,6 +146,7 @@ def describe(kernel: Kernel, flow: ConfiguredFlow) -> dict[str, Any]:
             approvers=sorted(set(config.approvers)),
             # Even a digest of the names would let a reader confirm a guess.
             members={group: len(set(project.groups[group])) for group in groups},
+            provider_groups=provider_groups(project.sign_in, groups),
             approval_for="never" if config.approval_for is None else format_duration(config.approval_for),
             senders=sorted(set(config.senders)) if isinstance(config, SignalConfig) and can_wait else None,
         ),

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal, cast, get_args
 
+from checkrein.config.sign_in import Role as Role
 from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError, NotAllowed, NotFound, hint
 from checkrein.core.events import Issued, Revoked, Stopped
@@ -22,7 +23,6 @@ from checkrein.kernel.admin_runs import record_in_turn
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 
-Role = Literal["viewer", "requester", "approver", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
 """Each may do all that those before it may."""
 Pass = Literal["session", "link"]
@@ -62,7 +62,7 @@ async def add(kernel: Kernel, name: str, role: str, tenant: str | None, actor: A
     def issue(run: Run, tx: Transaction) -> str:
         tx.locks.append(_LOCK)
         tx.read("SELECT 1 FROM tokens WHERE name = :name", require_new, name=name)
-        row = TokenRow(name, _digest(secret), role, tenant, run.state.started.at, actor.id)
+        row = TokenRow(name, digest_of(secret), role, tenant, run.state.started.at, actor.id)
         TOKENS.record(tx, TOKENS.put(**row.signed(kernel.journal.keys)._asdict()))
         run.record(Issued(token=name, role=role, for_tenant=tenant, by=actor))
         return f"{name} has a token, as {role}."
@@ -103,7 +103,7 @@ def lacks_first_admin(kernel: Kernel, name: str) -> bool:
 
 def holder(kernel: Kernel, secret: str) -> Token | None:
     """Read afresh each time, so that a revocation holds at once in every process."""
-    rows = kernel.journal.database.rows(_BY_DIGEST, digest=_digest(secret))
+    rows = kernel.journal.database.rows(_BY_DIGEST, digest=digest_of(secret))
     return next(map(_token, _signed(kernel, rows)), None)
 
 
@@ -127,7 +127,7 @@ async def link(kernel: Kernel, name: str, actor: Actor) -> str:
 
 async def sign_in(kernel: Kernel, secret: str) -> str | None:
     """A new session for a token, or for a link's code, which that uses up."""
-    digest, session, found = _digest(secret), secrets.token_hex(32), list[TokenRow]()
+    digest, session, found = digest_of(secret), secrets.token_hex(32), list[TokenRow]()
 
     def by_token(rows: list[Any], _: Writes) -> None:
         found[:] = _signed(kernel, rows)
@@ -148,17 +148,17 @@ async def sign_in(kernel: Kernel, secret: str) -> str | None:
 
 
 def signed_in(kernel: Kernel, session: str) -> Token | None:
-    rows = kernel.journal.database.rows(_BY_PASS, digest=_digest(session), kind="session", now=kernel.clock.stamp())
+    rows = kernel.journal.database.rows(_BY_PASS, digest=digest_of(session), kind="session", now=kernel.clock.stamp())
     return None if (row := _behind(kernel, rows)) is None else _token(row)
 
 
 async def sign_out(kernel: Kernel, session: str) -> None:
     async with kernel.transaction() as tx:
-        tx.write("DELETE FROM passes WHERE digest = :digest", digest=_digest(session))
+        tx.write("DELETE FROM passes WHERE digest = :digest", digest=digest_of(session))
 
 
 def _open(kernel: Kernel, writes: Writes, token: TokenRow, kind: Pass, secret: str) -> None:
-    row = PassRow(_digest(secret), kind, token.name, kernel.clock.stamp(LIFETIMES[kind]))
+    row = PassRow(digest_of(secret), kind, token.name, kernel.clock.stamp(LIFETIMES[kind]))
     writes.write("DELETE FROM passes WHERE expires <= :now", now=kernel.clock.stamp())
     writes.insert("passes", row.signed(kernel.journal.keys, token))
 
@@ -177,7 +177,7 @@ def _require_token(tx: Transaction, name: str) -> None:
     tx.read("SELECT name FROM tokens", require)
 
 
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 

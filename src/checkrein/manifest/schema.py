@@ -170,6 +170,8 @@ class OversightManifest(Part):
     """Groups of which one member each must approve whatever is held. A rule may add more."""
     members: dict[str, int]
     """How many people the configuration puts in each group. The application can name more."""
+    provider_groups: dict[str, list[str]] = Field(default={}, exclude_if=lambda groups: not groups)
+    """For a group, the identity provider's groups whose members also belong to it. Absent where there are none."""
     approval_for: str
     """How long an approval stays open, or `never` for no expiry."""
     senders: list[str] | None

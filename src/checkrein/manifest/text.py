@@ -199,6 +199,8 @@ def _oversight(m: Manifest) -> Iterator[str]:
         yield "Unless a rule names a group, anyone with access may approve what is held, the requester too."
     for group, members in oversight.members.items():
         yield f"The group {group} has {phrases.count(members, 'listed member')}."
+    for group, sources in oversight.provider_groups.items():
+        yield f"Whoever the identity provider puts in {' or '.join(sources)} is also a member of {group}."
     if oversight.members:
         yield "The application can name more members. Nobody counts as a member for their own request."
     if oversight.approval_for == "never":

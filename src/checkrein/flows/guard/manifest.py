@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from checkrein.config.sign_in import provider_groups
 from checkrein.core.clock import format_duration
 from checkrein.flows.guard.flow import GUARD, GuardFlow
 from checkrein.flows.manifest import format_settings, included
@@ -55,6 +56,7 @@ def describe_guard(kernel: Kernel, flow: GuardFlow) -> dict[str, Any]:
         oversight=schema.OversightManifest(
             approvers=sorted(set(config.approvers)),
             members={group: len(set(project.groups[group])) for group in groups},
+            provider_groups=provider_groups(project.sign_in, groups),
             approval_for="never" if config.approval_for is None else format_duration(config.approval_for),
             senders=None,
         ),

@@ -37,4 +37,5 @@ CREATE TABLE reservations ( run TEXT NOT NULL, call INTEGER NOT NULL, amount BIG
 CREATE TABLE spend ( day TEXT NOT NULL, flow TEXT NOT NULL, tenant TEXT NOT NULL, model TEXT NOT NULL, cycle TEXT NOT NULL, task TEXT NOT NULL, role TEXT NOT NULL, shard INTEGER NOT NULL, calls BIGINT NOT NULL, unpriced BIGINT NOT NULL, cost BIGINT NOT NULL, input BIGINT NOT NULL, output BIGINT NOT NULL, cache_read BIGINT NOT NULL, cache_write BIGINT NOT NULL, PRIMARY KEY (day, flow, tenant, model, cycle, task, role, shard) ) WITHOUT ROWID;
 CREATE TABLE baseline ( part TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (part) ) WITHOUT ROWID;
 CREATE TABLE quota_totals ( account TEXT NOT NULL, digits INTEGER NOT NULL, period TEXT NOT NULL, amount BIGINT NOT NULL, PRIMARY KEY (account, digits, period) ) WITHOUT ROWID;
+CREATE TABLE provider_sessions ( digest TEXT NOT NULL, person TEXT NOT NULL, expires TEXT NOT NULL, signature TEXT NOT NULL, PRIMARY KEY (digest) ) WITHOUT ROWID;
 INSERT INTO alembic_version VALUES ('0002');

@@ -26,6 +26,7 @@ def _table(name: str, *columns: Column[Any]) -> None:
 def upgrade() -> None:
     _signed_tables()
     _quotas()
+    _provider_sessions()
 
 
 def _signed_tables() -> None:
@@ -37,3 +38,7 @@ def _signed_tables() -> None:
 
 def _quotas() -> None:
     _table("quota_totals", _key("account"), _key("digits", Integer()), _key("period"), _given("amount", BigInteger()))
+
+
+def _provider_sessions() -> None:
+    _table("provider_sessions", _key("digest"), _given("person"), _given("expires"), _given("signature"))
