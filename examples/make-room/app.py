@@ -38,11 +38,16 @@ def create_app(harness: Harness, tasks: Tasks) -> FastAPI:
     @app.get("/api/list")
     async def read_list() -> dict[str, Any]:
         accepted = await harness.runs(actor=ME, name=SPLIT, status="done", last=20)
+        listed = tasks.all()
+        untouched = [
+            {"title": task.title, "minutes": task.minutes} for task in listed if task.place and not task.put_off
+        ]
+        # A run's content is dropped when its time for an undo ends.
+        splits = [{"run": run.run, **run.output} for run in reversed(accepted) if run.output]
         return {
-            "tasks": [task.model_dump() | {"stuck": task.stuck} for task in tasks.all()],
+            "tasks": [task.model_dump() | {"stuck": task.stuck, "divisible": task.divisible} for task in listed],
             "available": (await harness.available(SPLIT, actor=ME)).available,
-            # A run's content is dropped when its time for an undo ends.
-            "splits": [{"run": run.run, **run.output} for run in reversed(accepted) if run.output],
+            "splits": [split for split in splits if all(piece in untouched for piece in split["pieces"])],
         }
 
     @app.post("/api/tasks", status_code=201)

@@ -35,6 +35,11 @@ class Task(NewTask):
     def stuck(self) -> bool:
         return self.put_off >= STUCK_AFTER
 
+    @property
+    def divisible(self) -> bool:
+        """Two pieces take at least 30 minutes, and the rules allow one and a half times the task's."""
+        return self.minutes * 1.5 >= 30
+
 
 class Piece(BaseModel, extra="forbid"):
     title: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=79)]

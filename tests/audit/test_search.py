@@ -59,10 +59,10 @@ def test_a_tenant_finds_only_its_own(harness):
     assert found(harness, "r1") == [own, other]
 
 
-def test_what_was_pruned_is_not_found(harness):
+def test_what_was_pruned_is_found_only_by_its_ids(harness):
     run = decide(harness, "ticket-9")
     harness.audit_prune_sync(actor=BO, older_than="0s")
-    assert [found(harness, words) for words in ("cache", "ticket-9", run)] == [[], [], [run]]
+    assert [found(harness, words) for words in ("cache", "ticket-9", run)] == [[], [run], [run]]
 
 
 @pytest.mark.parametrize(("words", "cause"), [("x" * 257, "at most 256"), ("a\0b", "not text"), ("\ud800", "not text")])

@@ -63,6 +63,7 @@ async def visit(tab):
     for page, watches in used:
         await page.goto("about:blank")
         await page.unroute_all()
+        await page.set_viewport_size(DESK)
         await page.context.clear_cookies()
         for event, watch in watches.items():
             page.remove_listener(event, watch)

@@ -52,7 +52,7 @@ def test_every_route_needs_its_role(console):
             assert len(set(statuses.values())) == 1, (path, statuses)
             continue
         [least, *_] = (role for role, pattern in LEAST.items() if re.fullmatch(pattern, f"{method} {path}"))
-        turned_away = (401, None) if path.startswith("/v1/") else (303, "/sign-in")
+        turned_away = (401, None) if path.startswith("/v1/") else (303, "/sign-in" + "?unsent=1" * (method == "POST"))
         assert (stranger.status_code, stranger.headers.get("location")) == turned_away, path
         refused = [role for role in ROLES if statuses[role] in (401, 403)]
         assert refused == list(ROLES[: ROLES.index(least)]), (method, path, statuses)

@@ -161,7 +161,7 @@ async def test_groups_tenants_and_roles_decide_what_is_offered(project, visit, a
             f"item-{plain}",
         ]
         oldest = page.locator(".item").first
-        for said in ("Auto approve", "overridden by the rules", "The firewall is for netsec.", "of netsec must"):
+        for said in ("Auto approve", "overridden by the rules", "The firewall is for netsec.", "member of netsec"):
             await expect(oldest).to_contain_text(said)
         await expect(oldest.get_by_role("button")).to_have_count(0)
         await page.get_by_text("Reject…").click()

@@ -55,6 +55,8 @@ async def test_a_request_is_shown_with_its_address_its_values_and_a_screenshot(p
         await expect(page.get_by_role("link", name="Edit")).to_have_count(0)
         assert await page.locator(".screenshot img").evaluate("image => image.naturalWidth") > 0
         await accessible(page)
+        await page.get_by_role("button", name="Approve").click()
+        await expect(page.locator("#told")).to_contain_text("Approved. browser.request")
 
 
 async def test_a_plan_comes_with_its_minutes_and_its_form_takes_and_drops_tasks(project, visit, accessible):
@@ -109,6 +111,8 @@ async def test_a_sign_off_shows_what_the_site_gate_saw(project, visit, accessibl
         shutil.rmtree(project.root / ".checkrein/screenshots")
         assert console.client("viewer").get(picture).status_code == 404
         assert "Its screenshots are gone" in console.client("viewer").get("/").text
+        await page.get_by_role("button", name="Approve").click()
+        await expect(page.locator("#told")).to_contain_text("Approved.")
 
 
 async def test_a_request_that_names_screenshots_is_not_shown_them(project):

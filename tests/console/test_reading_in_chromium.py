@@ -23,7 +23,7 @@ async def press(page, name, confirm=None):
 
 
 def status(page):
-    return expect(page.locator(".page-head .badge"))
+    return expect(page.locator("#state .badge"))
 
 
 async def test_a_run_is_found_and_undone_but_not_before_the_person_confirms(project, visit):
@@ -37,7 +37,7 @@ async def test_a_run_is_found_and_undone_but_not_before_the_person_confirms(proj
         await page.keyboard.press("Enter")
         await expect(page.locator("tbody tr")).to_have_count(1)
         await page.get_by_role("link", name="The vase arrived").click()
-        stages = ["Request", "Proposal", "Ruling", "Approval", "Approval", "Effect", "Proposal", "Outcome"]
+        stages = ["Request", "Proposal", "Ruling", "Approval", "Approval", "Request", "Effect", "Proposal", "Outcome"]
         await expect(page.locator(".step .eyebrow")).to_have_text(stages)
         await expect(page.locator(".measures").nth(1)).to_contain_text("$0.00")
         await press(page, "Undo", confirm=False)

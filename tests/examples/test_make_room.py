@@ -172,6 +172,10 @@ async def test_pieces_that_changed_are_not_undone_and_the_offer_of_an_undo_ends(
     before = await room.tasks()
     assert "has since been" in (await room.api.post(f"/api/runs/{offer['run']}/undo")).text
     assert (len(before), await room.tasks()) == (2, before)
+    assert (await room.api.get("/api/list")).json()["splits"] == []
+    path = await room.stuck()
+    await room.api.post(f"{path}/accept", json=await room.offer(path))
+    assert len((await room.api.get("/api/list")).json()["splits"]) >= 1
     room.clock.advance("8d")
     assert (await room.api.get("/api/list")).json()["splits"] == []
 
@@ -314,3 +318,45 @@ async def test_the_page_says_when_the_model_gave_nothing_usable(page, room):
     await button(page, "Make room").click()
     await shows(page, "nothing usable", GARAGE["title"])
     assert MARK not in await page.content()
+
+
+async def test_tasks_that_are_added_while_the_model_thinks_are_kept(page, room):
+    thinking = []
+    await page.route("**/suggest", lambda route: thinking.append(route))
+    await button(page, "Make room").click()
+    title = page.locator("#add [name=title]")
+    for text in ("One", "Two"):
+        await title.fill(text)
+        await title.press("Enter")
+    await title.fill("Half typ")
+    await shows(page, "Asking the model", GARAGE["title"], "One", "Two")
+    await thinking[0].continue_()
+    await button(page, "Keep the task").click()
+    await shows(page, "stays as it is", GARAGE["title"], "One", "Two")
+    await expect(title).to_have_value("Half typ")
+
+
+async def test_an_edit_outlives_a_lost_connection_and_an_expired_grant(page, room):
+    await button(page, "Make room").click()
+    await (title := page.locator("#pieces [name=title]").first).fill("Mine")
+    await page.route("**/accept", lambda route: route.abort(), times=1)
+    await button(page, "Accept").click()
+    await expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
+    room.clock.advance("121s")
+    await button(page, "Accept").click()
+    await expect(page.locator("#status.problem")).to_contain_text("expired")
+    await button(page, "Make room").click()
+    await expect(page.get_by_role("alert")).to_contain_text("as you left them")
+    await expect(title).to_have_value("Mine")
+
+
+async def test_a_message_is_in_view_on_a_long_list_and_a_short_task_offers_no_split(page, room):
+    for _ in range(15):
+        short = (await room.api.post("/api/tasks", json={"title": "Short", "minutes": 15})).json()["id"]
+    for _ in range(3):
+        await room.api.post(f"/api/tasks/{short}/put-off")
+    await page.reload()
+    await expect(button(page, "Make room")).to_have_count(1)
+    await room.api.delete(f"/api/tasks/{short}")
+    await button(page, "Put off").last.click()
+    await expect(page.locator("#status.problem")).to_be_in_viewport()

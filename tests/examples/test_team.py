@@ -45,3 +45,12 @@ def test_the_commented_line_puts_a_hosted_model_in_the_place_of_the_script(till)
     manifest = till.cli("manifest", "product", "--json").one
     models = [*manifest["models"], *manifest["team"]["heavy_models"]]
     assert [(model["host"], model["price"]) for model in models] == [("api.anthropic.com", None)] * 2
+
+
+def test_the_demand_survives_a_no_to_the_tester_s_write(till):
+    planned = till.cli("run", "product", "Add discount codes.", "--json").one
+    held = till.cli("approve", *planned["approvals"], "--resume", "--json").one
+    ended = till.cli("reject", *held["approvals"], "--resume", "--json").one
+    assert "the script has no line" not in ended["reason"]
+    assert [task["status"] for task in ended["tasks"]][:2] == ["done", "done"]
+    assert ended["status"] == "unverified", ended["reason"]

@@ -1,13 +1,16 @@
 // Words from people and models go in through textContent and value alone, so they stay text.
 const $ = (selector, within = document) => within.querySelector(selector);
 const copy = (template) => $(template).content.firstElementChild.cloneNode(true);
-const say = (text) => ($("#status").textContent = text);
+const say = (text, className = "") => Object.assign($("#status"), { textContent: text, className });
+const complain = (error) => say(error.message, "problem");
 const read = (row) => ({ title: $("[name=title]", row).value, minutes: $("[name=minutes]", row).valueAsNumber });
 const dialog = $("dialog");
 
 async function call(method, path, body) {
   const headers = { "Content-Type": "application/json" };
-  const response = await fetch(`api/${path}`, { method, headers, body: JSON.stringify(body) });
+  const response = await fetch(`api/${path}`, { method, headers, body: JSON.stringify(body) }).catch(() => {
+    throw Object.assign(new Error("The server cannot be reached. Try again."), { mendable: true });
+  });
   const answer = await response.json().catch(() => ({ detail: "The server failed. Try again." }));
   if (!response.ok) throw Object.assign(new Error(answer.detail), { mendable: response.status === 422 });
   return answer;
@@ -22,7 +25,6 @@ function action(work, { once } = {}) {
     event?.preventDefault();
     if (pending.has(once)) return;
     if (once) pending.add(once);
-    const complain = (error) => say(error.message);
     queue = queue.then(work).catch(complain).then(draw).catch(complain).then(() => pending.delete(once));
   };
 }
@@ -51,7 +53,7 @@ function taskRow(task, available) {
   // The second half of a double click would land on the task that has moved up.
   $("[name=finish]", row).onclick = (event) => event.detail > 1 || finish(event);
   $("[name=suggest]", row).onclick = action(() => suggest(task), { once: "suggest" });
-  if (!(task.stuck && available)) $("[name=suggest]", row).remove();
+  if (!(task.stuck && task.divisible && available)) $("[name=suggest]", row).remove();
   return row;
 }
 
@@ -71,31 +73,38 @@ function pieceRow({ title, minutes }) {
   return row;
 }
 
+// Edits that could not be accepted, by task. The next suggestion for the task starts from them.
+const kept = new Map();
+
 async function suggest(task) {
   say("Asking the model…");
   const { run, grant, pieces } = await call("POST", `tasks/${task.id}/suggest`);
   say("");
   $("#heading").textContent = `${task.title} (${task.minutes} minutes)`;
-  $("#problem").textContent = "";
-  $("#pieces").replaceChildren(...pieces.map(pieceRow));
+  $("#problem").textContent = kept.has(task.id) ? "These are the pieces as you left them." : "";
+  $("#pieces").replaceChildren(...(kept.get(task.id) ?? pieces).map(pieceRow));
   $("#accept").onsubmit = action(() => accept(task, grant), { once: "accept" });
-  $("#drop").onclick = dialog.oncancel = action(() => drop(run), { once: "drop" });
+  $("#drop").onclick = dialog.oncancel = action(() => drop(task, run), { once: "drop" });
   dialog.showModal();
 }
 
 async function accept(task, grant) {
+  const pieces = [...$("#pieces").children].map(read);
   try {
-    await call("POST", `tasks/${task.id}/accept`, { grant, pieces: [...$("#pieces").children].map(read) });
+    await call("POST", `tasks/${task.id}/accept`, { grant, pieces });
+    kept.delete(task.id);
     say(`“${task.title}” was replaced by its pieces.`);
   } catch (error) {
     // An edit that is refused leaves the grant open, so the person can mend it.
     if (error.mendable) return ($("#problem").textContent = error.message);
-    say(error.message);
+    kept.set(task.id, pieces);
+    say(`${error.message} Your pieces are kept for the next time that you make room.`, "problem");
   }
   close();
 }
 
-async function drop(run) {
+async function drop(task, run) {
+  kept.delete(task.id);
   close();
   // A suggestion that has expired needs no dropping.
   await call("POST", `runs/${run}/drop`).catch(() => {});
@@ -107,12 +116,19 @@ function close() {
   $("#status").focus();
 }
 
-async function add() {
-  const form = $("#add");
-  await call("POST", "tasks", { ...read(form), notes: $("[name=notes]", form).value });
+// A new task is sent at once, without waiting its turn behind the model.
+$("#add").onsubmit = async (event) => {
+  event.preventDefault();
+  const form = event.target;
+  const task = { ...read(form), notes: $("[name=notes]", form).value };
   form.reset();
-  say("");
-}
+  try {
+    await call("POST", "tasks", task);
+    await draw();
+  } catch (error) {
+    say(`“${task.title}” may not have been added. ${error.message}`, "problem");
+    if (!$("[name=title]", form).value) for (const [name, value] of Object.entries(task)) form.elements[name].value = value;
+  }
+};
 
-$("#add").onsubmit = action(add, { once: "add" });
 action(() => {})();

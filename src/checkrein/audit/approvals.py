@@ -1,10 +1,10 @@
 """Reads one open approval, with all that a person needs in order to answer it."""
 
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from checkrein.core.actors import Actor
+from checkrein.core.actors import REQUESTER, Actor, groups_among
 from checkrein.core.errors import ConfigError, NotAllowed
 from checkrein.core.events import Started
 from checkrein.core.results import ApprovalDetail
@@ -17,6 +17,7 @@ from checkrein.kernel import approvals
 from checkrein.kernel.authority import approved_by
 from checkrein.kernel.flow import FlowOf
 from checkrein.kernel.kernel import Kernel
+from checkrein.kernel.undo import is_undo
 
 
 class Screenshot(NamedTuple):
@@ -34,13 +35,24 @@ async def detail(kernel: Kernel, flow_of: FlowOf, approval: str, actor: Actor | 
     approvals.require_open(run, held)
     state, proposal, editable = run.state, run.state.proposal(held.proposal), None
     editors = [answer.by.id for answer in held.edits]
-    reviews, ruled = is_an_approver(state, held, actor), proposal.rulings[-1]
     with reading(run.id):
-        # What a flow left waiting is still shown after the flow is taken out of the configuration.
-        with suppress(ConfigError):
-            editable = None if held.unknown_outcome else flow_of(state).editable(state, held.proposal)
+        today = approvals.Outlook(held.needs, held.opened.reason, {})
+        try:
+            flow = flow_of(state)
+            await flow.load_related(run, for_undo=is_undo(held.proposal))
+            editable = None if held.unknown_outcome else flow.editable(state, held.proposal)
+            today = approvals.outlook(run, flow, held, actor and kernel.identify(actor))
+        except ConfigError as gone:
+            # What a flow left waiting is still shown after the flow is taken out of the configuration.
+            today.refusals.update(dict.fromkeys(("approve", "edit", "reject"), str(gone)))
+        reviews, ruled = is_an_approver(state, held, actor), proposal.rulings[-1]
+        listed = approval_of(state, held, for_approvers=reviews)
+        listed = replace(listed, needs=groups_among(today.needs), confirm=REQUESTER in today.needs)
+        if ruled is not held.shown and not held.unknown_outcome:
+            listed = replace(listed, reason=(reviews and ruled.full_reason) or today.reason)
         return ApprovalDetail(
-            **vars(approval_of(state, held, for_approvers=reviews)),
+            **vars(listed),
+            refusals=today.refusals,
             version=held.version,
             schema=editable.contract.schema if editable else None,
             fixed=list(editable.fixed) if editable else [],

@@ -112,6 +112,9 @@ class Report(Printable):
     pruned: int
     """Refusals whose findings were pruned, so that `recurring` lacks them."""
     not_covered: list[str]
+    blocked: int = 0
+    """Proposals that rules blocked. Like `held`, it counts each once, however many rules fired on it."""
+    held: int = 0
 
 
 def report(kernel: Kernel, actor: Actor | None) -> Report:
@@ -120,10 +123,13 @@ def report(kernel: Kernel, actor: Actor | None) -> Report:
     gates = {name: GateRecord(gate=name, configured=True) for name in config.gates}
     flows: dict[str, Overrides] = {}
     last_blocks: dict[str, Tally] = {}
+    overlaps = Counter[str]()
     for tally in tallies.read(kernel.journal.database, tenant):
         name = tally.name
         if tally.about == "rule":
             _count_rule(rules.setdefault(name, RuleRecord(rule=name, configured=False)), tally)
+        elif tally.about == "overlap":
+            overlaps[tally.what] += tally.times
         elif tally.about == "flow":
             flow = flows.setdefault(name, Overrides(flow=name))
             _add(flow, tally, *_OF_A_FLOW.get(tally.what, [tally.what]))
@@ -147,6 +153,8 @@ def report(kernel: Kernel, actor: Actor | None) -> Report:
         never_refused=[gate.gate for gate in gates.values() if gate.configured and not gate.blocked + gate.informed],
         pruned=pruned,
         not_covered=config.check.not_covered,
+        blocked=sum(rule.blocked for rule in rules.values()) - overlaps["reject"],
+        held=sum(rule.held for rule in rules.values()) - overlaps["human_review"],
     )
 
 

@@ -1,4 +1,4 @@
-"""Finds runs by some words, with work that does not grow with the journal."""
+"""Finds runs by an id, a person, a rule or some words."""
 
 import heapq
 import re
@@ -12,7 +12,7 @@ from pydantic_core import from_json, to_json
 from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError, StoreError
 from checkrein.core.events import Started
-from checkrein.journal import queries
+from checkrein.journal import queries, tallies
 from checkrein.journal.queries import RunFilter
 from checkrein.journal.store import reading
 from checkrein.kernel.kernel import Kernel
@@ -21,7 +21,7 @@ from checkrein.kernel.starts import request_key
 
 MAX_SEARCH_LENGTH = 256
 NEWEST = 5000
-"""Text is sought in this many runs. An id, a flow, an actor and a request id are found at any age."""
+"""Text is sought in this many runs. Ids, flows, people, rules and the reasons that people gave are found at any age."""
 MAX_TEXT_LENGTH = 8000
 MAX_TENANTS = 1000
 _ID = re.compile("([0-9a-v]{6,20})(-[0-9]+)?")
@@ -39,6 +39,8 @@ def find(kernel: Kernel, wanted: RunFilter, search: str, before: str | None) -> 
     found = heapq.merge(
         *(queries.run_ids(database, before=before, newest_first=True, **filters | more) for more in exact),
         sorted((run for run in _requested(kernel, wanted, search) if before is None or run < before), reverse=True),
+        _acted_in(kernel, wanted, search, before),
+        _fired_in(kernel, wanted, search, before),
         _mentioning(kernel, wanted, search.casefold().split(), before),
         reverse=True,
     )
@@ -54,6 +56,34 @@ def _requested(kernel: Kernel, wanted: RunFilter, request_id: str) -> Iterator[s
                 key = request_key(kernel, name, Actor("search", tenant), request_id)
                 if queries.requests(database, key):
                     yield from queries.requested(database, wanted, key)
+
+
+def _acted_in(kernel: Kernel, wanted: RunFilter, search: str, before: str | None) -> Iterator[str]:
+    """Where this person answered, cancelled or otherwise acted, or where someone gave these words as their reason."""
+    words = search.casefold().split()
+    # Databases agree on letter case only within ASCII.
+    longest = max(re.findall("[a-z0-9]+", search.lower()), key=len, default="")
+    like = {"facts": f'%"actor":{_like(search)}%', "content": f'%"reason":"%{longest}%'}
+    for run, facts, content in queries.events_like(
+        kernel.journal.database, queries.ACTS_OF_PEOPLE, wanted, before, **like
+    ):
+        with suppress(StoreError), reading(run):
+            reason = str(from_json(content or "{}").get("reason", "")).casefold()
+            if from_json(facts).get("actor") == search or all(word in reason for word in words):
+                yield run
+
+
+def _fired_in(kernel: Kernel, wanted: RunFilter, rule: str, before: str | None) -> Iterator[str]:
+    if tallies.has_fired(database := kernel.journal.database, rule):
+        for run, facts, _ in queries.events_like(database, queries.FIRINGS, wanted, before, facts=f"%{_like(rule)}%"):
+            with suppress(StoreError), reading(run):
+                if rule in from_json(facts)["rules"]:
+                    yield run
+
+
+def _like(text: str) -> str:
+    """A pattern that fits the text as a JSON string, and a little more."""
+    return re.sub(r"[^\w .@-]+|[^ -~]+", "%", text).join('""')
 
 
 def _mentioning(kernel: Kernel, wanted: RunFilter, words: list[str], before: str | None) -> Iterator[str]:

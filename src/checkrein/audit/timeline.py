@@ -214,7 +214,9 @@ def _answered(state: State, event: Answered) -> Entry:
 
 
 def _ruled(state: State, event: Ruled) -> Entry:
-    notes = [f"Allowed by {', '.join(event.allowed)}."] if event.allowed else []
+    # An allow rule decides nothing where another rule stops the call.
+    allowed = () if event.rules and event.rung != "auto_approve" else event.allowed
+    notes = [f"Allowed by {', '.join(allowed)}."] if allowed else []
     if event.recommended and event.recommended != event.rung:
         notes.append(f"This overrides the model, which recommended {event.recommended.replace('_', ' ')}.")
     elif not event.rules and not notes:
@@ -222,7 +224,7 @@ def _ruled(state: State, event: Ruled) -> Entry:
     notes += (f"Quota {format_total(total)}." for total in event.quotas)
     if "concern" in (call := event.view(GuardedCall).call):
         notes.append(call["concern"][1])
-    by, is_request = ", ".join([*event.rules, *event.allowed]), event.proposal.startswith(REQUEST)
+    by, is_request = ", ".join([*event.rules, *allowed]), event.proposal.startswith(REQUEST)
     return Entry(
         "Ruling",
         event.tool,

@@ -1,5 +1,6 @@
 """`serve`, which runs the console, and the `token` commands."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from checkrein.core.errors import needs_extra
 
 PORT = 8765
 URL = f"http://127.0.0.1:{PORT}"
+_ADDRESS_FILE = "console-address"
 _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Whose token it is. The record and [groups] use this name.")]
 
@@ -50,6 +52,9 @@ async def serve(
             await harness.token_add(actor.id, "admin", actor=actor)
         if is_first or eval is not None:
             link = await harness.token_link(actor.id, url, actor=actor)
+        # Only a convenience for `token link`, so a folder that cannot be written is no obstacle.
+        with suppress(OSError):
+            (session.project.kernel.folder / _ADDRESS_FILE).write_text(url, "utf-8")
         if screen.as_json:
             screen.json({"url": url, "sign_in": link})
         else:
@@ -102,9 +107,14 @@ async def revoke(session: CommandContext, name: Name) -> None:
 async def link(
     session: CommandContext,
     name: Name,
-    url: Annotated[str, typer.Option("--url", metavar="URL", help="Where the console is.")] = URL,
+    url: Annotated[
+        str, typer.Option("--url", metavar="URL", help="Where the console is, if not where it was last served.")
+    ] = URL,
 ) -> None:
     """Print a link that signs a browser in, once and within an hour."""
+    served = session.project.kernel.folder / _ADDRESS_FILE
+    # Only the default is this very object. The same address, typed out, is kept.
+    url = served.read_text("utf-8") if url is URL and served.exists() else url
     address = await session.harness.token_link(name, url, actor=session.actor)
     if session.screen.as_json:
         session.screen.json({"sign_in": address})

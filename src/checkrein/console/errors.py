@@ -58,6 +58,9 @@ async def error_response(request: Request, error: Exception) -> Response:
         return JSONResponse(Failure(error=message, problems=listed).model_dump(), status, headers)
     if status == 401 and _can_sign_in(request):
         return _to_sign_in(request, path)
+    if status == 405 and request.method == "GET":
+        # The address of a form's action, as after a reload. The page that has the form is one level up.
+        return RedirectResponse(f"{root_of(request)}/{quote(path.rpartition('/')[0].lstrip('/'))}", 303)
     response: Response = pages.error_page(request, status, message)
     response.headers.update(headers)
     return response
@@ -91,12 +94,8 @@ def _can_sign_in(request: Request) -> bool:
 
 
 def _to_sign_in(request: Request, path: str) -> Response:
-    response = RedirectResponse(f"{root_of(request)}/sign-in", 303)
-    if request.method == "GET":
-        wanted = quote(
-            quote(path) + (f"?{query}" if (query := request.scope["query_string"].decode("latin-1")) else ""), ""
-        )
-        response.set_cookie(
-            NEXT, wanted, 3600, path=f"{root_of(request)}/", secure=request.url.scheme == "https", httponly=True
-        )
+    response = RedirectResponse(f"{root_of(request)}/sign-in{'' if request.method == 'GET' else '?unsent=1'}", 303)
+    query = request.scope["query_string"].decode("latin-1")
+    wanted, secure = quote(quote(path) + (f"?{query}" if query else ""), ""), request.url.scheme == "https"
+    response.set_cookie(NEXT, wanted, 3600, path=f"{root_of(request)}/", secure=secure, httponly=True)
     return response

@@ -204,3 +204,5 @@ class ApprovalDetail(Approval):
     edited_by: str | None
     can_stand: bool = False
     """Whether it can be approved with `always`."""
+    refusals: dict[str, str] = field(default_factory=dict)
+    """By today's rules, why the actor who asked may not `approve`, `edit` or `reject` it."""

@@ -47,7 +47,8 @@ class ReadMethods(HarnessBase):
     ) -> list[Result]:
         """Oldest first. A page is the `last` few `before` the oldest run of the one before.
 
-        `search` is an id, a flow, an actor or a request's id, or words in a recent run's goal, input or reason.
+        `search` is an id, a flow, a person, a rule, a request's id or words of a person's reason, or else words in a
+        recent run's goal, input or reason.
         `since` keeps the runs in which something has happened from that day or time on, which is UTC unless it says.
         A run that cannot be read raises StoreError, unless `on_damaged` is there to be given its id.
         """

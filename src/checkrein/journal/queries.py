@@ -15,6 +15,9 @@ _SPEND_SUMS = ("calls", "unpriced", "cost", "input", "output", "cache_read", "ca
 ADMIN_FLOW = "upkeep"
 """The flow of the runs that record a switch or the like, rather than a model's work."""
 _ADMIN_RUNS = f"SELECT COUNT(*) FROM runs WHERE name = :name AND flow = '{ADMIN_FLOW}'"
+ACTS_OF_PEOPLE = """kind NOT IN ('started', 'acted') AND REPLACE(facts, '"actor":"', '') != facts"""
+FIRINGS = """kind = 'ruled' AND REPLACE(facts, '"rules":[]', '') = facts"""
+"""Each is the condition of a partial index on events, which a query must repeat word for word to use it."""
 REQUESTS = Table("requests", ("id", "version"), ("given", "checked", "run"), in_baseline=True)
 
 
@@ -168,9 +171,28 @@ def texts(database: Database, among: RunFilter, before: str | None, *, runs: int
 
 
 def requested(database: Database, among: RunFilter, key: str) -> list[str]:
-    """The runs of one request. Its id is content, so a pruned run is not among them."""
+    """The runs of one request, pruned or not."""
     where, values = among.where({"run IN (SELECT run FROM requests WHERE id = ?)": key})
-    return [run for (run,) in database.rows(f"SELECT run FROM runs WHERE {where} AND pruned_at IS NULL", **values)]
+    return [run for (run,) in database.rows(f"SELECT run FROM runs WHERE {where}", **values)]
+
+
+def events_like(
+    database: Database, which: str, among: RunFilter, before: str | None, *, facts: str, content: str | None = None
+) -> Iterator[Any]:
+    """The run, facts and content of `which` events, newest first, where either fits its pattern for LIKE."""
+    where, values = among.where({})
+    fits = "facts LIKE :facts" + " OR LOWER(content) LIKE :content" * (content is not None)
+    values |= {"facts": facts} | ({} if content is None else {"content": content})
+    sql = f"""SELECT run, facts, content FROM events WHERE {which} AND run < :before AND ({fits})
+        AND EXISTS (SELECT 1 FROM runs WHERE runs.run = events.run AND {where}) ORDER BY run DESC LIMIT :most"""
+    # No id has a letter after v.
+    before, most = before or "w", 64
+    while len(page := database.rows(sql, before=before, most=most, **values)) == most:
+        # The last run's events may go on past the page, so they are read with the next.
+        whole = [row for row in page if row[0] != page[-1][0]]
+        yield from whole
+        before, most = whole[-1][0] if whole else before, most * 2
+    yield from page
 
 
 def tenants(database: Database) -> Iterator[str]:

@@ -12,7 +12,7 @@ _ADD = """INSERT INTO tallies VALUES (:tenant, :about, :name, :what, :shard, 1, 
     ON CONFLICT (tenant, about, name, what, shard)
     DO UPDATE SET times = tallies.times + 1, at = :at, run = :run, seq = :seq"""
 _Mark = tuple[str, str, str]
-"""A `rule`, a `flow` or a `gate`; its name; and what happened."""
+"""A `rule`, a `flow` or a `gate`; its name; and what happened. An `overlap` is a further rule on the same proposal."""
 
 
 class Tally(NamedTuple):
@@ -58,7 +58,13 @@ def _ruled(state: State, event: Ruled) -> Iterator[_Mark]:
     if event.recommended and not earlier:
         yield "flow", state.name, "followed" if event.recommended == event.rung else "overridden"
     counted = {rule for ruled in earlier for rule in ruled.rules}
-    yield from (("rule", rule, what) for rule, what in _fired(event) if rule not in counted)
+    new = [(rule, what) for rule, what in _fired(event) if rule not in counted]
+    yield from (("rule", rule, what) for rule, what in new)
+    deciding, again = (
+        [what for _, what in new if what == event.rung],
+        any(r.rules and r.rung == event.rung for r in earlier),
+    )
+    yield from (("overlap", "", what) for what in deciding[not again :])
 
 
 def _answered(state: State, event: Approved | Rejected | Expired) -> Iterator[_Mark]:
@@ -91,6 +97,10 @@ def read(database: Database, tenant: str | None) -> list[Tally]:
     where, values = _own(tenant)
     rows = database.rows(f"SELECT {', '.join(Tally._fields)} FROM tallies WHERE {where}", **values)
     return sorted(map(Tally._make, rows))
+
+
+def has_fired(database: Database, rule: str) -> bool:
+    return bool(database.rows("SELECT 1 FROM tallies WHERE about = 'rule' AND name = :rule LIMIT 1", rule=rule))
 
 
 def refusals(database: Database, tenant: str | None, most: int) -> list[tuple[str, int]]:

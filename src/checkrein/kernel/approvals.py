@@ -1,9 +1,9 @@
 """What people do to a run: approve, reject, cancel. None of it calls a model or runs an effect."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from checkrein.core.actors import REQUESTER, REVIEWER, Actor, format_needs, groups_among
 from checkrein.core.errors import InputError, NotAllowed, NotFound
@@ -13,13 +13,30 @@ from checkrein.core.status import RESUMABLE
 from checkrein.journal.database import WriteConflict
 from checkrein.kernel.advance import case_of, move
 from checkrein.kernel.authority import expire, is_refused, needed, still_needed
-from checkrein.kernel.cases import explain, rule
+from checkrein.kernel.cases import Case, explain, rule
 from checkrein.kernel.flow import Flow, FlowOf
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run, child_id
 from checkrein.kernel.undo import is_undo
+from checkrein.policy import Ruling
 
 Answer = Callable[[Run, Flow, ApprovalState], None]
+
+
+class RefusedByRules(NotAllowed):
+    """The rules refuse a proposal, or an edit of it, so no yes can count."""
+
+    grounds: str = ""
+    rules: Sequence[str] = ()
+
+
+class Outlook(NamedTuple):
+    """What today's rules make of an open approval."""
+
+    needs: list[str]
+    reason: str
+    refusals: dict[str, str]
+    """Why the actor may not `approve`, `edit` or `reject` it. What they may do is absent."""
 
 
 async def find(kernel: Kernel, id: str, actor: Actor | None) -> tuple[Run, ApprovalState]:
@@ -93,10 +110,7 @@ def approve(
             ruling = rule(run, case, edited=True)
             groups = needed(run.state, flow.config, case, ruling)
     if is_refused(case, ruling) and not happened:
-        what = ("reject {}" if ruling.rung == "reject" else "send {} back").format("this edit" if changed else "it")
-        raise NotAllowed(
-            f"{approval.id} stays open: the rules {what}, so nobody can approve it. {explain(case, ruling)}"
-        )
+        raise _refusal(approval, case, ruling, "this edit" if changed else "it")
     if approval.unknown_outcome and given and given[-1].happened != happened:
         raise NotAllowed(f"{given[-1].by.id} gave the other answer to {approval.id}; agree, or reject it")
     yes = partial(
@@ -120,6 +134,32 @@ def reject(run: Run, flow: Flow, approval: ApprovalState, actor: Actor, *, reaso
         groups = needed(run.state, flow.config, case, ruling, unknown_outcome=approval.unknown_outcome)
         _require_member(run, approval, actor, groups)
     run.record(Rejected(approval=approval.id, by=actor, reason=reason, revise=revise))
+
+
+def outlook(run: Run, flow: Flow, approval: ApprovalState, actor: Actor | None) -> Outlook:
+    """By the checks that an answer would meet. Today's ruling is added to `run`, which is not to be committed."""
+    ruling = rule(run, case := case_of(flow, run.state, approval.proposal))
+    groups = needed(run.state, flow.config, case, ruling, unknown_outcome=approval.unknown_outcome)
+    given, refusals = run.state.proposal(approval.proposal).approved, {}
+    needs = still_needed(run.state, groups, given)
+    if is_refused(case, ruling) and not approval.unknown_outcome:
+        refusals["approve"] = str(_refusal(approval, case, ruling, "it"))
+    elif actor and given and needs and run.state.speaks_for(actor).isdisjoint(needs):
+        refusals["approve"] = f"{approval.id} now needs {format_needs(needs)}"
+    if actor:
+        try:
+            _require_member(run, approval, actor, groups)
+        except NotAllowed as refusal:
+            barred = ("approve", "edit") if actor.is_same(run.state.actor) else ("approve", "edit", "reject")
+            refusals = dict.fromkeys(barred, str(refusal))
+    return Outlook(needs, explain(case, ruling), refusals)
+
+
+def _refusal(approval: ApprovalState, case: Case, ruling: Ruling, subject: str) -> RefusedByRules:
+    what, grounds = ("reject {}" if ruling.rung == "reject" else "send {} back").format(subject), explain(case, ruling)
+    refusal = RefusedByRules(f"{approval.id} stays open: the rules {what}, so nobody can approve it. {grounds}")
+    refusal.grounds, refusal.rules = grounds, [fired.id for fired in ruling.fired if fired.rung != "human_review"]
+    return refusal
 
 
 def _require_member(run: Run, approval: ApprovalState, actor: Actor, needs: list[str]) -> None:

@@ -1,7 +1,7 @@
 """Off is off: the switch is read in the transaction that records each call, so no process can miss it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Literal
@@ -75,18 +75,21 @@ def switched_off(kernel: Kernel) -> list[str]:
     return list(queries.switches(kernel.journal.database))
 
 
+def moves(kernel: Kernel, by: str | None = None) -> Iterator[Switched]:
+    """Each time that a switch was moved, newest first."""
+    journal = kernel.journal
+    for run in queries.run_ids(
+        journal.database, tenant=None, name="switch", requester=by, admin=True, newest_first=True
+    ):
+        with suppress(StoreError), reading(run):
+            if isinstance(moved := journal.event(run, 2), Switched):
+                yield moved
+
+
 def reason_for(kernel: Kernel, switch: Switch) -> str:
     """Read from the record of the move, since a reason is content and can be pruned."""
-    journal = kernel.journal
-    moves = queries.run_ids(
-        journal.database, tenant=None, name="switch", requester=switch.actor, admin=True, newest_first=True
-    )
-    for run in islice(moves, MOVES_SEARCHED):
-        with suppress(StoreError), reading(run):
-            moved = journal.event(run, 2)
-            if isinstance(moved, Switched) and (moved.at, moved.target) == (switch.at, switch.name):
-                return str(moved.reason)
-    return ""
+    recent = islice(moves(kernel, switch.actor), MOVES_SEARCHED)
+    return next((str(moved.reason) for moved in recent if (moved.at, moved.target) == (switch.at, switch.name)), "")
 
 
 async def flip(kernel: Kernel, name: str, to: Literal["off", "on"], actor: Actor, reason: str) -> Run:

@@ -19,4 +19,6 @@ def error_page(request: Request, status: int, message: str) -> HTMLResponse:
 
 
 def sign_in_page(request: Request, problem: str | None = None, status: int = 200) -> HTMLResponse:
+    if problem is None and "unsent" in request.query_params:
+        problem = "You were signed out, so nothing was recorded. Sign in to go on where you were."
     return render(request, None, "sign_in.html", status, problem=problem)

@@ -28,6 +28,7 @@ _TONES = {
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
 _LITERAL = re.compile(r"true|false|null|\[]|{}|-?\d+(\.\d+)?")
+_STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
 _SPANS = (("d", 86400), ("h", 3600), ("min", 60))
 _MARKDOWN = MarkdownIt("zero").enable(["heading", "list", "emphasis", "backticks", "code", "fence", "table", "escape"])
 
@@ -104,13 +105,30 @@ def other_grounds(item: ApprovalDetail) -> str:
     return rest.strip()
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def plural(count: int, noun: str, ending: str = "s") -> str:
+    return f"{count:,} {noun}{ending * (count != 1)}"
 
 
 def time(stamp: str) -> Markup:
     """In UTC, until the page's script puts it in the reader's zone."""
     return Markup('<time datetime="{}">{} {} UTC</time>').format(stamp, stamp[:10], stamp[11:16])
+
+
+def sentence(text: str, own: str = "") -> Markup:
+    """A message that was written for a terminal, with readable times, and words in place of the page's `own` id."""
+    if own:
+        noun = "approval" if "-" in own else "run"
+        text = re.sub(
+            rf"(?:\b[Rr]un )?{re.escape(own)}(?![\w-])", lambda at: f"{'this' if at.start() else 'This'} {noun}", text
+        )
+    return Markup(_STAMP.sub(lambda stamp: time(stamp[0]), str(escape(reveal(text)))))
+
+
+def call(tool: str, args: Any) -> str:
+    """A call in a few words, such as `refund (order 7, amount 80)`."""
+    pairs = args.items() if isinstance(args, dict) else ()
+    said = ", ".join(f"{name} {value}" for name, value in pairs if isinstance(value, str | int | float))
+    return f"{tool} ({said[:100]}{'…' * (len(said) > 100)})" if said else tool
 
 
 def ago(stamp: str, now: datetime) -> Markup:

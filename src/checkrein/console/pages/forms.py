@@ -47,6 +47,8 @@ class Field:
     parts: dict[Any, "Field"] = field(default_factory=dict)
     typed: str | None = None
     problems: list[str] = field(default_factory=list)
+    carried: list[str] = field(default_factory=list)
+    """What another person changed here while the form was open."""
 
     @property
     def unset(self) -> bool:
@@ -82,6 +84,14 @@ class Field:
         return min(max(sum(len(line) // 90 + 1 for line in self.text.split("\n")) + 1, 3), 20)
 
     @property
+    def keypad(self) -> str | None:
+        """A phone's keypad may have no minus, so it is not for a number that is expected to need one."""
+        lowest = min(self.schema.get(bound, 0) for bound in ("minimum", "exclusiveMinimum"))
+        if self.kind != "number" or lowest < 0 or self.text.startswith("-"):
+            return None
+        return "numeric" if self.schema.get("type") == "integer" else "decimal"
+
+    @property
     def hint(self) -> str:
         if self.fixed:
             return "This cannot be edited."
@@ -115,18 +125,23 @@ class Form:
     def faulty(self) -> list[Field]:
         return [one for one in self.root.walk() if one.problems]
 
-    def blame(self, path: Sequence[str | int], message: str) -> None:
-        """Put a problem beside its field, or else beside the nearest one around it."""
+    def nearest(self, path: Sequence[str | int]) -> Field:
+        """The field at this path, or else the nearest one around it."""
         found = self.root
         for step in path:
             if step not in found.parts:
                 break
             found = found.parts[step]
-        else:
+        return found
+
+    def blame(self, path: Sequence[str | int], message: str) -> None:
+        """Put a problem beside its field, and call the field by its label."""
+        found, message = self.nearest(path), message.replace("Value error, ", "")
+        if found.name.count("-") == len(path):
             if found.unset and not found.optional:
                 message = f"{found.label} needs a value"
-            elif path and message.startswith(at := f"{format_path(path)} "):
-                message = f"{found.label} {message.removeprefix(at)}"
+            elif path and message.startswith((f"{format_path(path)} ", f"{format_path(path)}:")):
+                message = found.label + message.removeprefix(format_path(path))
         if message not in found.problems:
             found.problems.append(message)
 

@@ -5,7 +5,7 @@ import json
 from base64 import b64decode
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, HTTPException, Request, Response
@@ -13,34 +13,54 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from checkrein.audit.approvals import Screenshot, screenshots
 from checkrein.audit.records import skip_if_damaged
 from checkrein.console.access import Approver, Viewer, Visitor, kernel_of, read_database
+from checkrein.console.pages import edits
+from checkrein.console.pages.flows import flow_names
 from checkrein.console.pages.forms import Form
+from checkrein.console.pages.offers import offers
 from checkrein.console.pages.rendering import redirect, render
 from checkrein.core.errors import InputError, NotAllowed
-from checkrein.core.events import Event
+from checkrein.core.events import Approved, Rejected
 from checkrein.core.results import ApprovalDetail
 from checkrein.core.state import ApprovalState
 from checkrein.core.values import loads
 from checkrein.harness import Harness
 from checkrein.journal import queries
 from checkrein.kernel import approvals
+from checkrein.kernel.approvals import RefusedByRules
 
 PAGE, MAX_FIELDS = 20, 50_000
+MAX_FILTERED = 500
+"""How many approvals one filtered page looks through."""
 
 router = APIRouter()
 
 
+class Place(NamedTuple):
+    """Where in the inbox a person is. It goes along in the address, so that they come back to it."""
+
+    after: str
+    name: str
+    mine: str
+
+    @classmethod
+    def of(cls, request: Request) -> "Place":
+        return cls(*(request.query_params.get(key, "") for key in cls._fields))
+
+
+class Told(NamedTuple):
+    """A person's own answer, with what it was about."""
+
+    answer: Approved | Rejected
+    tool: str
+    args: Any
+    requester: str
+
+
 @router.get("/")
-async def inbox(request: Request, visitor: Viewer, after: str = "", answered: str = "") -> Response:
+async def inbox(request: Request, visitor: Viewer) -> Response:
     harness: Harness = request.app.state.harness
-    damaged: list[str] = []
-    listed = await harness.approvals(
-        actor=visitor.actor, first=PAGE + 1, after=after or None, on_damaged=damaged.append
-    )
-    items = []
-    for approval in listed[:PAGE]:
-        # It may have been answered since it was listed.
-        with suppress(NotAllowed), skip_if_damaged(approval.run, damaged.append):
-            items.append(await harness.approval(approval.id, actor=visitor.actor))
+    place, damaged = Place.of(request), list[str]()
+    items, more = await _waiting(harness, visitor, place, damaged)
     return render(
         request,
         visitor,
@@ -48,13 +68,33 @@ async def inbox(request: Request, visitor: Viewer, after: str = "", answered: st
         items=items,
         damaged=damaged,
         screenshots={item.id: await _screenshots(request, item) for item in items},
-        after=after,
-        more=listed[PAGE - 1].id if listed[PAGE:] else None,
-        answered=await _own_answer(request, visitor, answered),
+        place=place._asdict(),
+        more=more,
+        names=flow_names(harness, place.name),
         off=list(await read_database(request, queries.switches)),
         teams=harness.config.teams,
         standing=await harness.standing_approvals(actor=visitor.actor),
     )
+
+
+async def _waiting(
+    harness: Harness, visitor: Visitor, place: Place, damaged: list[str]
+) -> tuple[list[ApprovalDetail], str | None]:
+    """One page of what passes the filters, and the approval after which the next page begins."""
+    most = MAX_FILTERED if place.name or place.mine else PAGE
+    listed = await harness.approvals(
+        actor=visitor.actor, first=most + 1, after=place.after or None, on_damaged=damaged.append
+    )
+    items: list[ApprovalDetail] = []
+    for looked_at, approval in enumerate(listed):
+        if len(items) == PAGE or looked_at == most:
+            return items, listed[looked_at - 1].id
+        if place.name in ("", approval.name):
+            # It may have been answered since it was listed.
+            with suppress(NotAllowed), skip_if_damaged(approval.run, damaged.append):
+                item = await harness.approval(approval.id, actor=visitor.actor)
+                items += [item] if not place.mine or offers(item, visitor).approve else []
+    return items, None
 
 
 async def _screenshots(request: Request, item: ApprovalDetail) -> list[Screenshot] | None:
@@ -65,12 +105,12 @@ async def _find(request: Request, visitor: Visitor, approval: str) -> ApprovalSt
     return (await approvals.find(kernel_of(request), approval, visitor.actor))[1]
 
 
-async def _own_answer(request: Request, visitor: Visitor, approval: str) -> Event | None:
+async def _own_answer(request: Request, visitor: Visitor, id: str) -> Told | None:
     """From the record, so that no link can make the page say what did not happen."""
-    with suppress(InputError):
-        given = (await _find(request, visitor, approval)).answers
-        return next((one for one in reversed(given) if one.by.id == visitor.actor.id), None)
-    return None
+    run, held = await approvals.find(kernel_of(request), id, visitor.actor)
+    if not held.answers or not held.answers[-1].by.is_same(visitor.actor):
+        return None
+    return Told(held.answers[-1], held.opened.tool, edits.at_version(held, held.version), run.state.actor.id)
 
 
 @router.get("/approvals/{id}")
@@ -119,8 +159,19 @@ async def answer(request: Request, visitor: Approver, id: str) -> Response:
         else:
             raise HTTPException(422, "The answer must be approve, reject, revise or happened.")
     except NotAllowed as refusal:
-        return await _show(request, visitor, id, 409, refusal=str(refusal), reason=reason)
-    return await _after_answer(request, visitor, id, posted.get("after"))
+        if not await _is_repeat(request, visitor, id, posted):
+            return await _show(request, visitor, id, 409, refusal=str(refusal), reason=reason)
+    return await _after_answer(request, visitor, id)
+
+
+async def _is_repeat(request: Request, visitor: Visitor, id: str, posted: Mapping[str, str]) -> bool:
+    """Whether the same person's same answer is on record, as after a double click."""
+    if (told := await _own_answer(request, visitor, id)) is None:
+        return False
+    if isinstance(told.answer, Rejected):
+        return posted["answer"] == ("revise" if told.answer.revise else "reject")
+    same_version = posted.get("version") == str((await _find(request, visitor, id)).version)
+    return same_version and posted["answer"] == ("happened" if told.answer.happened else "approve")
 
 
 @router.get("/approvals/{id}/edit")
@@ -129,7 +180,7 @@ async def edit_page(request: Request, visitor: Approver, id: str) -> Response:
         item = await request.app.state.harness.approval(id, actor=visitor.actor)
     except NotAllowed:
         return await _show(request, visitor, id)
-    return await _show(request, visitor, id, form=_form(item, item.args))
+    return await _show(request, visitor, id, form=None if "edit" in item.refusals else _form(item, item.args))
 
 
 @router.post("/approvals/{id}/edit")
@@ -143,36 +194,57 @@ async def edit(request: Request, visitor: Approver, id: str) -> Response:
         value = (form := _form(item, _draft(posted))).read(posted)
         if form.faulty:
             return await _show(request, visitor, id, 422, form=form, reason=reason, seen=seen)
+        if seen != item.version:
+            base = edits.at_version(await _find(request, visitor, id), seen)
+            edits.mark_carried(
+                form := _form(item, edits.merged(base, value, item.args)), base, item.args, item.edited_by
+            )
+            said = (
+                f"{item.edited_by} edited this after you saw it, so nothing is approved. Their changes are marked below"
+            )
+            return await _show(request, visitor, id, 409, form=form, reason=reason, refusal=said)
         if posted.get("answer") != "approve":
             changed = _form(item, value)
             focus = changed.place_after(posted)
             return await _show(request, visitor, id, form=changed, reason=reason, seen=seen, focus=focus)
         await harness.approve(id, actor=visitor.actor, edit=value, reason=reason, version=seen)
+    except RefusedByRules as refusal:
+        assert form is not None
+        conditions = [rule.when or "" for rule in harness.config.rules if rule.id in refusal.rules]
+        edits.blame_changes(form, item.args, value, refusal.grounds, conditions)
+        return await _show(request, visitor, id, 409, form=form, reason=reason, seen=seen)
     except NotAllowed as refusal:
-        return await _show(request, visitor, id, 409, form=form, reason=reason, refusal=str(refusal))
+        return await _show(request, visitor, id, 409, form=form, reason=reason, seen=seen, refusal=str(refusal))
     except InputError as error:
         if form is None:
             raise
         for problem in error.problems or [{"path": [], "message": str(error)}]:
-            form.blame(problem["path"], problem["message"])
+            if problem["path"]:
+                form.blame(problem["path"], problem["message"])
+            else:
+                edits.blame_changes(form, item.args, value, problem["message"].replace("Value error, ", ""))
         return await _show(request, visitor, id, 422, form=form, reason=reason, seen=seen)
     return await _after_answer(request, visitor, id)
 
 
-async def _after_answer(request: Request, visitor: Visitor, id: str, after: str | None = None) -> Response:
-    """A late answer raises nothing, and must not look as if it had counted."""
+async def _after_answer(request: Request, visitor: Visitor, id: str) -> Response:
+    """It leads to the approval's own page, where a second click cannot reach another approval."""
     if (await _find(request, visitor, id)).status == "expired":
+        # A late answer raises nothing, and must not look as if it had counted.
         return await _show(request, visitor, id, 409)
-    return redirect(request, after=after, answered=id)
+    return redirect(request, f"approvals/{id}", **Place.of(request)._asdict())
 
 
 async def _show(request: Request, visitor: Visitor, id: str, status: int = 200, **more: Any) -> Response:
     harness: Harness = request.app.state.harness
+    id = id.strip().lower()
+    values: dict[str, Any] = {"told": await _own_answer(request, visitor, id), "place": Place.of(request)._asdict()}
     try:
         item = await harness.approval(id, actor=visitor.actor)
     except NotAllowed as closed:
-        return render(request, visitor, "closed.html", status, why=str(closed), run=id.strip().partition("-")[0])
-    values = {"form": None, "refusal": None, "reason": "", "seen": item.version, "focus": None} | more
+        return render(request, visitor, "closed.html", status, why=str(closed), id=id, **values)
+    focus = next((field.name for field in more["form"].faulty), None) if more.get("form") else None
+    values |= {"form": None, "refusal": None, "reason": "", "seen": item.version, "focus": focus} | more
     values["screenshots"] = {item.id: await _screenshots(request, item)}
     # In ASCII, a hidden field comes back byte for byte.
     draft = json.dumps(more["form"].value, separators=(",", ":")) if more.get("form") else None

@@ -1,6 +1,7 @@
 """The page that shows what the rules and the gates have done, and whether the audit chain holds."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
@@ -11,6 +12,8 @@ from checkrein.console.pages import background
 from checkrein.console.pages.rendering import redirect, render
 from checkrein.core.errors import CheckreinError, StoreError
 
+FRESH_FOR = timedelta(hours=1)
+"""How long a check that found nothing is shown as Verified."""
 router = APIRouter()
 
 
@@ -35,7 +38,17 @@ async def record_page(request: Request, visitor: Viewer) -> Response:
     except StoreError as error:
         # The chain's state matters most when the journal is damaged.
         problem = kernel_of(request).secrets.scrub(str(error))
-    return render(request, visitor, "record.html", report=report, problem=problem, check=check, enough=ENOUGH_APPROVALS)
+    is_old = check is not None and check.began < kernel_of(request).clock.stamp(-FRESH_FOR)
+    return render(
+        request,
+        visitor,
+        "record.html",
+        report=report,
+        problem=problem,
+        check=check,
+        is_old=is_old,
+        enough=ENOUGH_APPROVALS,
+    )
 
 
 @router.post("/record/verify")

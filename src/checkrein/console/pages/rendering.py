@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 
 from checkrein.console.access import Visitor
 from checkrein.console.pages import formatting
+from checkrein.console.pages.offers import offers
 from checkrein.harness import project_of
 
 
@@ -48,6 +49,9 @@ _TEMPLATES.globals["url"] = pass_context(lambda page, path="", **query: link(pag
 _TEMPLATES.tests["ambiguous"] = formatting.ambiguous
 _TEMPLATES.filters.update(
     ago=pass_context(lambda page, stamp: formatting.ago(stamp, page["now"])),
+    call=formatting.call,
+    offers=pass_context(lambda page, item: offers(item, page["visitor"])),
+    sentence=formatting.sentence,
     json=formatting.pretty,
     label=formatting.label,
     markdown=formatting.markdown,

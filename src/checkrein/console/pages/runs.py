@@ -10,15 +10,18 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from checkrein.audit.record_types import AuditRecord
 from checkrein.audit.search import MAX_SEARCH_LENGTH, NEWEST, summary
 from checkrein.console.access import Requester, Viewer, Visitor, kernel_of, require_own
-from checkrein.console.pages import background, timeline
+from checkrein.console.pages import background, formatting, timeline
 from checkrein.console.pages.delivery import delivered_diff
+from checkrein.console.pages.flows import flow_names
 from checkrein.console.pages.rendering import redirect, render
 from checkrein.core.attachments import PDF
 from checkrein.core.errors import CheckreinError, InputError, NotAllowed
+from checkrein.core.events import Started
 from checkrein.core.status import RESUMABLE, STATUSES
 from checkrein.harness import Harness, project_of
 from checkrein.kernel.run import Run
 from checkrein.kernel.starts import ended_by_outage
+from checkrein.kernel.undo import outstanding
 from checkrein.kernel.user_actions import cannot_undo
 
 PAGE = 50
@@ -62,7 +65,7 @@ async def runs_page(
         asked=asked,
         paged=bool(before),
         problem=problem,
-        names=sorted({*harness.config.flows, *["check"] * bool(harness.config.gates), name} - {""}),
+        names=flow_names(harness, name),
         statuses=sorted(STATUSES),
         longest=MAX_SEARCH_LENGTH,
         newest=NEWEST,
@@ -132,6 +135,7 @@ async def _show(request: Request, visitor: Visitor, run: str, start: int = 1, pr
         may_act = visitor.may("requester")
 
     actions = await _actions(request, visitor, record) if may_act else set()
+    calls, standing = await _effects(request, record)
 
     def page() -> Response:
         return render(
@@ -142,6 +146,9 @@ async def _show(request: Request, visitor: Visitor, run: str, start: int = 1, pr
             run=record,
             timeline=timeline.timeline(kernel_of(request), record, start),
             actions=actions,
+            calls=calls,
+            is_chat=kernel_of(request).journal.event(record["run"], 1).view(Started).chat,
+            standing=standing,
             diff=delivered_diff(record),
             start=start,
             problem=problem,
@@ -151,6 +158,20 @@ async def _show(request: Request, visitor: Visitor, run: str, start: int = 1, pr
         )
 
     return await asyncio.to_thread(page)
+
+
+async def _effects(request: Request, record: AuditRecord) -> tuple[dict[str, str], list[str]]:
+    """The run's calls that took effect, by key, and those that still stand. Only a cancel or an undo needs them."""
+    undone = any(event["kind"] == "undoing" for event in record["events"])
+    if record["verified"] and not record["pruned"] and (undone or record["status"] in (*_CAN_CANCEL, "cancelled")):
+        # Its flow may no longer be configured.
+        with suppress(CheckreinError):
+            run = await Run.load(kernel_of(request), record["run"])
+            flow = project_of(request.app.state.harness).flow_of(run.state)
+            await flow.load_related(run, for_undo=True)
+            calls = {one.key: formatting.call(one.tool, one.args) for one in flow.reversals(run.state)}
+            return calls, [calls[one.key] for one in outstanding(flow, run.state)]
+    return {}, []
 
 
 async def _actions(request: Request, visitor: Visitor, record: AuditRecord) -> set[str]:

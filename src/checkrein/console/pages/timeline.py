@@ -15,6 +15,7 @@ from checkrein.core.events import Acted, Answered, Asked, Event, Intended
 from checkrein.journal.store import reading
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import child_id
+from checkrein.kernel.undo import is_undo
 
 PAGE, NESTED_STEPS, NESTED_RUNS = 300, 60, 40
 """Steps on a page; steps shown of each child; children shown on a page. A link leads to the rest."""
@@ -30,6 +31,12 @@ class Step:
     event: Event
     elapsed: str
     child: "Timeline | None" = None
+
+    @property
+    def undoes(self) -> str | None:
+        """The key of the call that this step reverses."""
+        key = getattr(self.event, "proposal", "")
+        return key.split(" ", 2)[2] if is_undo(key) else None
 
 
 @dataclass
@@ -66,7 +73,10 @@ def _timeline(kernel: Kernel, record: AuditRecord, start: int, limit: int, room:
                 page.following = event.seq
                 break
             entry, child = describe(state, event), None
-            if isinstance(event, Intended) and (child := _child(kernel, run, event.proposal, room)):
+            if isinstance(event, Intended) and event is not state.proposal(event.proposal).intents[0]:
+                # A child that waited is started again, and is shown where it was first started.
+                entry = None if kernel.journal.rows(child_id(kernel, run, event.proposal)) else entry
+            elif isinstance(event, Intended) and (child := _child(kernel, run, event.proposal, room)):
                 entry = Entry("Child run", f"{event.tool}, task {child.task}" if child.task else event.tool)
             # A child's result is in its own timeline.
             if entry and not (isinstance(event, Acted) and event.child):

@@ -67,7 +67,7 @@ def read(sandbox: Sandbox, name: str, args: dict[str, Any]) -> str:
 
 
 def overwritten(path: Path, name: str, new: str) -> tuple[str, str]:
-    """The file's text now, and after a `write_file`."""
+    """The file's text now, and after a `write_file`. What cannot be shown as it is, is named in brackets."""
     if path.exists() and not path.is_file():
         raise ToolError(f"{name} is not a file")
     with suppress(ToolError):
@@ -75,7 +75,11 @@ def overwritten(path: Path, name: str, new: str) -> tuple[str, str]:
         # The model was shown plain text, and the file stays as its owner saves it.
         new = with_crlf(new) if is_crlf(text) else new
         return text, f"{_BOM}{new.removeprefix(_BOM)}" if text.startswith(_BOM) else new
-    return "", new
+    if not path.exists():
+        return "", new
+    if (size := path.stat().st_size) > LARGEST:
+        return f"[All {size:,} bytes of the file, which is too large to show.]\n", new
+    return f"[It is not UTF-8, so some bytes are escaped.]\n{path.read_bytes().decode(errors='backslashreplace')}", new
 
 
 def store(path: Path, data: bytes) -> None:
@@ -89,6 +93,17 @@ def store(path: Path, data: bytes) -> None:
 
 
 def diff(name: str, before: str, after: str) -> str:
-    old, new = (_plain(text).splitlines() for text in (before, after))
-    text = "\n".join(difflib.unified_diff(old, new, f"a/{name}", f"b/{name}", lineterm=""))
+    """Only a line feed ends a line. A byte order mark and CRLF line ends are left out only where they stay."""
+    if before.startswith(_BOM) and after.startswith(_BOM):
+        before, after = before[1:], after[1:]
+    if "\r\n" in before and all(text.count("\r\n") == text.count("\n") for text in (before, after)):
+        before, after = (text.replace("\r\n", "\n") for text in (before, after))
+    text = "\n".join(
+        difflib.unified_diff(_diff_lines(before), _diff_lines(after), f"a/{name}", f"b/{name}", lineterm="")
+    )
     return text if len(text) <= LONGEST_DIFF else f"{text[:LONGEST_DIFF]}\n[The rest is in the call's arguments.]"
+
+
+def _diff_lines(text: str) -> list[str]:
+    *lines, unended = text.split("\n")
+    return [*lines, f"{unended}\n\\ No newline at end of file"] if unended else lines

@@ -27,6 +27,7 @@ def upgrade() -> None:
     _signed_tables()
     _quotas()
     _provider_sessions()
+    _search()
 
 
 def _signed_tables() -> None:
@@ -42,3 +43,11 @@ def _quotas() -> None:
 
 def _provider_sessions() -> None:
     _table("provider_sessions", _key("digest"), _given("person"), _given("expires"), _given("signature"))
+
+
+def _search() -> None:
+    """The events in which a person acted, and those in which a rule fired."""
+    acts = """kind NOT IN ('started', 'acted') AND REPLACE(facts, '"actor":"', '') != facts"""
+    firings = """kind = 'ruled' AND REPLACE(facts, '"rules":[]', '') = facts"""
+    op.execute(f"CREATE INDEX events_of_people ON events (run, seq) WHERE {acts}")
+    op.execute(f"CREATE INDEX events_of_rules ON events (run, seq) WHERE {firings}")
