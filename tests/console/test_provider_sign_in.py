@@ -58,7 +58,7 @@ def is_in(browser):
 
 
 @pytest.mark.databases("sqlite", "postgres")
-def test_claims_give_the_role_and_the_groups_and_the_record_names_the_provider(serve, provider):
+def test_claims_give_the_role_and_the_groups_and_the_record_names_the_provider(serve, provider, project):
     console = serve()
     held = decide(console.client("requester"), what="firewall")
     approve = f"/v1/approvals/{held['approvals'][0]}/approve"
@@ -72,6 +72,7 @@ def test_claims_give_the_role_and_the_groups_and_the_record_names_the_provider(s
     (answer,) = [event for event in record.fold(record.rows(held["run"])).events if event.kind == "approved"]
     assert (answer.by.id, answer.by.groups, answer.facts["issuer"]) == ("ida@acme.test", ("netsec",), provider.issuer)
     assert f"Authenticated by {provider.issuer}." in browser.get(f"/runs/{held['run']}").text
+    assert provider.issuer in project.cli("show", held["run"]).out
     shown = wait_for(console.harness.show(decide(browser)["run"]))
     assert (shown["issuer"], shown["verified"]) == (provider.issuer, True)
 
