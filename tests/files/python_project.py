@@ -64,6 +64,10 @@ def other_sections() -> cr.Config:
         mcp={"git": cr.McpConfig(command=["mcp-server-git"])},
         browser=cr.BrowserConfig(origins=["https://shop.example"], logins=[login]),
         sandbox=cr.SandboxConfig(memory_mb=512),
+        lookups={"order": cr.LookupConfig(on=["refund"], get="shop.py:order")},
+        quotas=[cr.Quota(id="daily", on=["refund"], limit=Decimal(500), window=timedelta(days=1))],
+        invariants=[cr.Invariant(id="large", on=["refund"], when="args.amount > 50")],
+        sign_in=cr.SignInConfig(issuer="https://id.example", client_id="console", roles={"admin": ["it"]}),
         capabilities={
             "split": cr.CapabilityConfig(
                 model="main",
