@@ -28,7 +28,9 @@ def staffed(tmp_path_factory, postgres, temporal, nowhere):
     with Cluster(project, postgres.server, temporal, env={"SHOP_KEY": SECRET}) as cluster:
         cluster.workers(2, "--deps", "tools.py:connections")
         yield cluster
-        assert not [process.log for process in cluster.processes if "Traceback" in process.log]
+        # The only tracebacks are those of the tool that raises on purpose.
+        logs = [process.log for process in cluster.processes]
+        assert not [log for log in logs if log.count("Traceback") != log.count("ValueError: tripped over [secret:")]
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import shutil
 from pathlib import Path
 
 import httpx2
@@ -77,7 +78,9 @@ def test_results_and_effects_are_those_of_one_machine(staffed, story, monkeypatc
         ]
 
     monkeypatch.setenv("SHOP_KEY", SECRET)
-    alone = staffed.machine().load()
+    # A key with no journal beside it would be taken for a journal that was lost.
+    shutil.rmtree((machine := staffed.machine()).root / ".checkrein")
+    alone = machine.load()
     assert told(staffed.harness) == told(alone)
     alone.close_sync()
     assert staffed.harness.audit_verify_sync().ok
