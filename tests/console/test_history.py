@@ -158,3 +158,11 @@ async def test_a_capability_s_held_suggestion_is_approved(project, visit):
         await page.get_by_role("link", name="Follow the run").click()
         await expect(page.locator("#state .badge")).to_have_text("Done")
     assert applied == [("rename", "Cache")]
+
+
+async def test_a_ruling_that_stops_a_call_does_not_say_that_it_was_allowed(project, visit):
+    held = await refund(harness := agent(project, *REFUNDS, more=rule("small", "auto_approve") + rule("large")).load())
+    with serving(harness) as console:
+        page = await visit(console, "viewer", f"/runs/{held.run}")
+        await expect(page.locator(".timeline")).to_contain_text("large")
+        await expect(page.locator(".timeline")).not_to_contain_text("Allowed by")

@@ -36,7 +36,9 @@ def test_the_first_start_prints_a_link_and_a_later_one_keeps_the_session(project
 
     with served(project, "--allow-host", "console.test") as (process, said, browser):
         assert said["sign_in"] is None
-        link = project.cli("token", "link", "ana", "--url", said["url"]).out.strip()
+        assert project.cli("token", "link", "ana", "--url", "http://127.0.0.1:8765").out.count(":8765/") == 1
+        link = project.cli("token", "link", "ana").out.strip()
+        assert link.startswith(said["url"])
         assert browser.get(link).status_code == 303
         browser.cookies = cookies
         assert len(ok(browser.get("/v1/runs"))["items"]) == 1
