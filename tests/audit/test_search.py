@@ -1,8 +1,13 @@
+import sqlite3
+from contextlib import closing
+from importlib.resources import files
+
 import pytest
 
 from checkrein import Actor, InputError
 from checkrein.audit import search
 from checkrein.journal import queries
+from checkrein.journal.queries import ACTS_OF_PEOPLE, FIRINGS
 
 from support.projects import ANA, BO, request
 
@@ -69,3 +74,11 @@ def test_what_was_pruned_is_found_only_by_its_ids(harness):
 def test_a_search_that_cannot_be_made_says_why(harness, words, cause):
     with pytest.raises(InputError, match=cause):
         found(harness, words)
+
+
+@pytest.mark.parametrize(("which", "index"), [(ACTS_OF_PEOPLE, "events_of_people"), (FIRINGS, "events_of_rules")])
+def test_people_and_rules_are_sought_in_their_own_index(which, index):
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.executescript(files("checkrein.journal.migrations").joinpath("sqlite.sql").read_text())
+        plan = db.execute(f"EXPLAIN QUERY PLAN SELECT * FROM events WHERE {which} AND run < 'w' ORDER BY run DESC")
+        assert index in str(plan.fetchall())

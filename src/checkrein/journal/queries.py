@@ -15,8 +15,8 @@ _SPEND_SUMS = ("calls", "unpriced", "cost", "input", "output", "cache_read", "ca
 ADMIN_FLOW = "upkeep"
 """The flow of the runs that record a switch or the like, rather than a model's work."""
 _ADMIN_RUNS = f"SELECT COUNT(*) FROM runs WHERE name = :name AND flow = '{ADMIN_FLOW}'"
-ACTS_OF_PEOPLE = """kind NOT IN ('started', 'acted') AND REPLACE(facts, '"actor":"', '') != facts"""
-FIRINGS = """kind = 'ruled' AND REPLACE(facts, '"rules":[]', '') = facts"""
+ACTS_OF_PEOPLE = """kind NOT IN ('started', 'answered', 'acted') AND REPLACE(facts, '"actor":"', '') != facts"""
+FIRINGS = """kind = 'ruled' AND LENGTH(REPLACE(facts, '"rules":[]', '')) - LENGTH(facts) = 0"""
 """Each is the condition of a partial index on events, which a query must repeat word for word to use it."""
 REQUESTS = Table("requests", ("id", "version"), ("given", "checked", "run"), in_baseline=True)
 

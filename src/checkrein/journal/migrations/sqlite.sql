@@ -38,6 +38,6 @@ CREATE TABLE spend ( day TEXT NOT NULL, flow TEXT NOT NULL, tenant TEXT NOT NULL
 CREATE TABLE baseline ( part TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (part) ) WITHOUT ROWID;
 CREATE TABLE quota_totals ( account TEXT NOT NULL, digits INTEGER NOT NULL, period TEXT NOT NULL, amount BIGINT NOT NULL, PRIMARY KEY (account, digits, period) ) WITHOUT ROWID;
 CREATE TABLE provider_sessions ( digest TEXT NOT NULL, person TEXT NOT NULL, expires TEXT NOT NULL, signature TEXT NOT NULL, PRIMARY KEY (digest) ) WITHOUT ROWID;
-CREATE INDEX events_of_people ON events (run, seq) WHERE kind NOT IN ('started', 'acted') AND REPLACE(facts, '"actor":"', '') != facts;
-CREATE INDEX events_of_rules ON events (run, seq) WHERE kind = 'ruled' AND REPLACE(facts, '"rules":[]', '') = facts;
+CREATE INDEX events_of_people ON events (run, seq) WHERE kind NOT IN ('started', 'answered', 'acted') AND REPLACE(facts, '"actor":"', '') != facts;
+CREATE INDEX events_of_rules ON events (run, seq) WHERE kind = 'ruled' AND LENGTH(REPLACE(facts, '"rules":[]', '')) - LENGTH(facts) = 0;
 INSERT INTO alembic_version VALUES ('0002');

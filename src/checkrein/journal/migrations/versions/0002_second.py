@@ -47,7 +47,7 @@ def _provider_sessions() -> None:
 
 def _search() -> None:
     """The events in which a person acted, and those in which a rule fired."""
-    acts = """kind NOT IN ('started', 'acted') AND REPLACE(facts, '"actor":"', '') != facts"""
-    firings = """kind = 'ruled' AND REPLACE(facts, '"rules":[]', '') = facts"""
+    acts = """kind NOT IN ('started', 'answered', 'acted') AND REPLACE(facts, '"actor":"', '') != facts"""
+    firings = """kind = 'ruled' AND LENGTH(REPLACE(facts, '"rules":[]', '')) - LENGTH(facts) = 0"""
     op.execute(f"CREATE INDEX events_of_people ON events (run, seq) WHERE {acts}")
     op.execute(f"CREATE INDEX events_of_rules ON events (run, seq) WHERE {firings}")
