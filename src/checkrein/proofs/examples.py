@@ -170,8 +170,7 @@ def example_of(proposal: Proposal, model: z3.ModelRef) -> Example:
             del values["input"]
     values.get("run", {}).pop("agent", None)
     if command := values.pop("command", None):
-        words = [word for key in ("args", "options", "operands") for word in command[key] if word]
-        values["args"]["command"] = shlex.join([command["program"] or command["name"] or "true", *dict.fromkeys(words)])
+        values["args"]["command"] = _line_of(command)
     if (path := values.pop("path", None)) is not None:
         values["args"]["path"] = path or _SAMPLE
     elif needed := next((name for name in ("command", "path") if name in subject.target.variables), None):
@@ -179,6 +178,14 @@ def example_of(proposal: Proposal, model: z3.ModelRef) -> Example:
     values.pop("files", None)
     used = {id: reader.number(total) for id, total in proposal.used.items()}
     return example | values | ({"quotas": used} if used else {})
+
+
+def _line_of(command: dict[str, Any]) -> str:
+    """A guess at a line that has these fields. The solver fills those that no rule reads with anything."""
+    program = command["program"] or command["name"] or "true"
+    heads = [head.split() for head in (command["action"], *command["phrases"]) if re.fullmatch(r"\w+( \S+)+", head)]
+    words = [word for key in ("options", "operands", "args") for word in command[key] if word]
+    return shlex.join(dict.fromkeys([*max(heads, key=len, default=[program]), *words]))
 
 
 def shrink(example: Example, gist: Callable[[Example], object]) -> Example:

@@ -95,7 +95,8 @@ class Proposal:
         """For each quota, the total before this proposal."""
         self.patterns: dict[str, Term] = {}
         """For a tool that is not known yet, whether each `on` covers it."""
-        self._gaps: dict[str, Condition] = {}
+        self.conditions: dict[str, str] = {}
+        """Those that were asked about, by the id of their rule."""
         self.universe.facts += self.variables[NOW].is_(Kind.STRING), self.variables[LOOKUPS].is_(Kind.OBJECT)
         self.universe.facts.append(self.fits(subject))
 
@@ -125,7 +126,7 @@ class Proposal:
     def outcome(self, subject: Subject, id: str, when: str) -> Outcome:
         if self._ignored(when) and self.universe.longest:
             return Outcome(FALSE, FALSE)
-        condition = self._gaps[id] = parsed(when)
+        condition, self.conditions[id] = parsed(when), when
         value = self.encoder.unknown(when) if self._ignored(when) else self.encoder.value(condition)
         sound = self._looked_up(subject, [condition])
         return Outcome(both(sound, value.gives(True)), z3.Not(both(sound, value.is_(Kind.BOOLEAN))))
@@ -193,14 +194,10 @@ class Proposal:
         fires = both(self.covered(subject, quota.on), z3.Or(over, z3.Not(sound)))
         return Raise(quota.id, _rung(quota.then, z3.Not(sound)), fires, quota.approvers)
 
-    def gaps(self) -> list[str]:
-        """The rules that call something which is not encoded, each with what it calls."""
-        found = {id: sorted(set(self.encoder.gaps(condition.tree))) for id, condition in self._gaps.items()}
+    def gaps(self, rules: Iterable[str]) -> list[str]:
+        """Those of the rules that call something which is not encoded, each with what it calls."""
+        found = {id: sorted(set(self.encoder.gaps(parsed(self.conditions[id]).tree))) for id in rules}
         return [f'"{id}" ({", ".join(names)})' for id, names in found.items() if names]
-
-    @property
-    def rules(self) -> list[str]:
-        return list(self._gaps)
 
 
 def _rung(then: Rung, fails: Term) -> Term:

@@ -61,11 +61,12 @@ def settle(question: Question) -> Claim:
                 claim := _refute(question, Proposal(subject, longest, ignored.__contains__), digits)
             ):
                 return claim
-    rules = (
-        ", ".join(f'"{id}"' for id in proposal.rules if id not in subject.project.pack_rules) or "the included rules"
-    )
-    if gaps := proposal.gaps():
-        reason = f"The solver cannot follow what these call: {', '.join(gaps[:5])}."
+    named = [id for id, when in proposal.conditions.items() if when not in question.background] or [
+        *proposal.conditions
+    ]
+    rules = ", ".join(f'"{id}"' for id in named)
+    if gaps := proposal.gaps(named):
+        reason = f"The solver cannot follow what these call: {', '.join(gaps)}."
     elif answer == z3.unknown:
         reason = f"The solver gave no answer within {SECONDS:g} seconds about {rules}."
     else:
