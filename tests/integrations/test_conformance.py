@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import sys
+from contextlib import suppress
 from decimal import Decimal
 
 import pytest
@@ -307,6 +308,25 @@ async def test_after_a_kill_between_an_effect_and_its_result_a_person_decides(ri
     assert rig.effects == ["90 on 7"]
     assert "It was paid. An earlier try at this call may have taken effect." in rig.told[0]
     assert (await rig.harness.audit_verify()).ok
+
+
+async def test_a_yes_from_before_an_unknown_outcome_does_not_allow_the_repeat(rig):
+    async def resume(thread):
+        with suppress(TimeoutError):
+            return await rig.app(thread=thread).resume()
+
+    for thread in ("t1", "t2"):
+        rig.script(("refund", {"order": 408, "amount": 90}))
+        assert await rig.app(thread=thread).ask() is PAUSED
+        await rig.harness.approve((await rig.approval()).id, actor=BO)
+    await resume("t1")
+    end = await resume("t2")
+    assert (rig.effects, end) == (["90 on 408"], PAUSED)
+    approval = await rig.approval()
+    assert "may have taken effect" in approval.reason
+    await rig.harness.approve(approval.id, actor=BO)
+    await resume("t2")
+    assert rig.effects == ["90 on 408"] * 2
 
 
 @pytest.mark.databases("postgres")

@@ -107,10 +107,14 @@ class CallApproval:
         return await self._open_or_use(run, reason, rules, groups, described, fresh)
 
     async def _still_holds(self, run: Run, used: str, fresh: Observed) -> bool:
-        if not fresh.live_rules:
+        if not fresh.live_rules and not self.repeats:
             return True
-        approval = approval_of((await Run.load(run.kernel, used.partition("-")[0])).state)
-        return approval is not None and not beyond(fresh, approval.shown)
+        approval = approval_of(asked := (await Run.load(run.kernel, used.partition("-")[0])).state)
+        return approval is not None and not beyond(fresh, approval.shown) and not self._predates_the_doubt(asked)
+
+    def _predates_the_doubt(self, asked: State) -> bool:
+        """Whether the person was asked without being told of the attempt that the call would repeat."""
+        return bool(self.repeats) and list(asked.started.view(ApprovalStarted).repeats) != self.repeats
 
     def about(self, run: Run) -> list[Any]:
         """What the calls that share this approval have in common."""
@@ -147,6 +151,8 @@ class CallApproval:
             described=described,
             once=True,
         ).including(self.details(run), fresh, *([ApprovalStarted(scope=self._scope)] if self._scope else []))
+        if self.repeats:
+            request.including(ApprovalStarted(repeats=self.repeats))
 
         def used_up(earlier: State) -> bool:
             """A no holds for its session, and a yes for one call."""
@@ -155,7 +161,11 @@ class CallApproval:
             proposal = earlier.proposal(KEY)
             if proposal.approval is None or proposal.intent is not None or earlier.pruned:
                 return True
-            if args_asked_about(earlier) != call["args"] or standing.until(earlier):
+            if (
+                args_asked_about(earlier) != call["args"]
+                or standing.until(earlier)
+                or self._predates_the_doubt(earlier)
+            ):
                 return True
             late = (proposal.approval.opened.expires or "never") <= run.kernel.clock.stamp()
             return late or bool(

@@ -34,6 +34,8 @@ class ApprovalStarted(Started):
     """The MCP connection that asked about a changed tool."""
     scope: str | None = fact(default=None)
     """What a standing approval would cover. Without it, there can be none."""
+    repeats: Sequence[str] = content(default=())
+    """The run and the key of the attempt of unknown outcome that the call would repeat."""
 
 
 class StandingGranted(Told):
