@@ -163,6 +163,33 @@ def test_a_contract_that_admits_more_is_looser(tmp_path, wider):
     assert (diff(old, new).status, diff(new, old).status) == ("refuted", "proved")
 
 
+@pytest.mark.parametrize("waits", ['floor = "auto_approve"\nconfirm = true', 'floor = "human_review"'])
+def test_a_rule_that_sends_a_waiting_call_back_matters(shop, waits):
+    without = SHOP.replace('floor = "auto_approve"', waits)
+    rule = "[[rules]]\nid = 'known'\non = 'refund'\nwhen = 'args.order == 0'\nthen = 'request_more_info'\n"
+    shop.write("old.toml", without + rule)
+    shop.write("checkrein.toml", without)
+    ran = shop.cli("policy", "diff", "old.toml")
+    assert (ran.code, "went back to the model" in ran.out) == (1, True), ran.out
+    assert shop.cli("policy", "diff", "checkrein.toml", "--config", "old.toml").code == 0
+    shop.write("checkrein.toml", without + rule)
+    assert "known" not in shop.load().policy_prove_sync().never_matter
+
+
+@pytest.mark.parametrize(
+    ("when", "was", "now", "status"),
+    [
+        ('"interns" in actor.groups', {"interns": ["al", "bo"]}, {"interns": ["al"]}, "unknown"),
+        ('!("staff" in actor.groups)', {}, {"staff": ["al"]}, "unknown"),
+        ('actor.id == "al"', {"interns": ["al", "bo"]}, {"interns": ["al"]}, "proved"),
+    ],
+)
+def test_members_of_groups_count_where_a_rule_reads_them(tmp_path, when, was, now, status):
+    rules = [{"id": "who", "on": "ask", "when": when, "then": "reject"}]
+    old, new = (policies.harness(tmp_path, rules, groups=groups)._project for groups in (was, now))
+    assert diff(old, new).status == status
+
+
 def test_a_rule_on_a_parent_counts_for_its_child_s_tools(shop):
     lead = "[agents.lead]\nmodel = 'main'\ninstructions = 'Lead.'\ntools = ['agent:support', 'tools.py:refund']\n"
     rule = "[[rules]]\nid = 'no'\non = 'lead'\nwhen = 'tool == \"refund\"'\nthen = 'reject'\n"

@@ -8,10 +8,12 @@ import z3
 from checkrein.config import Config, name_of
 from checkrein.core.errors import InputError
 from checkrein.flows.project import Project
+from checkrein.kernel.authority import is_refused
+from checkrein.policy.quotas import expressions_of
 from checkrein.proofs.contracts import Narrowing
 from checkrein.proofs.examples import Example, confirm
 from checkrein.proofs.results import ASSUMPTIONS, Claim, PolicyProof, worst
-from checkrein.proofs.rulings import REVIEW, Proposal
+from checkrein.proofs.rulings import REVIEW, Proposal, parsed
 from checkrein.proofs.search import SOLVING, Question, Violation, settle
 from checkrein.proofs.subjects import Subject, subjects_of
 from checkrein.proofs.values import TRUE, Term
@@ -75,11 +77,16 @@ def _loosened(old: Subject, new: Subject) -> Question:
 
     def check(example: Example) -> Violation | None:
         was, now = confirm(old, example), confirm(new, example)
-        if now.level >= was.level and not (now.level == was.level == REVIEW and was.needs - now.needs):
+        asks_fewer = now.level == was.level == REVIEW and was.needs - now.needs
+        may_now_run = is_refused(was.case, was.ruling) and not is_refused(now.case, now.ruling)
+        if now.level >= was.level and not asks_fewer and not may_now_run:
             return None
         dropped = ", ".join(f'"{id}"' for id in was.ruling.rules if id not in now.ruling.rules)
         now_said = "only confirmed by the requester" if str(was) == str(now) else f"ruled {now}"
-        reason = f"This was ruled {was}, and is now {now_said}." + f" No longer fires: {dropped}." * bool(dropped)
+        reason = f"This was ruled {was}, and is now {now_said}."
+        if may_now_run and now.level >= was.level:
+            reason = f"This went back to the model, and is now ruled {now}, so a yes lets it run."
+        reason += f" No longer fires: {dropped}." * bool(dropped)
         return Violation(reason, was.ruling.rung, (was.gist, now.gist))
 
     return Question(new.name, new, goes_wrong, check, _conditions(old) & _conditions(new) - _moved(old, new))
@@ -98,9 +105,7 @@ def _moved(old: Subject, new: Subject) -> set[str]:
 
 def _settings(old: Config, new: Config) -> Iterator[Claim]:
     """What bears on rulings, and yet is the same for every input."""
-    for name, members in new.groups.items():
-        if name in old.groups and (added := sorted(set(members) - set(old.groups[name]))):
-            yield Claim(name=f"groups.{name}", status="refuted", reason=f"It now has {', '.join(added)} in it.")
+    yield from _groups(old, new)
     if new.guard.watch_only and not old.guard.watch_only:
         yield Claim(name="guard.watch_only", status="refuted", reason="The guard no longer stops any call.")
     quotas = {quota.id: quota for quota in new.quotas}
@@ -120,6 +125,23 @@ def _settings(old: Config, new: Config) -> Iterator[Claim]:
     ) != _of_unlisted_tools(old):
         reason = "These tables set the floors and confirmations of tools that are not known yet, and they have changed."
         yield Claim(name="tools, mcp and guard", status="unknown", reason=reason)
+
+
+def _groups(old: Config, new: Config) -> Iterator[Claim]:
+    """A proof compares rulings on the same `actor.groups`, and this table adds to those."""
+    for name in sorted(old.groups.keys() | new.groups.keys()):
+        was, now = (set(config.groups.get(name, ())) for config in (old, new))
+        if name in old.groups and (added := sorted(now - was)):
+            yield Claim(name=f"groups.{name}", status="refuted", reason=f"It now has {', '.join(added)} in it.")
+        elif was != now and _reads_groups(new):
+            reason = "Its members have changed, and a condition reads the actor's groups."
+            yield Claim(name=f"groups.{name}", status="unknown", reason=reason)
+
+
+def _reads_groups(config: Config) -> bool:
+    conditions = [parsed(entry.when) for entry in (*config.rules, *config.allow)]
+    conditions += (expression for quota in config.quotas for expression in expressions_of(quota))
+    return any(path[:2] in (("actor",), ("actor", "groups")) for one in conditions for path in one.paths)
 
 
 def _of_unlisted_tools(config: Config) -> object:

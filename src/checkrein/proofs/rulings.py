@@ -73,10 +73,18 @@ class Ruled:
         named = (one.fires for one in self.raises if group in one.approvers)
         return either([self.reaches(REVIEW, confirming=False) if always else FALSE, *named])
 
+    @property
+    def sent_back(self) -> Term:
+        """Whether a rule sends a call back to its model, so that nobody is asked about it."""
+        lacking = (both(one.fires, one.rung == RUNGS.index("request_more_info")) for one in self.raises)
+        return either(lacking) if self.subject.target.is_call else FALSE
+
     def is_looser_than(self, other: "Ruled") -> Term:
         lower = (z3.And(other.reaches(level), z3.Not(self.reaches(level))) for level in range(1, len(RUNGS)))
         fewer = either(z3.And(other.needs(group), z3.Not(self.needs(group))) for group in sorted(other.groups))
-        return either([*lower, z3.And(other.reaches(REVIEW), z3.Not(self.reaches(REVIEW + 1)), fewer)])
+        may_run = z3.Not(z3.Or(self.reaches(REVIEW + 1), self.sent_back))
+        asks_fewer = z3.And(other.reaches(REVIEW), z3.Not(self.reaches(REVIEW + 1)), fewer)
+        return either([*lower, asks_fewer, both(other.sent_back, may_run)])
 
 
 class Proposal:
