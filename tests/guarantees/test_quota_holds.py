@@ -1,6 +1,7 @@
 """No race, crash or second process passes a quota. Only a person can, and only up to the total that they saw."""
 
 import asyncio
+import json
 import subprocess
 import sys
 from collections import Counter
@@ -10,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from checkrein import Actor
+from checkrein import Actor, Config, Harness
 from checkrein.core.events import Intended
 from checkrein.harness import project_of
 from checkrein.journal import quotas
@@ -128,6 +129,22 @@ def test_a_call_that_surely_failed_gives_its_amount_back_at_once(project):
 def test_a_call_that_timed_out_keeps_its_amount(project):
     world = World(project, REJECTING + '[tools.pay]\ntimeout = "50ms"')
     assert statuses(world.play(pay(500, how="hang"), pay(1))) == ["unknown", "rejected"]
+
+
+def test_an_act_that_raises_a_timeout_keeps_its_amount(tmp_path):
+    def act(request):
+        raise TimeoutError("no reply from the bank")
+
+    said = json.dumps({"risk": "low", "confidence": 1, "recommended_action": "auto_approve", "reason": "Fine."})
+    ask = {"model": "main", "instructions": "Decide.", "input": {"type": "object"}, "floor": "auto_approve", "act": act}
+    once = {"id": "once", "on": "ask", "limit": 1, "window": "1d", "then": "reject"}
+    models = {"main": {"use": lambda _: said}}
+    harness = Harness(Config(root=tmp_path, models=models, decisions={"ask": ask}, quotas=[once]))
+    try:
+        assert [harness.decide_sync("ask", {}, actor=ANA).status for _ in range(2)] == ["failed", "rejected"]
+        assert harness.audit_verify_sync().ok
+    finally:
+        harness.close_sync()
 
 
 def test_an_undo_gives_it_back(project):

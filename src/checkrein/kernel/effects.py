@@ -35,6 +35,10 @@ class Basis(Record):
     approval: str | None = fact(default=None)
 
 
+class _GaveUp(EffectResult):
+    """The failure of a function that has no time limit of ours and raised TimeoutError. It may have taken effect."""
+
+
 class HarnessFault(Exception):
     """Carries a fault of the harness's own out of an effect. It is not the effect's outcome, so none is recorded."""
 
@@ -102,7 +106,7 @@ async def act(
         returned = await _perform(run, effect, run.context(case.key, actor), timeout, case.repeatable)
         if isinstance(returned, Stop):
             return returned
-        ran = isinstance(returned, Wait) or returned.outcome not in ("failed", "conflict", "paused")
+        ran = isinstance(returned, Wait | _GaveUp) or returned.outcome not in ("failed", "conflict", "paused")
         if isinstance(returned, Wait):
             if not (problem := _why_no_wait(run, returned, can_wait)):
                 return collect(waits.park(run, case, returned))
@@ -147,7 +151,7 @@ async def _perform(
         if timeout is None or not isinstance(error, TimeoutError):
             if not isinstance(error, ToolError):
                 log_failure(run, error)
-            return EffectResult(outcome="failed", problem=said)
+            return (_GaveUp if isinstance(error, TimeoutError) else EffectResult)(outcome="failed", problem=said)
         said = f"it did not finish within {format_duration(timeout)}" if deadline.expired() else said
         return EffectResult(
             outcome="timeout", problem=said + ("" if repeatable else "; it may take effect all the same")
