@@ -232,8 +232,14 @@ def test_a_revision_brings_its_own_code(shop):
     assert (ran.code, "neither a file nor a revision" in ran.err) == (2, True)
 
 
-@pytest.mark.parametrize("name", ["infra", "support", "make-room"])
+@pytest.mark.parametrize("name", ["infra", "support", "make-room", "news", "team"])
 def test_the_examples_invariants_hold(project, name):
     shutil.copytree(ROOT / "examples" / name, project.root, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*"))
     report = project.load().policy_prove_sync()
     assert ({claim.status for claim in report.claims}, report.never_fire) == ({"proved"}, [])
+
+
+def test_a_number_that_a_function_makes_may_be_no_number(tmp_path):
+    rule = {"id": "r", "on": "ask", "when": "double(input.text) > 50.0", "then": "reject"}
+    wanted = {"id": "i", "on": "ask", "when": "!(double(input.text) <= 50.0)"}
+    assert policies.harness(tmp_path, [rule], invariants=[wanted]).policy_prove_sync().status != "proved"

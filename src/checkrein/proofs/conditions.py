@@ -173,11 +173,12 @@ class Encoder:
         self._keep_order(left, right)
         ways = [
             alike(Kind.NULL),
+            both(alike(Kind.OTHER), z3.FreshBool()),
             both(alike(Kind.BOOLEAN), left.truth == right.truth),
             both(alike(*_MEASURES), left.number == right.number),
             both(alike(Kind.STRING), left.text == right.text),
         ]
-        if not (whole := alike(Kind.ARRAY, Kind.OBJECT, Kind.OTHER)).eq(FALSE):
+        if not (whole := alike(Kind.ARRAY, Kind.OBJECT)).eq(FALSE):
             ways.append(both(whole, self._same_parts(*((right, left) if left.items else (left, right)))))
         return either(ways)
 
@@ -194,7 +195,9 @@ class Encoder:
         self._keep_order(left, right)
         measures = either(both(left.is_(kind), right.is_(kind)) for kind in _MEASURES)
         texts = both(left.is_(Kind.STRING), right.is_(Kind.STRING))
-        others = either(both(left.is_(kind), right.is_(kind)) for kind in (Kind.BOOLEAN, Kind.OTHER))
+        others = either(
+            [both(left.is_(Kind.BOOLEAN), right.is_(Kind.BOOLEAN)), left.is_(Kind.OTHER), right.is_(Kind.OTHER)]
+        )
         # Texts are in some order, and no proof depends on which.
         ordered = z3.If(measures, holds(left.number, right.number), holds(_RANK(left.text), _RANK(right.text)))
         known = boolean(z3.simplify(ordered)).only_if(either([measures, texts]))

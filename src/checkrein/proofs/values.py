@@ -36,6 +36,7 @@ class Kind(IntEnum):
     TIMESTAMP = 7
     DURATION = 8
     OTHER = 9
+    """Bytes, a type, or a number such as NaN that has no place among the others."""
 
 
 @dataclass(eq=False)
