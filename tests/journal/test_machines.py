@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 from collections import Counter
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 
 from checkrein.journal import keys
 
+from support.clusters import until
 from support.journals import sql
 from support.machines import at_once, machines
 from support.projects import BO
@@ -30,7 +32,10 @@ def fleet(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch, database):
+def here(tmp_path, monkeypatch, database, fleet):
+    # The database is emptied for each test, which a machine that remembers it would refuse.
+    for folder in [folder for machine in fleet for folder in Path(machine.process.args[-1]).iterdir()]:
+        shutil.rmtree(folder)
     monkeypatch.setenv(keys.VARIABLE, KEY)
     yield (harness := Splitter(tmp_path).open())
     assert harness.audit_verify_sync().ok
@@ -76,8 +81,7 @@ def test_no_call_is_recorded_once_the_switch_is_off(fleet, here):
     until_off += " if (r := h.suggest_sync('split', task(n), actor=ANA)).status != 'suggested')"
     for machine in fleet:
         machine.begin(until_off)
-    while sql(None, "SELECT COUNT(*) FROM runs")[0][0] < 30:
-        pass
+    until(lambda: sql(None, "SELECT COUNT(*) FROM runs")[0][0] >= 30)
     here.off_sync("split", actor=BO)
     assert [machine.answer() for machine in fleet] == ["off"] * 4
     last = dict(sql(None, "SELECT kind, MAX(rowid) FROM events GROUP BY kind"))

@@ -134,7 +134,7 @@ def test_the_manifest_and_the_doctor_name_the_package(shop):
         ("most_items", "most_item", 'toolsets.basket: unknown key most_item; did you mean "most_items"'),
         ("toolsets.basket", "toolsets.baskit", 'no toolset "baskit"; did you mean "basket"'),
         ("toolsets.basket", "toolsets.browser", "it is built in"),
-        ('["basket"]', '["baskit"]', "installed toolsets: basket, browser, workspace"),
+        ('["basket"]', '["baskit"]', "installed toolsets: ask_person, basket, browser, workspace"),
         ('["basket"]', '["basket.add"]', 'has no tool "add"'),
         ("domain(args.to)", "domain(3)", "domain"),
     ],
