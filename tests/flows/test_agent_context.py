@@ -124,9 +124,10 @@ def test_any_window_keeps_the_goal_and_each_call_with_its_result_and_a_resumed_r
     live = reading(project, *lines, final(), context=context)
     ended = live.run()
     resumed = reading(project, *lines, final(), context=context, flow=f"limits = {{ steps = {restart} }}")
-    run = resumed.run().run
+    first = resumed.run()
     resumed.change(f"steps = {restart}", "steps = 99")
-    assert resumed.do("resume", run).status == ended.status
+    # Resuming a run that stopped at cut-off answers would give it new tries, which the other never had.
+    assert (resumed.do("resume", first.run) if first.cause == "steps" else first).status == ended.status
     assert list(map(sent, resumed.model.prompts)) == list(map(sent, live.model.prompts))
     for prompt in live.model.prompts:
         assert (prompt.instructions, prompt.messages[0].text) == ("Help the customer.", "Refund order 7.")

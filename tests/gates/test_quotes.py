@@ -6,6 +6,7 @@ from checkrein.config.gates import QuotesGateConfig
 from checkrein.core.findings import Call, Evidence
 from checkrein.gates.quotes import QuotesGate
 from checkrein.tools.browser.snapshot import Snapshot
+from checkrein.tools.browser.snapshot_text import as_text
 
 from support.gated import gated
 from support.projects import ANA
@@ -21,7 +22,7 @@ def link(name):
 
 def page(*blocks, tool="go_to", **args):
     tree = [node("paragraph", block) if isinstance(block, str) else block for block in blocks]
-    return Call(tool, args, "done", Snapshot("http://127.0.0.1:1/", "News", tree, {}).text(full=True), page=True)
+    return Call(tool, args, "done", as_text(Snapshot("http://127.0.0.1:1/", "News", tree, {}), full=True), page=True)
 
 
 FRONT = page(
