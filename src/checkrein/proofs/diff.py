@@ -11,14 +11,13 @@ from checkrein.flows.project import Project
 from checkrein.kernel.authority import is_refused
 from checkrein.policy.quotas import expressions_of
 from checkrein.proofs.contracts import Narrowing
-from checkrein.proofs.examples import Example, confirm
+from checkrein.proofs.examples import CONTRACTS, Example, confirm
 from checkrein.proofs.results import ASSUMPTIONS, Claim, PolicyProof, worst
 from checkrein.proofs.rulings import REVIEW, Proposal, parsed
 from checkrein.proofs.search import SOLVING, Question, Violation, settle
 from checkrein.proofs.subjects import Subject, subjects_of
 from checkrein.proofs.values import TRUE, Term
 
-_CONTRACTS = ("input", "answer", "args", "plan")
 _OWN_ASSUMPTION = "The code of tools, look-ups and validators does what it did before."
 
 
@@ -36,12 +35,10 @@ def _claims(old: Subject | None, new: Subject) -> Iterator[Claim]:
     if old is None:
         yield _admitted(None, new, "it is new")
         return
-    if set(new.later) - set(old.later):
-        yield Claim(
-            name=new.name, status="unknown", reason=f"These are new: {', '.join(sorted({*new.later} - {*old.later}))}."
-        )
+    if added := sorted(set(new.later) - set(old.later)):
+        yield Claim(name=new.name, status="unknown", reason=f"These are new: {', '.join(added)}.")
     now, was = new.target.variables, old.target.variables
-    if wider := [name for name in _CONTRACTS if name in now and not Narrowing(now[name], was.get(name, {})).holds()]:
+    if wider := [name for name in CONTRACTS if name in now and not Narrowing(now[name], was.get(name, {})).holds()]:
         yield _admitted(old, new, f"the contract of its {' and '.join(wider)} has changed")
     yield settle(_loosened(old, new))
 
@@ -120,9 +117,8 @@ def _settings(old: Config, new: Config) -> Iterator[Claim]:
         first, second = ((name_of(config.lookups[name].get), config.lookups[name].on) for config in (old, new))
         if first != second:
             yield Claim(name=f"lookups.{name}", status="unknown", reason="It may give other values than it did.")
-    if (new.mcp or new.guard.tools or "guard" in new.model_fields_set) and _of_unlisted_tools(
-        new
-    ) != _of_unlisted_tools(old):
+    has_unlisted = new.mcp or new.guard.tools or "guard" in new.model_fields_set
+    if has_unlisted and _of_unlisted_tools(new) != _of_unlisted_tools(old):
         reason = "These tables set the floors and confirmations of tools that are not known yet, and they have changed."
         yield Claim(name="tools, mcp and guard", status="unknown", reason=reason)
 

@@ -28,7 +28,8 @@ from checkrein.proofs.values import Kind, Stored, Term
 Example = dict[str, Any]
 MOST_ITEMS = 1000
 MOST_EDITS = 300
-_CONTRACTS = ("input", "answer", "args", "plan")
+CONTRACTS = ("input", "answer", "args", "plan")
+"""The variables whose schema is the user's own."""
 _FORMATS = {
     "date-time": "2026-01-01T00:00:00Z",
     "date": "2026-01-01",
@@ -153,7 +154,7 @@ class _Reader:
 
 def example_of(proposal: Proposal, model: z3.ModelRef) -> Example:
     reader, subject = _Reader(proposal, model), proposal.subject
-    wanted = [name for name in proposal.variables if name in _CONTRACTS or name in proposal.read - {"tool"}]
+    wanted = [name for name in proposal.variables if name in CONTRACTS or name in proposal.read - {"tool"}]
     values = {name: reader.json(proposal.universe.node(proposal.variables[name])) for name in wanted}
     names = subject.target.names
     if subject.later:

@@ -145,7 +145,7 @@ class Proposal:
         self.read |= {path[0] for path in paths}
         for name, lookup in subject.project.kernel.lookups.items():
             if any(path[0] == LOOKUPS and path[1:2] in ((), (name,)) for path in paths):
-                value, schema = self.universe.field(self.variables[LOOKUPS], name), lookup.type.schema
+                value = self.universe.field(self.variables[LOOKUPS], name)
                 if name not in self.lookups and (own := self.subject.project.kernel.lookups.get(name)):
                     schema = own.type.schema
                     self.universe.facts.append(z3.Or(value.failed, fits(self.universe, value, schema, schema)))

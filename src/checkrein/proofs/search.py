@@ -61,9 +61,8 @@ def settle(question: Question) -> Claim:
                 claim := _refute(question, Proposal(subject, longest, ignored.__contains__), digits)
             ):
                 return claim
-    named = [id for id, when in proposal.conditions.items() if when not in question.background] or [
-        *proposal.conditions
-    ]
+    foreground = [id for id, when in proposal.conditions.items() if when not in question.background]
+    named = foreground or list(proposal.conditions)
     rules = ", ".join(f'"{id}"' for id in named)
     if gaps := proposal.gaps(named):
         reason = f"The solver cannot follow what these call: {', '.join(gaps)}."
