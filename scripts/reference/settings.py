@@ -24,8 +24,10 @@ TOPICS = {
     "invariants": "policy-proofs",
     "mcp": "tools",
     "sandbox": "workspace",
+    "secrets": "configuration#secrets",
     "sign_in": "sign-in",
     "toolsets": "plugins",
+    "webhooks": "monitoring#webhooks",
 }
 """The page that explains a table, where it is not named after it."""
 
@@ -47,7 +49,8 @@ class _Reader:
         header = f"[[{name}]]" if suffix == "[]" else f"[{name}{suffix}]"
         header = f"{name} = [...]" if name in ("include", "leave_out") else header
         yield f"## {name}"
-        yield f"`{header}`: {node['description']} See [the manual]({TOPICS.get(name, name)}.md)."
+        topic, mark, anchor = TOPICS.get(name, name).partition("#")
+        yield f"`{header}`: {node['description']} See [the manual]({topic}.md{mark}{anchor})."
         if name in ("toolsets", "include", "leave_out"):
             return
         if name != "gates":
