@@ -1,13 +1,8 @@
-import sqlite3
-from contextlib import closing
-from importlib.resources import files
-
 import pytest
 
 from checkrein import Actor, InputError
 from checkrein.audit import search
-from checkrein.journal import queries
-from checkrein.journal.queries import ACTS_OF_PEOPLE, FIRINGS
+from checkrein.journal import search_index
 
 from support.projects import ANA, BO, request
 
@@ -50,7 +45,7 @@ def test_an_old_run_is_found_by_its_ids_and_its_person_though_not_by_its_words(h
 
 
 def test_a_search_pages_and_keeps_to_its_filters(harness, monkeypatch):
-    monkeypatch.setattr(queries, "PAGE", 2)
+    monkeypatch.setattr(search_index, "PAGE", 2)
     runs = [decide(harness, f"r{n}", environment="production" if n % 2 else "staging") for n in range(5)]
     assert found(harness, "cache", last=2) == runs[3:]
     assert found(harness, "cache", before=runs[3]) == runs[:3]
@@ -76,9 +71,34 @@ def test_a_search_that_cannot_be_made_says_why(harness, words, cause):
         found(harness, words)
 
 
-@pytest.mark.parametrize(("which", "index"), [(ACTS_OF_PEOPLE, "events_of_people"), (FIRINGS, "events_of_rules")])
-def test_people_and_rules_are_sought_in_their_own_index(which, index):
-    with closing(sqlite3.connect(":memory:")) as db:
-        db.executescript(files("checkrein.journal.migrations").joinpath("sqlite.sql").read_text())
-        plan = db.execute(f"EXPLAIN QUERY PLAN SELECT * FROM events WHERE {which} AND run < 'w' ORDER BY run DESC")
-        assert index in str(plan.fetchall())
+def test_a_text_too_long_to_be_copied_is_still_searched(harness, monkeypatch):
+    monkeypatch.setattr(search_index, "MAX_COPIED_LENGTH", 20)
+    run, _ = decide(harness, "r1", "restart the große cache"), decide(harness, "r2", "restart another cache")
+    assert found(harness, "GROSSE cache") == [run]
+
+
+def answer(harness, id, reason, actor=BO):
+    run = decide(harness, id, environment="production")
+    harness.approve_sync(harness.approvals_sync()[0].id, actor=actor, reason=reason)
+    return run
+
+
+@pytest.mark.databases("sqlite", "postgres")
+def test_an_answer_is_found_at_any_age_by_its_person_and_until_it_is_pruned_by_its_words(
+    database, harness, monkeypatch
+):
+    monkeypatch.setattr(search, "NEWEST", 1)
+    monkeypatch.setattr(search_index, "PAGE", 1)
+    first = answer(harness, "r1", "Agreed with the Dépôt, see OPS-12.", Actor("Zoë"))
+    second, third = answer(harness, "r2", "Agreed by phone"), answer(harness, "r3", "已与仓库确认")
+    decide(harness, "r4", "100% new!")
+    cases = {"zoë": [first], "DÉPÔT agreed": [first], "ops-12": [first], "agreed": [first, second], "仓库": [third]}
+    assert {words: found(harness, words) for words in cases} == cases
+    assert found(harness, "phone dépôt") == found(harness, "agreed", actor=GLOBEX) == []
+    assert found(harness, "agreed", before=second) == [first]
+    assert len(found(harness, "100% new!")) == 1
+    harness.audit_prune_sync(actor=Actor("dee"), older_than="0s")
+    assert [found(harness, words) for words in ("zoë", "agreed", "dee")] == [[first], [], []]
+    stored = harness._kernel.journal.database.rows
+    assert stored("SELECT 1 FROM search_terms WHERE prunable = 1") == []
+    assert stored("SELECT DISTINCT words FROM runs WHERE name = 'infra'") == [(" infra ana",)]

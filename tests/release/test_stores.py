@@ -15,6 +15,7 @@ from release.sample import ANA, BO, ZED
 from standardwebhooks import Webhook
 
 from checkrein import AuditRecord, Checkpoint, Harness, ScriptLine, TeamResult
+from checkrein.audit import search
 from checkrein.harness import project_of
 from checkrein.kernel import tokens
 from checkrein.kernel.threads import blocking
@@ -104,6 +105,12 @@ def test_it_verifies_and_every_run_reads_as_it_did(old, received):
 
     blocking(send)()
     assert notes["runs"][notes["named"]["held"]]["approvals"][0] in [one["data"]["approval"] for one in received]
+
+
+def test_its_people_rules_and_reasons_are_found_at_any_age(old, monkeypatch):
+    monkeypatch.setattr(search, "NEWEST", 1)
+    for words in (BO.id, "production", "use staging"):
+        assert "rejected" in [run.status for run in old.harness.runs_sync(search=words)]
 
 
 def test_every_unfinished_run_goes_on_to_its_end_and_no_effect_happens_twice(old):

@@ -5,15 +5,15 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import groupby, islice
-from typing import Any
 
 from pydantic_core import from_json, to_json
 
 from checkrein.core.actors import Actor
 from checkrein.core.errors import InputError, StoreError
 from checkrein.core.events import Started
-from checkrein.journal import queries, tallies
+from checkrein.journal import queries, search_index
 from checkrein.journal.queries import RunFilter
+from checkrein.journal.search_index import term, values, word_terms
 from checkrein.journal.store import reading
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.standalone_approval import ApprovalRequest
@@ -22,7 +22,6 @@ from checkrein.kernel.starts import request_key
 MAX_SEARCH_LENGTH = 256
 NEWEST = 5000
 """Text is sought in this many runs. Ids, flows, people, rules and the reasons that people gave are found at any age."""
-MAX_TEXT_LENGTH = 8000
 MAX_TENANTS = 1000
 _ID = re.compile("([0-9a-v]{6,20})(-[0-9]+)?")
 """The start of a run's id, or the id of one of its approvals."""
@@ -35,12 +34,12 @@ def find(kernel: Kernel, wanted: RunFilter, search: str, before: str | None) -> 
     exact: list[dict[str, str]] = [{field: search} for field in ("name", "requester") if not getattr(wanted, field)]
     if match := _ID.fullmatch(search.lower()):
         exact.append({"prefix": match[1]})
+    indexed = {term("person", search)}, {term("rule", search)}, word_terms(search)
     database, filters = kernel.journal.database, wanted._asdict()
     found = heapq.merge(
         *(queries.run_ids(database, before=before, newest_first=True, **filters | more) for more in exact),
         sorted((run for run in _requested(kernel, wanted, search) if before is None or run < before), reverse=True),
-        _acted_in(kernel, wanted, search, before),
-        _fired_in(kernel, wanted, search, before),
+        *(search_index.runs_with(database, terms, wanted, before) for terms in indexed),
         _mentioning(kernel, wanted, search.casefold().split(), before),
         reverse=True,
     )
@@ -58,38 +57,9 @@ def _requested(kernel: Kernel, wanted: RunFilter, request_id: str) -> Iterator[s
                     yield from queries.requested(database, wanted, key)
 
 
-def _acted_in(kernel: Kernel, wanted: RunFilter, search: str, before: str | None) -> Iterator[str]:
-    """Where this person answered, cancelled or otherwise acted, or where someone gave these words as their reason."""
-    words = search.casefold().split()
-    # Databases agree on letter case only within ASCII.
-    longest = max(re.findall("[a-z0-9]+", search.lower()), key=len, default="")
-    like = {"facts": f'%"actor":{_like(search)}%', "content": f'%"reason":"%{longest}%'}
-    for run, facts, content in queries.events_like(
-        kernel.journal.database, queries.ACTS_OF_PEOPLE, wanted, before, **like
-    ):
-        with suppress(StoreError), reading(run):
-            reason = str(from_json(content or "{}").get("reason", "")).casefold()
-            if from_json(facts).get("actor") == search or all(word in reason for word in words):
-                yield run
-
-
-def _fired_in(kernel: Kernel, wanted: RunFilter, rule: str, before: str | None) -> Iterator[str]:
-    if tallies.has_fired(database := kernel.journal.database, rule):
-        for run, facts, _ in queries.events_like(database, queries.FIRINGS, wanted, before, facts=f"%{_like(rule)}%"):
-            with suppress(StoreError), reading(run):
-                if rule in from_json(facts)["rules"]:
-                    yield run
-
-
-def _like(text: str) -> str:
-    """A pattern that fits the text as a JSON string, and a little more."""
-    return re.sub(r"[^\w .@-]+|[^ -~]+", "%", text).join('""')
-
-
 def _mentioning(kernel: Kernel, wanted: RunFilter, words: list[str], before: str | None) -> Iterator[str]:
-    """The journal's own content is read, and no copy of it, so what was pruned cannot be found."""
     as_stored = [to_json(word).decode()[1:-1] for word in words]
-    rows = queries.texts(kernel.journal.database, wanted, before, runs=NEWEST, longest=MAX_TEXT_LENGTH)
+    rows = search_index.texts(kernel.journal.database, words, wanted, before, newest=NEWEST)
     for run, name, actor, *contents in rows:
         # Most runs are passed over unparsed.
         raw = f"{to_json([name, actor]).decode()} {contents[0] or ''} {contents[1] or ''}".casefold()
@@ -98,8 +68,7 @@ def _mentioning(kernel: Kernel, wanted: RunFilter, words: list[str], before: str
             text = " ".join(words)
             with suppress(StoreError), reading(run):
                 parsed = [from_json(content, allow_partial="trailing-strings") for content in contents if content]
-                said = [content.get(key) for content in parsed for key in ("goal", "input", "reason")]
-                text = " ".join([name, actor, *_values(said)]).casefold()
+                text = " ".join(search_index.searched(name, actor, parsed)).casefold()
             if all(word in text for word in words):
                 yield run
 
@@ -114,13 +83,5 @@ def summary(kernel: Kernel, run: str) -> str:
         args = started.view(ApprovalRequest).args
         asked = started.goal or (isinstance(args, dict) and args.get("files", args)) or started.input
     # A bare true or false says nothing without its field's name.
-    values = (one for one in _values(asked) if one not in ("", "True", "False"))
-    return " · ".join(" ".join(value[:MAX_SEARCH_LENGTH].split()) for value in islice(values, 8))
-
-
-def _values(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _values(item)
-    elif value is not None:
-        yield str(value)
+    said = (one for one in values(asked) if one not in ("", "True", "False"))
+    return " · ".join(" ".join(value[:MAX_SEARCH_LENGTH].split()) for value in islice(said, 8))

@@ -15,9 +15,6 @@ _SPEND_SUMS = ("calls", "unpriced", "cost", "input", "output", "cache_read", "ca
 ADMIN_FLOW = "upkeep"
 """The flow of the runs that record a switch or the like, rather than a model's work."""
 _ADMIN_RUNS = f"SELECT COUNT(*) FROM runs WHERE name = :name AND flow = '{ADMIN_FLOW}'"
-ACTS_OF_PEOPLE = """kind NOT IN ('started', 'answered', 'acted') AND REPLACE(facts, '"actor":"', '') != facts"""
-FIRINGS = """kind = 'ruled' AND LENGTH(REPLACE(facts, '"rules":[]', '')) - LENGTH(facts) = 0"""
-"""Each is the condition of a partial index on events, which a query must repeat word for word to use it."""
 REQUESTS = Table("requests", ("id", "version"), ("given", "checked", "run"), in_baseline=True)
 
 
@@ -155,44 +152,10 @@ def run_ids(
         low, high = (low, page[-1][0]) if newest_first else (f"{page[-1][0]}0", high)
 
 
-def texts(database: Database, among: RunFilter, before: str | None, *, runs: int, longest: int) -> Iterator[Any]:
-    """For the newest `runs`, newest first: id, name, actor, and how the first and the last content begin."""
-    where, values = among.where({})
-    floor = database.rows(f"SELECT run FROM runs WHERE {where} ORDER BY run DESC LIMIT 1 OFFSET {runs - 1}", **values)
-    content = f"(SELECT SUBSTR(content, 1, {longest}) FROM events WHERE events.run = runs.run AND events.seq = %s)"
-    columns = f"run, name, actor, {content % 1}, {content % 'runs.seq'}"
-    while True:
-        where, values = among.where({"run >= ?": floor[0][0] if floor else None, "run < ?": before})
-        page = database.rows(f"SELECT {columns} FROM runs WHERE {where} ORDER BY run DESC LIMIT {PAGE}", **values)
-        yield from page
-        if len(page) < PAGE:
-            return
-        before = page[-1][0]
-
-
 def requested(database: Database, among: RunFilter, key: str) -> list[str]:
     """The runs of one request, pruned or not."""
     where, values = among.where({"run IN (SELECT run FROM requests WHERE id = ?)": key})
     return [run for (run,) in database.rows(f"SELECT run FROM runs WHERE {where}", **values)]
-
-
-def events_like(
-    database: Database, which: str, among: RunFilter, before: str | None, *, facts: str, content: str | None = None
-) -> Iterator[Any]:
-    """The run, facts and content of `which` events, newest first, where either fits its pattern for LIKE."""
-    where, values = among.where({})
-    fits = "facts LIKE :facts" + " OR LOWER(content) LIKE :content" * (content is not None)
-    values |= {"facts": facts} | ({} if content is None else {"content": content})
-    sql = f"""SELECT run, facts, content FROM events WHERE {which} AND run < :before AND ({fits})
-        AND EXISTS (SELECT 1 FROM runs WHERE runs.run = events.run AND {where}) ORDER BY run DESC LIMIT :most"""
-    # No id has a letter after v.
-    before, most = before or "w", 64
-    while len(page := database.rows(sql, before=before, most=most, **values)) == most:
-        # The last run's events may go on past the page, so they are read with the next.
-        whole = [row for row in page if row[0] != page[-1][0]]
-        yield from whole
-        before, most = whole[-1][0] if whole else before, most * 2
-    yield from page
 
 
 def tenants(database: Database) -> Iterator[str]:

@@ -26,7 +26,7 @@ from checkrein.core.events import (
 )
 from checkrein.core.state import State
 from checkrein.core.status import RESUMABLE
-from checkrein.journal import balances, db_locks, quotas, tallies
+from checkrein.journal import balances, db_locks, quotas, search_index, tallies
 from checkrein.journal.database import WriteConflict
 from checkrein.journal.derived import Change, Table
 from checkrein.journal.queries import REQUESTS
@@ -46,6 +46,7 @@ def follow(tx: Transaction, state: State, events: Sequence[Event], *, has_roles:
             if not state.lineage:
                 _follow_waits(tx, state, event)
         tallies.count(tx, state, event)
+        search_index.follow(tx, state, event)
         if isinstance(event, Answered):
             balances.settle(tx, state, event, has_roles=has_roles)
         elif isinstance(event, _WITH_TABLES):
@@ -61,12 +62,13 @@ def follow(tx: Transaction, state: State, events: Sequence[Event], *, has_roles:
         ("running", state.keep_while_running) if isinstance(moved, Resumed) else (state.status, state.keep_until)
     )
     row = {"run": run, "status": status, "seq": events[-1].seq, "at": events[-1].at, "keep": keep}
+    row["words"] = search_index.words_of(state, events[-1])
     if isinstance(started := events[0], Started):
         tx.write(
             """INSERT INTO runs
-            (run, name, flow, actor, tenant, parent, status, seq, started_at, changed_at, keep_until, pruned_at)
+            (run, name, flow, actor, tenant, parent, status, seq, started_at, changed_at, keep_until, pruned_at, words)
             VALUES (:run, :name, :flow, :actor, :tenant, :parent, :status, :seq, :started_at, :at, :keep,
-            :pruned_at)""",
+            :pruned_at, :words)""",
             **row,
             name=started.name,
             flow=started.flow,
@@ -78,7 +80,9 @@ def follow(tx: Transaction, state: State, events: Sequence[Event], *, has_roles:
         )
     else:
         tx.write(
-            "UPDATE runs SET status = :status, seq = :seq, changed_at = :at, keep_until = :keep WHERE run = :run", **row
+            """UPDATE runs SET status = :status, seq = :seq, changed_at = :at, keep_until = :keep, words = :words
+            WHERE run = :run""",
+            **row,
         )
 
 
@@ -144,7 +148,8 @@ def _follow_event(tx: Transaction, state: State, event: Event) -> None:
             tx.write("UPDATE events SET salt = NULL, content = NULL WHERE run = :run", run=run)
             # In the order in which the use of a grant takes these rows.
             tx.write("DELETE FROM grants WHERE run = :run", run=run)
-            tx.write("UPDATE runs SET pruned_at = :at WHERE run = :run", run=run, at=event.at)
+            sql = "UPDATE runs SET pruned_at = :at, words = :words WHERE run = :run"
+            tx.write(sql, run=run, at=event.at, words=search_index.words_of(state, event))
 
 
 def _follow_waits(tx: Transaction, state: State, event: Started | Stopped | Resumed) -> None:

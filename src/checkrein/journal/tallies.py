@@ -99,10 +99,6 @@ def read(database: Database, tenant: str | None) -> list[Tally]:
     return sorted(map(Tally._make, rows))
 
 
-def has_fired(database: Database, rule: str) -> bool:
-    return bool(database.rows("SELECT 1 FROM tallies WHERE about = 'rule' AND name = :rule LIMIT 1", rule=rule))
-
-
 def refusals(database: Database, tenant: str | None, most: int) -> list[tuple[str, int]]:
     """Where gates last said no, oldest first."""
     where, values = _own(tenant)

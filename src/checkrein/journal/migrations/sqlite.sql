@@ -2,7 +2,7 @@ CREATE TABLE alembic_version ( version_num VARCHAR(32) NOT NULL, CONSTRAINT alem
 CREATE TABLE events ( run TEXT NOT NULL, seq INTEGER NOT NULL, at TEXT NOT NULL, kind TEXT NOT NULL, facts TEXT NOT NULL, digest BLOB, key_id TEXT, signature BLOB, salt BLOB, content TEXT, PRIMARY KEY (run, seq) );
 CREATE TABLE latches ( name TEXT NOT NULL, PRIMARY KEY (name) ) WITHOUT ROWID;
 CREATE TABLE meta ( name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (name) ) WITHOUT ROWID;
-CREATE TABLE runs ( run TEXT NOT NULL, name TEXT NOT NULL, flow TEXT NOT NULL, actor TEXT NOT NULL, tenant TEXT, parent TEXT, status TEXT NOT NULL, seq INTEGER NOT NULL, started_at TEXT NOT NULL, changed_at TEXT NOT NULL, keep_until TEXT, pruned_at TEXT, PRIMARY KEY (run) ) WITHOUT ROWID;
+CREATE TABLE runs ( run TEXT NOT NULL, name TEXT NOT NULL, flow TEXT NOT NULL, actor TEXT NOT NULL, tenant TEXT, parent TEXT, status TEXT NOT NULL, seq INTEGER NOT NULL, started_at TEXT NOT NULL, changed_at TEXT NOT NULL, keep_until TEXT, pruned_at TEXT, words TEXT, PRIMARY KEY (run) ) WITHOUT ROWID;
 CREATE INDEX runs_by_need ON runs (keep_until) WHERE keep_until IS NOT NULL;
 CREATE INDEX runs_by_status ON runs (status, run);
 CREATE INDEX runs_by_name ON runs (name, run);
@@ -38,6 +38,6 @@ CREATE TABLE spend ( day TEXT NOT NULL, flow TEXT NOT NULL, tenant TEXT NOT NULL
 CREATE TABLE baseline ( part TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (part) ) WITHOUT ROWID;
 CREATE TABLE quota_totals ( account TEXT NOT NULL, digits INTEGER NOT NULL, period TEXT NOT NULL, amount BIGINT NOT NULL, PRIMARY KEY (account, digits, period) ) WITHOUT ROWID;
 CREATE TABLE provider_sessions ( digest TEXT NOT NULL, person TEXT NOT NULL, expires TEXT NOT NULL, signature TEXT NOT NULL, PRIMARY KEY (digest) ) WITHOUT ROWID;
-CREATE INDEX events_of_people ON events (run, seq) WHERE kind NOT IN ('started', 'answered', 'acted') AND REPLACE(facts, '"actor":"', '') != facts;
-CREATE INDEX events_of_rules ON events (run, seq) WHERE kind = 'ruled' AND LENGTH(REPLACE(facts, '"rules":[]', '')) - LENGTH(facts) = 0;
+CREATE TABLE search_terms ( term BIGINT NOT NULL, run TEXT NOT NULL, prunable INTEGER NOT NULL, PRIMARY KEY (term, run) ) WITHOUT ROWID;
+CREATE INDEX search_terms_by_run ON search_terms (run) WHERE prunable = 1;
 INSERT INTO alembic_version VALUES ('0002');

@@ -1,9 +1,14 @@
 """The second format. Each function adds what one feature stores."""
 
+import json
+from contextlib import suppress
 from typing import Any
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, Integer, Text
+from sqlalchemy import BigInteger, Column, Integer, Text, text
+
+from checkrein.core.events import Event
+from checkrein.journal import search_index
 
 revision = "0002"
 down_revision = "0001"
@@ -46,8 +51,20 @@ def _provider_sessions() -> None:
 
 
 def _search() -> None:
-    """The events in which a person acted, and those in which a rule fired."""
-    acts = """kind NOT IN ('started', 'answered', 'acted') AND REPLACE(facts, '"actor":"', '') != facts"""
-    firings = """kind = 'ruled' AND LENGTH(REPLACE(facts, '"rules":[]', '')) - LENGTH(facts) = 0"""
-    op.execute(f"CREATE INDEX events_of_people ON events (run, seq) WHERE {acts}")
-    op.execute(f"CREATE INDEX events_of_rules ON events (run, seq) WHERE {firings}")
+    """Earlier runs get no `words`, so a search reads their events."""
+    op.add_column("runs", Column("words", _TEXT))
+    _table("search_terms", _key("term", BigInteger()), _key("run"), _given("prunable", Integer()))
+    op.execute("CREATE INDEX search_terms_by_run ON search_terms (run) WHERE prunable = 1")
+    connection, after = op.get_bind(), {"run": "", "seq": 0}
+    select = text("""SELECT run, seq, kind, facts, content FROM events WHERE (run, seq) > (:run, :seq)
+        AND kind NOT IN ('started', 'asked', 'answered', 'intended', 'acted') ORDER BY run, seq LIMIT 500""")
+    while events := connection.execute(select, after).all():
+        rows: list[dict[str, Any]] = []
+        for run, seq, kind, facts, content in events:
+            # A damaged run is the audit's to name, and must not keep the journal shut.
+            with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                event = Event.stored(kind, "", json.loads(facts), json.loads(content or "{}"), seq)
+                rows += search_index.rows_of(run, event)
+        if rows:
+            connection.execute(text(search_index.ADD), rows)
+        after = {"run": events[-1].run, "seq": events[-1].seq}
