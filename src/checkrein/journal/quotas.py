@@ -7,7 +7,7 @@ kept in millionths.
 
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from checkrein.core.events import Acted, Approved, Event, Intended, NotStarted, QuotaChange, Reservation, Returned
 from checkrein.core.state import State
@@ -25,11 +25,21 @@ _TOTAL = Total(
     ON CONFLICT (account, digits, period) DO UPDATE SET amount = quota_totals.amount + :amount""",
 )
 _IN_THIS_COMMIT = Total(("account",), ("amount",), None)
-_SINCE = "SELECT " + " + ".join(
-    f"""(SELECT COALESCE(SUM(amount), 0) FROM quota_totals WHERE account = :account AND digits = {digits}
+_USED = " + ".join(
+    f"""(SELECT COALESCE(SUM(amount), 0) FROM quota_totals WHERE account = {{account}} AND digits = {digits}
     AND period > SUBSTR(:since, 1, {digits}) AND period < SUBSTR(:since, 1, {within}) || '~')"""
     for within, digits in zip((0, *_PERIODS), _PERIODS, strict=False)
 )
+_SINCE = "SELECT " + _USED.format(account=":account")
+
+
+class Account(NamedTuple):
+    """One total of a quota, which is that of one tenant and one value of `per`, with its latest use."""
+
+    used: Decimal
+    tenant: str | None
+    run: str
+    at: str
 
 
 class QuotaMoved(WriteConflict):
@@ -57,6 +67,23 @@ TOTALS = Table(
 
 def used(database: Database, account: str, since: str) -> Decimal:
     return Decimal(database.rows(_SINCE, account=account, since=since)[0][0]).scaleb(-6)
+
+
+def note_use(tx: Transaction, reservation: Reservation, quota: str, state: State) -> None:
+    """An account's key is blinded, so only this says whose it is. No ruling depends on it."""
+    sql = """INSERT INTO quota_accounts VALUES (:account, :quota, :run, :at, :tenant)
+        ON CONFLICT (account) DO UPDATE SET run = :run, at = :at"""
+    account, at = reservation["key"], reservation["at"]
+    tx.write(sql, account=account, quota=quota, run=state.run, at=at, tenant=state.actor.tenant)
+
+
+def accounts(database: Database, quota: str, tenant: str | None, since: str, most: int) -> list[Account]:
+    """Those that were used since then, the latest first."""
+    own, given = ("", {}) if tenant is None else ("AND tenant = :tenant", {"tenant": tenant})
+    sql = f"""SELECT {_USED.format(account="listed.account")}, tenant, run, at FROM quota_accounts AS listed
+        WHERE quota = :quota AND at > :since {own} ORDER BY at DESC LIMIT {most}"""
+    rows = database.rows(sql, quota=quota, since=since, **given)
+    return [Account(Decimal(amount).scaleb(-6), *rest) for amount, *rest in rows]
 
 
 def require_room(tx: Transaction, reservation: Reservation, since: str, most: Decimal) -> None:

@@ -61,6 +61,7 @@ def reserve(tx: Transaction, run: Run, *keys: str) -> list[list[Reservation]]:
             if one["amount"] != "0" and not _holds(proposal, account, one["amount"], since):
                 reserved.append(Reservation(key=account, amount=one["amount"], at=clock.stamp()))
                 most[account] = max(Decimal(one["limit"]), Decimal(one["total"]))
+                quotas.note_use(tx, reserved[-1], one["quota"], run.state)
                 checks.append((reserved[-1], since))
     for reservation, since in checks:
         quotas.require_room(tx, reservation, since, most[reservation["key"]])

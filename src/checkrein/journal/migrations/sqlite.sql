@@ -37,6 +37,8 @@ CREATE TABLE reservations ( run TEXT NOT NULL, call INTEGER NOT NULL, amount BIG
 CREATE TABLE spend ( day TEXT NOT NULL, flow TEXT NOT NULL, tenant TEXT NOT NULL, model TEXT NOT NULL, cycle TEXT NOT NULL, task TEXT NOT NULL, role TEXT NOT NULL, shard INTEGER NOT NULL, calls BIGINT NOT NULL, unpriced BIGINT NOT NULL, cost BIGINT NOT NULL, input BIGINT NOT NULL, output BIGINT NOT NULL, cache_read BIGINT NOT NULL, cache_write BIGINT NOT NULL, PRIMARY KEY (day, flow, tenant, model, cycle, task, role, shard) ) WITHOUT ROWID;
 CREATE TABLE baseline ( part TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (part) ) WITHOUT ROWID;
 CREATE TABLE quota_totals ( account TEXT NOT NULL, digits INTEGER NOT NULL, period TEXT NOT NULL, amount BIGINT NOT NULL, PRIMARY KEY (account, digits, period) ) WITHOUT ROWID;
+CREATE TABLE quota_accounts ( account TEXT NOT NULL, quota TEXT NOT NULL, run TEXT NOT NULL, at TEXT NOT NULL, tenant TEXT, PRIMARY KEY (account) ) WITHOUT ROWID;
+CREATE INDEX quota_accounts_by_use ON quota_accounts (quota, at);
 CREATE TABLE provider_sessions ( digest TEXT NOT NULL, person TEXT NOT NULL, expires TEXT NOT NULL, signature TEXT NOT NULL, PRIMARY KEY (digest) ) WITHOUT ROWID;
 CREATE TABLE search_terms ( term BIGINT NOT NULL, run TEXT NOT NULL, prunable INTEGER NOT NULL, PRIMARY KEY (term, run) ) WITHOUT ROWID;
 CREATE INDEX search_terms_by_run ON search_terms (run) WHERE prunable = 1;

@@ -44,6 +44,8 @@ def _signed_tables() -> None:
 
 def _quotas() -> None:
     _table("quota_totals", _key("account"), _key("digits", Integer()), _key("period"), _given("amount", BigInteger()))
+    _table("quota_accounts", _key("account"), *map(_given, ("quota", "run", "at")), Column("tenant", _TEXT))
+    op.create_index("quota_accounts_by_use", "quota_accounts", ["quota", "at"])
 
 
 def _provider_sessions() -> None:
