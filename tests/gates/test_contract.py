@@ -110,6 +110,27 @@ def test_a_time_may_be_spelt_as_yaml_toml_or_jekyll_do(blog):
     assert [finding.file for finding in check(blog, files).findings] == ["posts/3.md"]
 
 
+def test_a_time_with_no_zone_passes_in_front_matter_and_yaml_but_not_in_other_data(blog):
+    data = {"title": "A title that fits", "updated": "2026-01-31T09:00:00"}
+    files = dict.fromkeys(("a.json", "a.md", "a.yaml"), json.dumps(data)) | {"b.md": post("updated: 2026-01-31 9:00")}
+    [finding] = said(check(blog, files))
+    assert finding.startswith('posts/a.json:1: updated is "2026-01-31T09:00:00", which has no time zone')
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ('{\n  "title": "A } that fits",\n  "category": "gossip"\n}\n\n{{< note >}}', 3),
+        ('\ufeff---json\r\n{"title": "A title that fits",\r\n"category": "gossip"}\r\n---\r\nText', 3),
+        ('---\n{"title": "A title that fits",\n"category": "gossip"}\n---\n', 3),
+        ('---toml\ntitle = "A title that fits"\ncategory = "gossip"\n---\n', 3),
+    ],
+)
+def test_front_matter_may_be_json_or_name_its_language(blog, text, line):
+    [finding] = said(check(blog, {"a.md": text}))
+    assert finding.startswith(f'posts/a.md:{line}: category is "gossip"')
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [
@@ -161,6 +182,10 @@ def test_a_finding_is_on_the_line_of_the_very_item(blog, name, text):
         ("a.md", "", ":1: it has no front matter"),
         ("a.md", "\n" + post(), ":1: the front matter is not at the very start"),
         ("a.md", "---\n" + TITLE, ":1: the front matter never ends"),
+        ("a.md", "{% raw %}\n", ":1: it has no front matter"),
+        ("a.md", "---js\n{ title: 'A' }\n---\n", ":1: front matter opened by ---js is not supported"),
+        ("a.md", '{\n"title": "A",\n}\n# A', ":3: not valid JSON: a trailing comma"),
+        ("a.md", "---json\n{\n// mine\n}\n---\n", ":3: not valid JSON: a comment"),
         ("a.md", "---\n---\n", ":1: title is missing"),
         ("a.md", "---\njust words\n---\n", ":2: the front matter is not a set of fields"),
         ("a.md", post("slug: a: b"), ":3: not valid YAML"),

@@ -130,6 +130,13 @@ def test_an_unchanged_site_is_not_opened_again(sound):
     assert (again.cached, again.screenshots) == (True, sound[1].screenshots)
 
 
+def test_a_screenshot_that_times_out_is_no_fault_of_the_page(tmp_path, monkeypatch):
+    monkeypatch.setattr("checkrein.gates.site.browser.SCREENSHOT_PATIENCE_MS", 1)
+    result = check(build(tmp_path, {"out/404.html": page(FAR_BELOW, menu="").replace("/blog", "")}))
+    assert (result.status, result.findings, result.screenshots) == ("passed", [], [])
+    assert "could not take a screenshot of 404.html" in result.note
+
+
 FAULTS = [
     ("accessibility", "out/index.html", "(heading-order): h3"),
     ("accessibility", "out/index.html", "(image-alt)"),

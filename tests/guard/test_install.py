@@ -107,8 +107,8 @@ def test_an_empty_file_behind_a_link_is_filled(project):
 @pytest.mark.parametrize(
     ("saved", "cause"),
     [
-        (b'{\n// mine\n"a": 1}', "line 2 has a comment"),
-        (b'{"a": 1,}', "line 1 has invalid JSON"),
+        (b'{\n// mine\n"a": 1}', "line 2, column 1: a comment"),
+        (b'{"a": 1,}', "a trailing comma"),
         (b'{"a": 1, "a": 2}', '"a"'),
         (b"[]", "must hold an object"),
         (b'{"hooks": {"Stop": {}}}', "hooks.Stop must be a list"),

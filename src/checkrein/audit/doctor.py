@@ -1,6 +1,7 @@
 """Checks what a loaded project still needs from its machine. Nothing is fetched, and no model is called."""
 
 import asyncio
+import os
 import shlex
 import shutil
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from checkrein import sandbox
 from checkrein.config import TeamConfig
 from checkrein.config.gates import CommandGateConfig
 from checkrein.core import plugins
+from checkrein.core.dotenv import dotenv_advice
 from checkrein.core.errors import CheckreinError, ConfigError
 from checkrein.core.results import Printable
 from checkrein.flows.project import Project
@@ -117,6 +119,10 @@ async def examine(project: Project) -> list[Checkup]:
     for name, secret in config.secrets.items():
         with checking(f"secrets.{name}") as checkup:
             checkup.message = kernel.secrets[name] and f"{secret.env} is set"
+    switches = [flow.enabled_by for flow in config.flows.values() if flow.enabled_by]
+    for variable in dict.fromkeys(["CHECKREIN_DB", "CHECKREIN_TEMPORAL", keys.VARIABLE, keys.FILE_VARIABLE, *switches]):
+        if variable not in os.environ and (unloaded := dotenv_advice(variable, config.root)):
+            found.append(Checkup(check="environment", status="note", message=unloaded))
     return found
 
 

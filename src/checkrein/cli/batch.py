@@ -9,9 +9,11 @@ from pathlib import Path
 from checkrein.cli.cards import show_result
 from checkrein.cli.context import BAD, CommandContext, exit_of, worst
 from checkrein.cli.screen import OutputError, safe
-from checkrein.core.errors import CheckreinError, InputError, NotAllowed, NotFound, hint
+from checkrein.core.errors import CheckreinError, InputError, NotAllowed
 from checkrein.core.results import Decision
+from checkrein.files.csv_columns import CsvFormat
 from checkrein.files.documents import Document, read_documents
+from checkrein.flows.decision import DecisionFlow
 from checkrein.kernel.threads import call_blocking
 
 Outcome = asyncio.Task[Decision | CheckreinError]
@@ -26,13 +28,14 @@ async def decide_all(
     jobs: int,
     wait: bool,
     attach: Sequence[Path],
+    date_order: str | None,
+    decimal_mark: str | None,
 ) -> int:
     if not wait:
         session.leave_to_workers()
     harness, actor, screen = session.harness, session.actor, session.screen
-    if name not in harness.config.decisions:
-        raise NotFound(f'there is no decision named "{name}"; {hint(name, harness.config.decisions)}')
-    id_field = harness.config.decisions[name].id_field
+    flow = session.project.flow(name, DecisionFlow, "decision")
+    id_field, csv = flow.config.id_field, CsvFormat(flow.input.schema, date_order, decimal_mark)
     window: asyncio.Queue[tuple[Document, Outcome] | None] = asyncio.Queue(jobs * 4)
     slots = asyncio.Semaphore(jobs)
     latest: dict[str, Outcome] = {}
@@ -60,7 +63,7 @@ async def decide_all(
 
     async def feed(group: asyncio.TaskGroup) -> None:
         for file in files:
-            read = partial(next, read_documents(file), None)
+            read = partial(next, read_documents(file, csv=csv), None)
             # A pipe may be slow, and must not hold up the calls that are under way.
             slow = file == "-" or not os.path.isfile(file)  # noqa: ASYNC240
             while not faults and (document := await call_blocking(read) if slow else read()):

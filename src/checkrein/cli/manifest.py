@@ -107,6 +107,7 @@ def _check(screen: Screen, config: "Config", files: Manifests, *, whole: bool) -
 
 
 def _compare(config: "Config", file: str, enforced: dict[str, Any] | None) -> tuple[str, str, list[str]]:
+    from checkrein.core.syntax import format_json_error
     from checkrein.core.values import loads
     from checkrein.files.documents import read_text
     from checkrein.manifest.earlier import as_of_0_1
@@ -119,7 +120,7 @@ def _compare(config: "Config", file: str, enforced: dict[str, Any] | None) -> tu
     try:
         saved = loads(read_text(root / file))
     except ValueError as error:
-        return "unreadable", f"{file} is not a JSON file: {error}.", []
+        return "unreadable", f"{file} cannot be used: {format_json_error(error)}.", []
     diff = list(_diff(file, _lines(saved), _lines(enforced)))
     if diff and file not in _written(root) and _lines(saved) == _lines(as_of_0_1(enforced, config.models)):
         return "current", f"{file} is current as release 0.1 wrote it; manifest --write adds what is shown above.", diff

@@ -13,6 +13,8 @@ from pydantic import BaseModel, PydanticUserError, ValidationError
 from checkrein.core.errors import ConfigError, InputError, nearest
 from checkrein.core.forks import cached_property
 from checkrein.core.schemas import Schema, branches, fields
+from checkrein.core.syntax import json_cause
+from checkrein.core.timestamps import lacks_zone, with_standard_times
 from checkrein.core.values import dumps, format_path, loads, quote
 
 MAX_PROBLEMS = 20
@@ -61,12 +63,17 @@ class Contract:
     def text(self) -> str:
         return dumps(self.schema)
 
-    def check(self, value: Any) -> tuple[Any, list[Problem]]:
-        """The value as rules and effects must see it, and what is wrong with it."""
+    def check(self, value: Any, *, assume_utc: bool = False) -> tuple[Any, list[Problem]]:
+        """The value as rules and effects must see it, and what is wrong with it.
+
+        A time with no zone is refused, unless `assume_utc` is set.
+        """
         value = value if self._exact else self._respell(value, self._shape)
-        if not self._validator.is_valid(value):
-            errors = self._validator.iter_errors(value)
-            return value, list(islice((p for error in errors for p in self._explain(error)), MAX_PROBLEMS))
+        while not self._validator.is_valid(value):
+            errors = list(self._validator.iter_errors(value))
+            if (respelled := with_standard_times(value, errors, assume_utc)) == value:
+                return value, list(islice((p for error in errors for p in self._explain(error)), MAX_PROBLEMS))
+            value = respelled
         if self.model is None:
             return value, []
         try:
@@ -174,6 +181,8 @@ def unreadable(text: str, error: ValueError) -> str:
     # Some providers label an answer that ran out of tokens as a normal stop.
     if isinstance(error, JSONDecodeError) and (error.pos == len(error.doc) or error.msg.startswith("Unterminated")):
         return "was cut off before its end"
+    if isinstance(error, JSONDecodeError) and error.msg != "Extra data":
+        return f"is not exactly one JSON value: line {error.lineno}, column {error.colno}: {json_cause(error)}"
     return f"is not exactly one JSON value: {error}"
 
 
@@ -202,22 +211,34 @@ _BOUNDS = {
 _FORMATS = {"date": "a date such as 2026-01-31", "date-time": "a time such as 2026-01-31T09:00:00Z"}
 
 
+def _formats(detail: dict[str, Any]) -> list[str]:
+    """The format that refused a text, or the formats of a union whose branches for text ask nothing else."""
+    if "format" in detail:
+        return [detail["format"]]
+    errors = [error for branch in detail.get("context", ()) for error in branch if error.kind.name != "type"]
+    inner = [_formats(error.kind.as_dict()) for error in errors]
+    return list(dict.fromkeys(name for names in inner for name in names)) if all(inner) else []
+
+
 def _complaint(kind: str, detail: dict[str, Any], value: Any) -> str | None:
     if kind[:3] in ("min", "max") and kind[3:] in _SIZES:
         bound = "at least" if kind[:3] == "min" else "at most"
         return f"has {len(value)} {_SIZES[kind[3:]]}; {bound} {detail['limit']}"
     if kind in _BOUNDS:
         return f"is {quote(value)}; {_BOUNDS[kind]} {detail['limit']}"
+    formats = _formats(detail) if isinstance(value, str) else []
+    if "date-time" in formats and lacks_zone(value):
+        return f"is {quote(value)}, which has no time zone; add Z for UTC, or an offset such as +01:00"
     match kind:
+        case _ if formats:
+            wanted = " or ".join(_FORMATS.get(name, f"in the format {name}") for name in formats)
         case "enum":
             wanted = "one of " + ", ".join(map(quote, detail["options"][:50]))
         case "type":
             wanted = "of type " + " or ".join(detail["types"])
-        case "format":
-            wanted = _FORMATS.get(detail["format"], f"in the format {detail['format']}")
         case "pattern":
             wanted = f"a match for {detail['pattern']}"
-        case "anyOf" | "oneOfNotValid":
+        case "anyOf" | "oneOf" if all(detail["context"]):
             wanted = "one of the forms that the contract lists"
         case _:
             return None

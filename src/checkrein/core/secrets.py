@@ -6,9 +6,11 @@ import json
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from checkrein.core.dotenv import dotenv_advice
 from checkrein.core.errors import ConfigError, hint
 
 MASK = re.compile(r"\[secret:([\w-]+)\]")
@@ -19,8 +21,8 @@ SHORTEST_ENCODED = 6
 class Secrets(Mapping[str, str]):
     """The declared secrets by name. One whose variable is empty is an error only when it is read."""
 
-    def __init__(self, variables: Mapping[str, str], environ: Mapping[str, str]) -> None:
-        self._variables = dict(variables)
+    def __init__(self, variables: Mapping[str, str], environ: Mapping[str, str], root: Path = Path()) -> None:
+        self._variables, self._root = dict(variables), root
         self._values = {name: environ[key] for name, key in variables.items() if environ.get(key, "").strip()}
         self._masks: dict[str, str] = {}
         self._pattern: re.Pattern[str] | None = None
@@ -33,7 +35,9 @@ class Secrets(Mapping[str, str]):
         if name not in self._variables:
             raise ConfigError(f'the secret "{name}" is not in [secrets]; {hint(name, self._variables)}')
         if name not in self._values:
-            raise ConfigError(f'the secret "{name}" is empty; set the variable {self._variables[name]}')
+            variable = self._variables[name]
+            advice = dotenv_advice(variable, self._root) or f"set the variable {variable}"
+            raise ConfigError(f'the secret "{name}" is empty; {advice}')
         return self._values[name]
 
     def __contains__(self, name: object) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 from checkrein.config import Config
 from checkrein.config.instructions import with_file_paths
 from checkrein.core.errors import ConfigError
+from checkrein.core.syntax import toml_cause
 from checkrein.files.code import Sources
 from checkrein.files.documents import read_text
 
@@ -67,11 +68,10 @@ def state_roots(path: Path) -> list[Path]:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(text := read_text(path))
     except tomllib.TOMLDecodeError as error:
-        escape = "Invalid hex" in str(error) or "Unescaped" in str(error)
-        advice = "; put text that holds a backslash in single quotes" if escape else ""
-        raise ConfigError(f"not valid TOML: {error}{advice}") from None
+        line, cause = toml_cause(error, text)
+        raise ConfigError(f"not valid TOML at line {line}: {cause}") from None
     except RecursionError:
         raise ConfigError("it is nested too deeply") from None
     except ValueError as error:

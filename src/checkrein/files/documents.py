@@ -1,4 +1,4 @@
-"""JSON, JSON Lines and YAML files, as a stream of documents. A bad line of JSON Lines spoils no other."""
+"""JSON, JSON Lines, YAML and CSV files, as a stream of documents. A bad line or row spoils no other."""
 
 import io
 import json
@@ -12,11 +12,16 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from checkrein.core.errors import InputError
+from checkrein.core.syntax import json_cause
 from checkrein.core.values import MAX_BYTES, loads
+from checkrein.files.csv_columns import CsvFormat
+from checkrein.files.csv_requests import CsvError, is_header, read_csv
 from checkrein.files.yaml import YamlError, read_yaml
 
 _NOT_UTF8 = "it is not UTF-8 text; save it as UTF-8"
 _TOO_LARGE = f"it is larger than the limit of {MAX_BYTES // 2**20} MB"
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
+_SAVE_AS_CSV = 'save it as "CSV UTF-8"'
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 
@@ -66,8 +71,11 @@ def read_edit(source: str | Path) -> Any:
     return value
 
 
-def read_documents(source: str | Path, *, split: bool = True) -> Iterator[Document]:
-    """Every value in a file, or on standard input for `-`. With `split`, a list gives its items."""
+def read_documents(source: str | Path, *, split: bool = True, csv: CsvFormat | None = None) -> Iterator[Document]:
+    """Every value in a file, or on standard input for `-`. With `split`, a list gives its items.
+
+    A CSV file is read only with `csv`, since its cells have no types of their own.
+    """
     name = "standard input" if str(source) == "-" else str(source)
     empty = True
     try:
@@ -76,7 +84,7 @@ def read_documents(source: str | Path, *, split: bool = True) -> Iterator[Docume
             # Undecodable bytes are kept, so that they spoil only the line that holds them.
             file = io.TextIOWrapper(raw, encoding="utf-8-sig", errors="surrogateescape")
             stack.callback(lambda: file.closed or file.detach())
-            for document in _parse(file, name, Path(source).suffix.lower()):
+            for document in _parse(file, name, Path(source).suffix.lower(), csv):
                 empty = False
                 if split and document.value == []:
                     yield Document(document.where, error="the list is empty")
@@ -97,7 +105,7 @@ def _standard_input() -> Any:
     return getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
 
 
-def _parse(file: TextIO, name: str, suffix: str) -> Iterator[Document]:
+def _parse(file: TextIO, name: str, suffix: str, csv: CsvFormat | None) -> Iterator[Document]:
     lines = _lines(file)
     head = []
     for line in lines:
@@ -108,7 +116,10 @@ def _parse(file: TextIO, name: str, suffix: str) -> Iterator[Document]:
         return
     first = head[-1].strip()
     is_json = suffix == ".json" or (suffix not in (".yaml", ".yml") and first[0] in "{[")
-    if "\0" in first:
+    may_be_csv = first[0] not in "{[#-" and suffix not in (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
+    if suffix in (".csv", ".tsv", *_WORKBOOKS) or (may_be_csv and csv and is_header(first, csv)):
+        yield from _csv("".join(head) + file.read(MAX_BYTES + 1), name, suffix, csv)
+    elif "\0" in first:
         yield Document(name, error=_NOT_UTF8)
     elif (suffix in (".jsonl", ".ndjson") and first != "[") or (is_json and _is_whole_object(first)):
         yield from _json_lines(chain(head, lines), name)
@@ -161,9 +172,27 @@ def _json_file(text: str, name: str) -> Iterator[Document]:
 
 
 def _syntax(error: json.JSONDecodeError) -> str:
-    if error.msg == "Extra data":
-        return f"more follows the JSON value at column {error.colno}; put several in a list, or one on each line"
-    return f"not valid JSON at column {error.colno}: {error.msg.removesuffix(' at')}"
+    return f"not valid JSON at column {error.colno}: {json_cause(error)}"
+
+
+def _csv(text: str, name: str, suffix: str, format: CsvFormat | None) -> Iterator[Document]:
+    if format is None:
+        yield Document(name, error="only decide reads a table; write this as JSON or YAML")
+    elif suffix in _WORKBOOKS:
+        yield Document(name, error=f"it is a workbook; {_SAVE_AS_CSV}")
+    elif len(text) > MAX_BYTES:
+        yield Document(name, error=f"{_TOO_LARGE}; split it, or put a large batch in JSON Lines")
+    elif _UNDECODED.search(text):
+        yield Document(name, error=f"it is not UTF-8 text; {_SAVE_AS_CSV}")
+    else:
+        try:
+            rows = read_csv(text, format)
+        except CsvError as error:
+            yield Document(f"{name}, line {error.line}", error=f"{error}. No row of this file was used")
+            return
+        for line, row in rows:
+            where = f"{name}, line {line}"
+            yield Document(where, error=str(row)) if isinstance(row, ValueError) else Document(where, row)
 
 
 def _yaml(text: str, name: str) -> Iterator[Document]:

@@ -8,16 +8,18 @@ from dataclasses import dataclass
 from datetime import date, time
 from typing import Any, Literal
 
+from checkrein.core.syntax import json_cause, toml_cause
 from checkrein.core.values import MAX_DEPTH, dumps, loads
 from checkrein.files.yaml import YamlError, read_yaml
 
 Syntax = Literal["json", "yaml", "toml"]
 
 _WHOLE: dict[str, Syntax] = {"json": "json", "yaml": "yaml", "yml": "yaml", "toml": "toml"}
-_OPENING = re.compile(r"(\s*)(---|\+\+\+)[ \t]*(?:\n|\Z)")
+# A brace that no key follows opens a template's tag, such as {% raw %} or {{< note >}}, and not JSON.
+_OPENING = re.compile(r"""(\s*)(?:(---|\+\+\+)[ \t]*([A-Za-z]*)[ \t]*(?:\n|\Z)|(?=\{\s*(?:"|\})))""")
+_LANGUAGES: dict[str, Syntax] = {"---": "yaml", "+++": "toml", **_WHOLE}
 _CLOSING = {"---": re.compile(r"\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)"), "+++": re.compile(r"\n\+\+\+[ \t]*(?:\n|\Z)")}
 _TOO_LONG = 10**300
-_TOML_PLACE = re.compile(r" \(at (?:line (\d+), column \d+|end of document)\)")
 
 
 class Unreadable(ValueError):
@@ -37,9 +39,13 @@ class FileData:
     """The opening fence of front matter."""
     text: str
     after: str
-    """The closing fence and the body."""
+    """The closing fence, if there is one, and the body."""
     values: list[Any]
     """One, but for a YAML file with several documents."""
+
+    @property
+    def body(self) -> str:
+        return self.after.partition("\n")[2] if self.before else self.after
 
     def rewritten(self, values: list[Any]) -> str:
         """The whole file with other values in it. The body is kept; comments and layout of the data are not."""
@@ -62,18 +68,34 @@ def read_data(name: str, text: str) -> FileData:
             raise Unreadable("it is empty")
         return FileData(syntax, "", text, "", values)
     if not (opening := _OPENING.match(text)):
-        raise Unreadable("it has no front matter; start it with --- for YAML or +++ for TOML")
+        raise Unreadable("it has no front matter; start it with --- for YAML, +++ for TOML or { for JSON")
     # Some generators read such front matter, and others publish it as the text of the page.
     if opening[1]:
         raise Unreadable("the front matter is not at the very start; remove the empty lines or spaces before it")
-    fence, start = opening[2], opening.end()
-    if not (closing := _CLOSING[fence].search(text, start - 1)):
+    if not (fence := opening[2]):
+        end = _end_of_json(text)
+        return FileData("json", "", text[:end], text[end:], _parse("json", text[:end], 0))
+    if not (syntax := _LANGUAGES.get(opening[3].lower() or fence)):
+        raise Unreadable(f"front matter opened by {fence}{opening[3][:20]} is not supported; use YAML, TOML or JSON")
+    if not (closing := _CLOSING[fence].search(text, (start := opening.end()) - 1)):
         raise Unreadable(f"the front matter never ends; close it with a line of {fence}")
-    syntax, end = "yaml" if fence == "---" else "toml", closing.start() + 1
-    values = _parse(syntax, text[start:end], 1) or [{}]
+    end = closing.start() + 1
+    values = (_parse(syntax, text[start:end], 1) if text[start:end].strip() else None) or [{}]
     if len(values) > 1 or not isinstance(values[0], dict):
         raise Unreadable("the front matter is not a set of fields; write each as name: value", 2)
     return FileData(syntax, text[:start], text[start:end], text[end:], values)
+
+
+def has_front_matter(text: str) -> bool:
+    return _OPENING.match(text) is not None
+
+
+def _end_of_json(text: str) -> int:
+    """Where the object that starts a text ends. If it is malformed, parsing the whole text will say why."""
+    try:
+        return json.JSONDecoder().raw_decode(text)[1]
+    except (ValueError, RecursionError):
+        return len(text)
 
 
 def _parse(syntax: Syntax, text: str, above: int) -> list[Any]:
@@ -85,11 +107,10 @@ def _parse(syntax: Syntax, text: str, above: int) -> list[Any]:
         advice = "; put text that holds a colon in quotes" if "mapping values are not" in str(error) else ""
         raise Unreadable(f"{error}{advice}", error.line + above) from None
     except json.JSONDecodeError as error:
-        raise Unreadable(f"not valid JSON: {error.msg.removesuffix(' at')}", error.lineno) from None
+        raise Unreadable(f"not valid JSON: {json_cause(error)}", error.lineno + above) from None
     except tomllib.TOMLDecodeError as error:
-        place = _TOML_PLACE.search(str(error))
-        line = int(place[1]) if place and place[1] else text.rstrip().count("\n") + 1
-        raise Unreadable(f"not valid TOML: {_TOML_PLACE.sub('', str(error))}", line + above) from None
+        line, cause = toml_cause(error, text)
+        raise Unreadable(f"not valid TOML: {cause}", line + above) from None
     except RecursionError:
         raise Unreadable(f"it is nested more than {MAX_DEPTH} deep") from None
     except ValueError as error:

@@ -57,7 +57,7 @@ class Project:
         if config.file and config.file.suffix == ".py":
             sources.add_module(config.file)
         sources.files |= instruction_files(config)
-        secrets = Secrets({name: secret.env for name, secret in config.secrets.items()}, os.environ)
+        secrets = Secrets({name: secret.env for name, secret in config.secrets.items()}, os.environ, config.root)
         for password in (*database_passwords(os.environ.get("CHECKREIN_DB")), *database_passwords(database)):
             secrets.hide("CHECKREIN_DB", password)
         models = {}

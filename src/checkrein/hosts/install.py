@@ -16,6 +16,7 @@ from typing import Any
 from checkrein.audit.doctor import Checkup
 from checkrein.core.errors import InputError
 from checkrein.core.plugins import HOSTS, PluginError
+from checkrein.core.syntax import format_json_error
 from checkrein.core.values import loads
 from checkrein.files.documents import read_text
 from checkrein.files.user_policy import is_user_policy
@@ -153,12 +154,7 @@ def _read(path: Path, settings: HookSettings) -> dict[str, Any]:
             if not isinstance(data.get("hooks", {}).get(event, []), list):
                 raise ValueError(f"hooks.{event} must be a list")
     except (ValueError, InputError) as error:
-        cause = str(error)
-        if isinstance(error, json.JSONDecodeError):
-            comment = error.doc.startswith(("//", "/*", "#"), error.pos)
-            what = "a comment, which a rewrite would lose" if comment else f"invalid JSON ({error.msg})"
-            cause = f"line {error.lineno} has {what}"
-        raise InputError(f"{path} was left as it is: {cause}") from None
+        raise InputError(f"{path} was left as it is: {format_json_error(error)}") from None
     return data
 
 

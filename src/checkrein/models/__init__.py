@@ -39,7 +39,7 @@ def _provided(name: str, config: ModelConfig, root: Path, secrets: Secrets) -> M
         return ScriptModel(script, config.max_output_tokens, price or FREE)
     if provider == "local":
         return LocalModel(name, config, root, price or FREE)
-    return HostedModel(name, config, price, secrets)
+    return HostedModel(name, config, price, secrets, root)
 
 
 async def readiness(model: Model, config: ModelConfig, root: Path) -> str:

@@ -1,6 +1,5 @@
 """One pass over a gate's files."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,12 +8,10 @@ from checkrein.core.contracts import Contract, Problem
 from checkrein.core.findings import Finding
 from checkrein.core.values import quote
 from checkrein.files.documents import read_text
-from checkrein.files.front_matter import Unreadable, read_data
+from checkrein.files.front_matter import Unreadable, read_data, syntax_of
 from checkrein.gates.contract.lines import Lines
-from checkrein.gates.contract.places import get, put, values_at
+from checkrein.gates.contract.places import get, values_at
 from checkrein.gates.contract.vocabulary import Vocabulary, folded
-
-_TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d)(?:[Tt]| +)(\d\d:\d\d:\d\d(?:\.\d+)?) *(?:Z|([-+]\d\d):?(\d\d)?)")
 
 
 class Inspection:
@@ -37,18 +34,16 @@ class Inspection:
                 line = error.line if isinstance(error, Unreadable) else None
                 self.findings.append(Finding(str(error), name, line, "unreadable"))
                 continue
+            # YAML defines a time with no zone as UTC, and in front matter the generator supplies the site's zone.
+            assume_utc = data.syntax == "yaml" or syntax_of(name) is None
             for document, value in enumerate(data.values):
-                if problems := [*self._against_schema(value), *self._against_lists(name, value)]:
+                if problems := [*self._against_schema(value, assume_utc), *self._against_lists(name, value)]:
                     lines = Lines(data, document)
                     found = [Finding(str(problem), name, lines.of(problem.path), check) for check, problem in problems]
                     self.findings += sorted(found, key=lambda finding: finding.line or 0)
 
-    def _against_schema(self, value: Any) -> Iterator[tuple[str, Problem]]:
-        if self.contract is None or not (problems := self.contract.check(value)[1]):
-            return
-        while (respelled := _with_standard_times(value, problems)) is not value:
-            value, problems = respelled, self.contract.check(respelled)[1]
-        for problem in problems:
+    def _against_schema(self, value: Any, assume_utc: bool) -> Iterator[tuple[str, Problem]]:
+        for problem in self.contract.check(value, assume_utc=assume_utc)[1] if self.contract else ():
             keyword, text = problem.clause.rpartition("/")[2], get(value, problem.path)
             if keyword == "maxLength" and isinstance(text, str) and text.endswith("\n"):
                 advice = "the line break at its end counts, which >- or |- leaves out in YAML"
@@ -69,13 +64,3 @@ class Inspection:
                     yield "unique", Problem(place, f"is {quote(item)}; it must be unique, and {owners[word]} has it")
                 else:
                     owners[word] = name
-
-
-def _with_standard_times(value: Any, problems: list[Problem]) -> Any:
-    """YAML and Jekyll write `2026-01-31 09:00:00 +0100` for the time that a schema wants with a T."""
-    for problem in problems:
-        text = get(value, problem.path)
-        if "it must be a time" in problem.complaint and isinstance(text, str) and (at := _TIMESTAMP.fullmatch(text)):
-            standard = f"{at[1]}T{at[2]}" + (f"{at[3]}:{at[4] or '00'}" if at[3] else "Z")
-            value = value if standard == text else put(value, problem.path, standard)
-    return value

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from playwright.async_api import Browser, BrowserContext, Error, Page, Route, ViewportSize, async_playwright
+from playwright.async_api import Browser, BrowserContext, Error, FloatRect, Page, Route, ViewportSize, async_playwright
 
 from checkrein.core.errors import hint
 from checkrein.core.findings import Finding, GateBroken
@@ -26,6 +26,7 @@ from checkrein.kernel.threads import together
 SIZES = {"phone": ViewportSize(width=390, height=844), "desktop": ViewportSize(width=1280, height=800)}
 TABS_A_SIZE = min(4, max(1, (os.cpu_count() or 1) // 2))
 IMAGE_PATIENCE_MS = 3000
+SCREENSHOT_PATIENCE_MS = 30_000
 TALLEST_SCREENSHOT = 16_000
 # Not the library's own copy of this text, which it decodes by the locale.
 _AXE = files("axe_playwright_python").joinpath("axe.min.js").read_text("utf-8")
@@ -58,10 +59,13 @@ async def visit(gate: str, site: Site, pages: list[str], album: Path | None) -> 
         await _check_settings(tab, site)
         for file in queue:
             try:
-                views.append(await _look(tab, site, file, size, album))
+                views.append(view := await _look(tab, site, file, size, album))
+                spoiled = album is not None and view.screenshot is None
             except Error as error:
                 cause = error.message.splitlines()[0].replace(site.address, "")
                 unopened.append(site.finding("page", file, f"it could not be checked: {cause}"))
+                spoiled = True
+            if spoiled:  # The tab may still be busy, and the next page would be blamed.
                 await tab.close()
                 tab = await context.new_page()
             progress(f"{gate}: {len(views) + len(unopened)} of {len(pages) * len(SIZES)}, {file} at {size} size")
@@ -139,11 +143,15 @@ async def _look(tab: Page, site: Site, file: str, size: str, album: Path | None)
     seen = json.loads(await tab.evaluate(_LOOK, settings))
     if site.target(tab.url, file) != file:
         raise Error("a script took the browser to another page")
-    screenshot = album and album / f"{file}.{size}.png"
-    if screenshot:
-        await tab.screenshot(
-            path=screenshot,
-            full_page=True,
-            clip={"x": 0, "y": 0, "width": TALLEST_SCREENSHOT, "height": TALLEST_SCREENSHOT},
-        )
+    screenshot = album and await _picture(tab, album / f"{file}.{size}.png")
     return View(file, size, seen, Markup(seen.pop("html")), screenshot)
+
+
+async def _picture(tab: Page, path: Path) -> Path | None:
+    """None if Chromium could not take it, which is no fault of the page."""
+    clip = FloatRect(x=0, y=0, width=TALLEST_SCREENSHOT, height=TALLEST_SCREENSHOT)
+    try:
+        await tab.screenshot(path=path, full_page=True, clip=clip, timeout=SCREENSHOT_PATIENCE_MS)
+    except Error:
+        return None
+    return path

@@ -67,6 +67,9 @@ class SiteGate(Gate[SiteGateConfig]):
         note = f"{len(pages):,} page{'s' * (len(pages) != 1)} at {' and '.join(browser.SIZES)} sizes"
         if not names:
             note += "; without sources, drafts and embedded scripts are not checked"
+        if album and (unpictured := sorted({view.file for view in views if not view.screenshot})):
+            more = f" and {len(unpictured) - 3:,} more" * (len(unpictured) > 3)
+            note += f"; Chromium could not take a screenshot of {', '.join(unpictured[:3])}{more}"
         return Outcome(
             sorted(dict.fromkeys(findings), key=lambda finding: finding.file or ""),
             note,

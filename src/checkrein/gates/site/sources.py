@@ -12,13 +12,12 @@ from markdown_it import MarkdownIt
 
 from checkrein.core.findings import Finding
 from checkrein.files.documents import read_text
-from checkrein.files.front_matter import Unreadable, read_data
+from checkrein.files.front_matter import Unreadable, has_front_matter, read_data
 from checkrein.gates.site.browser import View
 from checkrein.gates.site.crawlers import sitemap_entries
 from checkrein.gates.site.markup import Markup
 from checkrein.gates.site.published import Site
 
-_FENCE = re.compile(r"(?:---|\+\+\+)[ \t]*\n")
 _ATTRIBUTE_LIST = re.compile(r"\{:?([^{}]*=[^{}]*)\}")
 _DATE = re.compile(r"^\d{4}-\d\d-\d\d-")
 _YES = ("true", "yes", "on", "1")
@@ -71,9 +70,9 @@ def read(root: Path, names: list[str]) -> tuple[list[Post], list[Finding]]:
     for name in names:
         try:
             body, fields = read_text(root / name), {}
-            if _FENCE.match(body.lstrip()):
+            if has_front_matter(body):
                 data = read_data("post.md", body.lstrip())
-                body, fields = data.after.partition("\n")[2], {str(k).lower(): v for k, v in data.values[0].items()}
+                body, fields = data.body, {str(k).lower(): v for k, v in data.values[0].items()}
         except ValueError as error:
             findings.append(Finding(str(error), name, error.line if isinstance(error, Unreadable) else None, "source"))
             continue

@@ -1,6 +1,7 @@
 """Models behind a provider's API. Nothing heavy is imported until one is prepared or priced."""
 
 import asyncio
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from checkrein.config import ModelConfig
@@ -24,9 +25,11 @@ _CONNECTING = ProcessLock()
 class HostedModel:
     """A model behind a provider's API."""
 
-    def __init__(self, name: str, config: ModelConfig, price: Price | None, secrets: Secrets | None = None) -> None:
+    def __init__(
+        self, name: str, config: ModelConfig, price: Price | None, secrets: Secrets | None = None, root: Path = Path()
+    ) -> None:
         self._secrets = Secrets({}, {}) if secrets is None else secrets
-        self._endpoint = Endpoint(name, config)
+        self._endpoint = Endpoint(name, config, root)
         self._price = price
         self._connections: dict[asyncio.AbstractEventLoop, ProviderConnection] = {}
 

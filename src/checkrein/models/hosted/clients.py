@@ -204,7 +204,7 @@ def _other(endpoint: Endpoint, closing: AsyncExitStack) -> Model:
     except UserError:
         variables = key_variables(config)
         if variables and not any(map(os.environ.get, variables)):
-            raise endpoint.mistake(f"the environment variable {variables[0]} is not set; put the key in it") from None
+            raise endpoint.missing_key(variables[0]) from None
         raise
 
     async def close() -> None:

@@ -4,10 +4,12 @@ import os
 import re
 from dataclasses import dataclass
 from ipaddress import ip_address
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from checkrein.config import ModelConfig
 from checkrein.config.fields import is_model_object, name_of
+from checkrein.core.dotenv import dotenv_advice
 from checkrein.core.errors import ConfigError
 from checkrein.core.secrets import Secrets
 from checkrein.files.config import blame
@@ -63,6 +65,8 @@ class Endpoint:
 
     name: str
     config: ModelConfig
+    root: Path = Path()
+    """The project's folder."""
 
     @property
     def use(self) -> str:
@@ -122,7 +126,7 @@ class Endpoint:
         variable = next(filter(os.environ.get, variables if self.family == "google" else ()), variables[0])
         key = os.environ.get(variable, "").strip()
         if not key and (self.config.api_key_env or self.family in ("anthropic", "google", "openai")):
-            raise self.mistake(f"the environment variable {variable} is not set; put the key in it")
+            raise self.missing_key(variable)
         if not (key.isascii() and key.isprintable()):
             raise self.mistake(f"the key in {variable} has a character that no key has; copy it again")
         return key or None
@@ -146,6 +150,10 @@ class Endpoint:
             raise self.mistake(f"{source} must be an address such as https://host:port/path")
         if self.config.api_key_env and not self.config.api_key_env.isidentifier():
             raise self.mistake("api_key_env must be the name of an environment variable, not the key itself")
+
+    def missing_key(self, variable: str) -> ConfigError:
+        unset = f"the environment variable {variable} is not set; put the key in it"
+        return self.mistake(dotenv_advice(variable, self.root) or unset)
 
     def mistake(self, problem: str) -> ConfigError:
         return ConfigError(f"models.{self.name}: {problem}")
