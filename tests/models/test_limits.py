@@ -6,6 +6,7 @@ import pytest
 
 from checkrein import ConfigError, ModelConfig
 from checkrein.models.limits import most_tools, token_limits
+from checkrein.testing import Clock
 
 from support.agents import call, calls, final
 from support.projects import ANA, answer
@@ -21,12 +22,14 @@ STORY = "@tool(read_only=True)\ndef story(part: int) -> str:\n    return f'Part 
     ("use", "output", "window"),
     [
         ("anthropic:claude-sonnet-4-6", 16_000, 1_000_000),
-        ("anthropic:claude-3-haiku-20240307", 4096, 200_000),
-        ("openai:gpt-4", 4096, 8192),
-        ("bedrock:anthropic.claude-3-5-sonnet-20240620-v1:0", 4096, 200_000),
-        ("openai-chat:unheard-of", 8192, 128_000),
-        ("ollama:qwen3", 8192, 4096),
-        ("ollama:qwen3-cloud", 8192, 128_000),
+        ("anthropic:claude-3-haiku-20240307", 4000, 200_000),
+        ("openai:gpt-4", 4000, 8192),
+        ("bedrock:anthropic.claude-3-5-sonnet-20240620-v1:0", 4000, 200_000),
+        ("bedrock:meta.llama3-8b-instruct-v1:0", 2048, 8192),
+        ("bedrock:us.amazon.nova-2-lite-v1:0", 16_000, 1_000_000),
+        ("openai-chat:unheard-of", 8000, 128_000),
+        ("ollama:qwen3", 8000, 4096),
+        ("ollama:qwen3-cloud", 8000, 128_000),
         ("local:model.gguf", 1024, 8192),
     ],
 )
@@ -41,9 +44,9 @@ def test_the_defaults_follow_the_model(use, output, window):
         ({}, 16_000, 16_000),
         ({"model": "max_output_tokens = 1024"}, 1024, 1024),
         ({"model": "context_tokens = 6000"}, 5000, 5700),
-        ({"flow": "limits = { tokens = 18000 }"}, 3500, 4500),
-        ({"model": PRICE, "flow": "limits = { usd = 0.15 }"}, 2800, 3000),
-        ({"model": PRICE, "more": "[budget]\nusd_per_day = 0.3\nusd_per_tenant_day = 0.066"}, 1024, 1200),
+        ({"flow": "limits = { tokens = 18000 }"}, 5524, 5524),
+        ({"model": PRICE, "flow": "limits = { usd = 0.15 }"}, 3524, 3524),
+        ({"model": PRICE, "more": "[budget]\nusd_per_day = 0.3\nusd_per_tenant_day = 0.066"}, 1024, 1024),
     ],
 )
 async def test_the_limit_shrinks_to_the_room_that_is_left_and_is_what_was_reserved(project, settings, least, most):
@@ -55,11 +58,11 @@ async def test_the_limit_shrinks_to_the_room_that_is_left_and_is_what_was_reserv
     assert least <= output_limit(server.requests[0]) == asked["max_output_tokens"] <= most
 
 
-@pytest.mark.parametrize("limit", ["usd = 0.07", "usd = 0.25", "tokens = 12000"])
+@pytest.mark.parametrize("limit", ["usd = 0.09", "usd = 0.25", "tokens = 14000"])
 async def test_calls_of_unknown_outcome_leave_room_for_their_retries(project, limit):
     lost = Failure(504, "The gateway timed out.")
     with served(project, "anthropic", lost, lost, DONE, model=PRICE, flow=f"limits = {{ {limit} }}") as server:
-        assert (await run(project)).status == "done"
+        assert (await run(project, clock=Clock())).status == "done"
     assert output_limit(server.requests[0]) > 1024
 
 
@@ -88,7 +91,7 @@ async def test_a_provider_that_refuses_the_default_is_asked_for_less_for_the_res
 
     with served(project, "openai-chat", use="small", default=reply) as server:
         assert (await run(project)).status == "done"
-    assert list(map(output_limit, server.requests)) == [8192, 4096, 2048, 2048]
+    assert list(map(output_limit, server.requests)) == [8000, 4000, 2000, 2000]
 
 
 async def test_a_limit_that_is_set_is_not_lowered_when_it_is_refused(project):

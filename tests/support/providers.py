@@ -57,7 +57,8 @@ _AWS_ERRORS = {
     500: "InternalServerException",
     503: "ServiceUnavailableException",
 }
-_ids = count(1)
+_ids = count(1_000_000)
+"""All of one length, so that the same run has prompts of the same size."""
 
 
 @dataclass(kw_only=True)

@@ -225,6 +225,10 @@ class Asked(Event, kind="asked"):
     reserved_tokens: int = fact(default=0)
     reserved_usd: str | None = fact()
     max_output_tokens: int = fact(default=0)
+    extra_tokens: int = fact(default=0)
+    """How far an output limit that was not set lies above the least one."""
+    extra_usd: str | None = fact(default=None)
+    """The part of the reservation that is for those tokens."""
     prompt: dict[str, Any] | None = content(default=None)
     """What is sent, as `PromptLog` reads it."""
 

@@ -45,6 +45,17 @@ class Tokens(NamedTuple):
         return Tokens(*map(int.__add__, self, other))
 
 
+class Room(NamedTuple):
+    """Where a cap stands before a call, in nano-dollars or in tokens."""
+
+    left: int
+    """What is not spent."""
+    lost: int
+    """What calls of unknown outcome were charged for output above their least limit."""
+    reserved: int = 0
+    """What the calls under way may still spend."""
+
+
 class Price(Protocol):
     """What a model's calls cost, in nano-dollars, rounded up."""
 

@@ -1,12 +1,12 @@
 """The budget's ledger: a call's worst case is reserved before it is sent, and settled after."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
 from checkrein.core.events import Answered, Asked
-from checkrein.core.money import Tokens, to_nanos
+from checkrein.core.money import Room, Tokens, to_nanos
 from checkrein.core.state import State
 from checkrein.journal import db_locks
 from checkrein.journal.database import Database, WriteConflict
@@ -50,6 +50,10 @@ class Shortfall(Exception):
         self.for_now = for_now
         """Whether only open reservations are in the way."""
 
+    @property
+    def left(self) -> int:
+        return (self.account.cap or 0) - self.spent
+
 
 class RateExceeded(Exception):
     """A person has started as many runs as the rate allows."""
@@ -82,6 +86,15 @@ def _accounts_of(state: State, asked: Asked) -> list[str]:
     return sorted(ids)
 
 
+def _lost_account(account: str) -> str:
+    """Sums the extras that were charged to an account for calls of unknown outcome."""
+    return f"lost {account}"
+
+
+def _lost_extra(asked: Asked, answered: Answered) -> int:
+    return to_nanos(asked.extra_usd or "0") if answered.tokens is None and answered.cost_usd != "0" else 0
+
+
 def _is_reserved(asked: Asked) -> bool:
     return asked.reserved_usd not in (None, "0")
 
@@ -103,6 +116,9 @@ def _spent_by(state: State) -> Iterator[Change]:
         if _is_reserved(asked := state.asked[answered.call]):
             _, before = by_day.get(day := asked.at[:10], (asked, 0))
             by_day[day] = asked, before + to_nanos(answered.cost_usd or "0")
+            if lost := _lost_extra(asked, answered):
+                for id in _accounts_of(state, asked):
+                    yield BALANCES.add(account=_lost_account(id), spent=lost, reserved=0)
     for asked, cost in by_day.values():
         yield from (BALANCES.add(account=id, spent=cost, reserved=0) for id in _accounts_of(state, asked))
 
@@ -119,30 +135,40 @@ BALANCES = Table("balances", _BALANCE.keys, _BALANCE.amounts, derive=_spent_by, 
 
 
 def reserve(
-    tx: Transaction, run: str, call: int, amount: int, deadline: str, accounts: Sequence[Account], attempts: int = 1
+    tx: Transaction,
+    run: str,
+    call: int,
+    amount: int,
+    deadline: str,
+    accounts: Sequence[Account],
+    check: Callable[[list[Room]], None] | None = None,
 ) -> None:
-    """The commit raises Shortfall unless the amount fits under every cap, and what is unspent covers all `attempts`."""
+    """The commit raises Shortfall unless the amount fits under every cap. `check` can refuse it first, by raising."""
     ids = sorted(account.id for account in accounts)
     _move(tx, ids, 0, amount)
     tx.insert("reservations", Reservation(run, call, amount, deadline, json.dumps(ids)))
 
     def require_room(rows: list[Any], writes: Writes) -> None:
-        stored, shortfalls = {id: (int(spent), int(reserved)) for id, spent, reserved in rows}, []
+        stored, rooms, shortfalls = {id: (int(spent), int(reserved)) for id, spent, reserved in rows}, [], []
+
+        def balance_of(id: str) -> list[int]:
+            return list(map(int.__add__, stored.get(id, (0, 0)), writes.added(_BALANCE, (id,))))
+
         for account in accounts:
             if account.cap is not None:
-                spent, reserved = map(
-                    int.__add__, stored.get(account.id, (0, 0)), writes.added(_BALANCE, (account.id,))
-                )
-                affordable = spent + amount * attempts <= account.cap
-                if spent + reserved > account.cap or not affordable:
-                    shortfalls.append(Shortfall(account, spent, affordable))
+                (spent, reserved), (lost, _) = balance_of(account.id), balance_of(_lost_account(account.id))
+                rooms.append(Room(account.cap - spent, lost, reserved - amount))
+                if spent + reserved > account.cap:
+                    shortfalls.append(Shortfall(account, spent, spent + amount <= account.cap))
+        if check:
+            check(rooms)
         if shortfalls:
             raise min(shortfalls, key=lambda shortfall: shortfall.for_now)
 
     # Only a cap makes callers take turns. Settling needs no turn, as it only replaces a worst case.
     if capped := [account.id for account in accounts if account.cap is not None]:
         tx.locks += map(db_locks.account, capped)
-        sql, values = _totals(capped)
+        sql, values = _totals([*capped, *map(_lost_account, capped if check else ())])
         tx.read(sql, require_room, **values)
 
 
@@ -156,7 +182,9 @@ def settle(tx: Transaction, state: State, answered: Answered, *, has_roles: bool
             _move(writes, json.loads(ids), 0, -amount)
 
     if _is_reserved(asked):
-        _move(tx, _accounts_of(state, asked), cost, 0)
+        _move(tx, ids := _accounts_of(state, asked), cost, 0)
+        if lost := _lost_extra(asked, answered):
+            _move(tx, list(map(_lost_account, ids)), lost, 0)
         tx.read("SELECT amount, accounts FROM reservations WHERE run = :run AND call = :call", release, **which)
     if answered.outcome != "not_started":
         flow, cycle, task, role = _spender(state, asked.speaker, has_roles)

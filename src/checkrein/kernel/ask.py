@@ -14,7 +14,7 @@ from checkrein.core.clock import format_duration
 from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError, StoreError
 from checkrein.core.events import Answered, Asked, ModelResult
-from checkrein.core.money import to_usd
+from checkrein.core.money import Room, to_usd
 from checkrein.core.prompts import Message, ModelFault, Prompt, ToolSchema
 from checkrein.core.secrets import Secrets
 from checkrein.core.status import Stop
@@ -24,6 +24,7 @@ from checkrein.journal.balances import RateExceeded, Shortfall
 from checkrein.journal.database import WriteConflict
 from checkrein.kernel import budget, live, retries, spans
 from checkrein.kernel.kernel import Kernel
+from checkrein.kernel.output_limit import OutputLimit, TooMuchOutput
 from checkrein.kernel.prompt_log import PromptLog
 from checkrein.kernel.replies import STOPS, judge
 from checkrein.kernel.run import Run
@@ -62,8 +63,8 @@ class Question:
     fallbacks: bool = True
     stream: bool = False
     """Whether its text may be shown while it is written, if anyone follows the run."""
-    token_limit: Callable[[int], int | Stop] | None = None
-    """Given the bytes of each attempt's prompt, the tokens that are left for the answer, or why there are too few."""
+    token_limit: Callable[[int], Room | Stop] | None = None
+    """Given the bytes of each attempt's prompt, the tokens that are left, or why there are too few."""
 
     @classmethod
     def of(cls, run: Run, flow: FlowConfig, step: str, instructions: str, text: str, contract: Contract) -> "Question":
@@ -175,29 +176,23 @@ def _prompt(question: Question, follow_ups: Iterable[Message], secrets: Secrets)
     )
 
 
-async def _reserve(run: Run, question: Question, models: list[str], prompt: Prompt, room: int | None) -> Asked | Stop:
-    """Put the call on record, unless the switch, the rate or a cap forbids it.
-
-    Where the output limit is not configured, it shrinks to the `room` in tokens, to the window and to the caps.
-    A timeout is charged in full, so it leaves as much for each retry, until an answer has proved that too little.
-    """
+async def _reserve(run: Run, question: Question, models: list[str], prompt: Prompt, room: Room | None) -> Asked | Stop:
+    """Put the call on record, unless the switch, the rate or a cap forbids it. `room` is that of `limits.tokens`."""
     kernel, wait, name = run.kernel, 0.01, models[0]
     # A conversation counts each message as it takes it.
     starts = not (run.state.asked or run.state.is_chat)
     rate = question.limits.rate if isinstance(question.limits, Limits) and starts else None
-    affordable: dict[str, int] = {}
+    outputs: dict[str, OutputLimit] = {}
     while True:
         config, price = kernel.config.models[name], kernel.models[name].price
-        limits = await kernel.token_limits(name)
         # A chat template can quote what the settings give it.
         most_in = prompt.size + FRAMING_TOKENS + len(str(config.settings.get("extra_body", "")).encode())
-        # Some models have a lower maximum than is assumed, and 4,096 is the most common one.
-        taken = min(refused // 2, 4096) if (refused := run.state.output_refused.get(name)) else None
-        attempts = 1 if run.state.was_cut_off else 1 + config.retries
-        share = None if room is None else (most_in + room) // attempts - most_in
-        bounds = (limits.output_beside(most_in), share, taken, affordable.get(name))
-        output = limits.within(min(bound for bound in bounds if bound is not None))
-        worst = price.worst(most_in, output) if price else 0
+        if name not in outputs:
+            outputs[name] = OutputLimit(run, name, await kernel.token_limits(name), most_in, models)
+        output = outputs[name]
+        if room is not None:
+            output.fit_tokens(room)
+        worst, extra = output.worst, output.extra_cost
         try:
             async with run.transaction() as tx:
                 asked = Asked(
@@ -206,9 +201,11 @@ async def _reserve(run: Run, question: Question, models: list[str], prompt: Prom
                     model=name,
                     deadline=kernel.clock.stamp(config.timeout + GRACE),
                     speaker=question.speaker,
-                    reserved_tokens=most_in + output if question.token_limit else 0,
+                    reserved_tokens=most_in + output.tokens if question.token_limit else 0,
                     reserved_usd=to_usd(worst) if price else None,
-                    max_output_tokens=output,
+                    max_output_tokens=output.tokens,
+                    extra_tokens=output.extra_tokens,
+                    extra_usd=to_usd(extra) if extra else None,
                     prompt=_for_the_record(run, question, prompt, uses_actions(config)),
                 )
                 tx.then.append(asked)
@@ -217,8 +214,8 @@ async def _reserve(run: Run, question: Question, models: list[str], prompt: Prom
                     budget.count_start(tx, run, rate)
                 if worst:
                     accounts = budget.accounts(run, question.limits, tx.at)
-                    times = attempts if output > limits.least_output else 1
-                    balances.reserve(tx, run.id, asked.call, worst, asked.deadline, accounts, times)
+                    check = output.require_money if extra else None
+                    balances.reserve(tx, run.id, asked.call, worst, asked.deadline, accounts, check)
             return asked
         except SwitchedOff as off:
             name = next((model for model in models if model not in off.switches), models[0])
@@ -227,10 +224,9 @@ async def _reserve(run: Run, question: Question, models: list[str], prompt: Prom
         except RateExceeded:
             assert rate is not None
             return budget.over_rate(run.state.name, run.state.actor, rate)
+        except TooMuchOutput as too_much:
+            output.lower_to(too_much.tokens)
         except Shortfall as shortfall:
-            if price and not shortfall.for_now and output > limits.least_output:
-                affordable[name] = budget.affordable_output(shortfall, price, most_in, output, attempts)
-                continue
             if not shortfall.for_now:
                 return budget.over_limit(shortfall, worst)
             # Others may be waiting for what its own last call gives back.
@@ -238,6 +234,7 @@ async def _reserve(run: Run, question: Question, models: list[str], prompt: Prom
             await budget.settle_overdue(kernel)
             await kernel.clock.sleep(wait)
             wait = min(wait * 2, 0.5)
+            outputs.clear()
 
 
 def _for_the_record(run: Run, question: Question, prompt: Prompt, as_actions: bool) -> dict[str, Any]:

@@ -70,10 +70,9 @@ def over_limit(shortfall: Shortfall, worst: int) -> Stop:
     )
 
 
-def affordable_output(shortfall: Shortfall, price: Price, input_tokens: int, most: int, attempts: int = 1) -> int:
-    """The longest answer, below `most`, whose worst case fits `attempts` times under the cap that was in the way."""
-    room = ((shortfall.account.cap or 0) - shortfall.spent) // attempts
-    return bisect_right(range(most), room, key=lambda output: price.worst(input_tokens, output)) - 1
+def affordable_output(nanos: int, price: Price, input_tokens: int, most: int) -> int:
+    """The longest answer, below `most`, whose worst case costs no more than `nanos`."""
+    return bisect_right(range(most), nanos, key=lambda output: price.worst(input_tokens, output)) - 1
 
 
 def is_at_rate(database: Database, kernel: Kernel, name: str, actor: Actor, rate: Rate) -> bool:

@@ -14,12 +14,13 @@ USUAL_WINDOW = 128_000
 OLLAMA_WINDOW = 4096
 """What Ollama gives a model on most machines. It drops the start of a longer prompt, and says nothing."""
 _OUTPUT = {
-    r"claude-(3-(haiku|sonnet|opus|5-sonnet-202406)|v?2|instant)|gpt-(3|4(-|$)|4o-2024-05)": 4096,
-    r"nova-|command|jamba|titan": 4096,
-    r"claude-(?!3-5)|gpt-(4o|4\.1|[5-9])|(^|/)o[1-9]|gemini-(2\.5|[3-9])": 16_000,
+    r"meta\.llama3-(8|70)b|titan": 2048,
+    r"claude-(3-(haiku|sonnet|opus|5-sonnet-202406)|v?[12]|instant)|gpt-(3|4(-|$)|4o-2024-05)": 4000,
+    r"nova-(?!2)|command(?!-a)|jamba|aya-|meta\.llama|mistral\.mi[sx]tral-(.*7b|.*2402)|deepseek-coder$": 4000,
+    r"claude-(?!3)|gpt-(4o|4\.1|[5-9])|(^|/)o[1-9]|gemini-(2\.5|[3-9])|nova-2|command-a-(reasoning|plus)": 16_000,
 }
-"""By a model's name, an ample length that is within its maximum. No listing has that maximum."""
-_USUAL_OUTPUT = 8192
+"""By a model's name, an ample length that is within its maximum. The price list does not have that maximum."""
+_USUAL_OUTPUT = 8000
 _OPENAIS = re.compile(r"gpt-\d|o\d")
 
 

@@ -20,6 +20,7 @@ from checkrein.flows.agent.events import ChatInput
 from checkrein.flows.agent.facts import facts_for
 from checkrein.flows.agent.resources import AgentResources
 from checkrein.flows.agent.transcript import Transcript, Turn
+from checkrein.kernel import budget
 from checkrein.kernel.retries import follow_ups
 from checkrein.kernel.run import Run
 from checkrein.models.limits import BYTES_A_TOKEN, USUAL_WINDOW, TokenLimits, window_advice
@@ -155,7 +156,7 @@ async def fit(run: Run, config: AgentConfig, resources: AgentResources, transcri
     """The messages to send. A fold goes on record, so that a resumed run sends what a live one would."""
     limits = {name: await run.kernel.token_limits(name) for name in resources.models}
     fixed = resources.size + facts_for(run.kernel.config, run.state).size
-    room, most = (size - fixed for size in _room(limits.values(), transcript.too_long))
+    room, most = (size - fixed for size in _room(limits.values(), transcript.too_long, _is_capped(run, config)))
     window = run.state.derived.get(ContextWindow)
     basis = transcript, transcript.page, transcript.left_out, transcript.unsendable
     if window is None or (window.transcript, window.page, window.left_out, window.unsendable) != basis:
@@ -189,9 +190,18 @@ def _result_chars(config: AgentConfig, resources: AgentResources, room: int) -> 
     return max(config.result_chars, min(CODE_CHARS, room // 5))
 
 
-def _room(models: Collection[TokenLimits], too_long: int | None) -> tuple[int, int]:
-    """The bytes of a prompt past which it is folded, and past which it is not sent. Only the answer shrinks between."""
-    roomy = min(model.window - model.within(model.window // 4) for model in models) * BYTES_A_TOKEN
+def _is_capped(run: Run, config: AgentConfig) -> bool:
+    caps = (config.limits, *budget.limits_above(run))
+    return any(budget.is_capped(run.kernel.config, one) or getattr(one, "tokens", None) for one in caps)
+
+
+def _room(models: Collection[TokenLimits], too_long: int | None, capped: bool) -> tuple[int, int]:
+    """The bytes of a prompt past which it is folded, and past which it is not sent. Only the answer shrinks between.
+
+    Under a cap, the history does not grow into a listed window that is larger than usual, as every step pays for it.
+    """
+    filled = [(m, min(m.window, USUAL_WINDOW) if capped and m.window_is_listed else m.window) for m in models]
+    roomy = min(window - model.within(window // 4) for model, window in filled) * BYTES_A_TOKEN
     most = min(max(m.window, USUAL_WINDOW * m.window_is_listed) - m.least_output for m in models) * BYTES_A_TOKEN
     return (min(roomy, int(too_long * AFTER_A_REFUSAL)), min(most, too_long - 1)) if too_long else (roomy, most)
 

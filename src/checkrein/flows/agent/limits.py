@@ -6,6 +6,7 @@ from typing import Any
 
 from checkrein.config import AgentConfig
 from checkrein.core.clock import format_duration
+from checkrein.core.money import Room
 from checkrein.core.status import Stop
 from checkrein.flows.agent.events import AgentStarted
 from checkrein.flows.agent.transcript import ProposedCall, Transcript
@@ -45,7 +46,7 @@ def before_step(run: Run, config: AgentConfig, transcript: Transcript) -> Stop |
     return out_of_time(run, config, transcript)
 
 
-def on_tokens(run: Run, config: AgentConfig, transcript: Transcript) -> Callable[[int], int | Stop] | None:
+def on_tokens(run: Run, config: AgentConfig, transcript: Transcript) -> Callable[[int], Room | Stop] | None:
     """The check for each attempt, since one step can take several: after a pause, say."""
     most, setting = _limit(run, config, "tokens")
     if most is None:
@@ -53,10 +54,12 @@ def on_tokens(run: Run, config: AgentConfig, transcript: Transcript) -> Callable
     project = run.kernel.config
     output = max(project.models[name].max_output_tokens for name in project.model_chain(config.model))
 
-    def check(size: int) -> int | Stop:
+    def check(size: int) -> Room | Stop:
         used, worst = transcript.follow().used.tokens, size + FRAMING_TOKENS + output
         reason = f"{setting} is {most}: {used} are used, and the next call could take {worst}."
-        return Stop("limit", reason, cause="tokens") if used + worst > most else most - used - worst + output
+        if used + worst > most:
+            return Stop("limit", reason, cause="tokens")
+        return Room(most - used, transcript.used.lost_tokens)
 
     return check
 

@@ -90,6 +90,8 @@ class Usage:
     steps: int = 0
     tool_calls: int = 0
     tokens: int = 0
+    lost_tokens: int = 0
+    """Of those, the extras of calls of unknown outcome."""
     time: timedelta = timedelta()
     verify_attempts: int = 0
     warned: bool = False
@@ -253,6 +255,7 @@ class Transcript:
         elif event.outcome not in ("unavailable", "denied", "failed", "not_started"):
             # The model may have done the work, and nobody said how much.
             self.used.tokens += asked.reserved_tokens
+            self.used.lost_tokens += asked.extra_tokens
         step = asked.step
         if step.startswith(STEP) and event.cause == "context":
             self.too_long, self.failures = event.prompt_bytes, self.failures + 1

@@ -129,7 +129,7 @@ class ModelAttempts:
                 if not refusal.for_now:
                     if self.output_tokens <= self._least_output or (price := self._model.price) is None:
                         return budget.over_limit(refusal, self._worst)
-                    affordable = budget.affordable_output(refusal, price, self._input_tokens, self.output_tokens)
+                    affordable = budget.affordable_output(refusal.left, price, self._input_tokens, self.output_tokens)
                     self.output_tokens = max(affordable, self._least_output)
                     continue
                 # The lock is free meanwhile, as the room may be held by another request of this session.
