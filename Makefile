@@ -7,7 +7,7 @@ DEMAND ?= Add discount codes to the receipt: TEN takes a tenth off, and FIVER ta
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: install programs demo make-room shop news team cluster test prove fuzz faults soak bench docs wheel pin
+.PHONY: install programs demo make-room shop news team cluster test prove fuzz faults soak bench docs site check-site wheel pin
 
 install: .venv/installed
 
@@ -93,6 +93,15 @@ bench: install programs
 # The references and schemas that are made from the program. A test fails while they are stale.
 docs: install
 	PYTHONPATH=scripts $(BIN)/python -m reference
+
+# The manual, with navigation and search, in build/site.
+site: install
+	$(BIN)/mkdocs build --quiet
+	@echo "To read it: $(BIN)/python -m http.server $(PORT) --bind 127.0.0.1 --directory build/site"
+
+# Every page through the site gate. The tests take only a few, to be quick.
+check-site: install programs
+	@PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/checkrein check --config site.toml
 
 # Builds the last commit into dist/, and uses it in clean environments.
 wheel: install

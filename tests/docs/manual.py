@@ -8,6 +8,8 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 import tomllib
 from contextlib import chdir, redirect_stdout
 from functools import cache
@@ -25,9 +27,10 @@ from checkrein.cli.app import app
 from checkrein.cli.setup import TEMPLATES
 from checkrein.shell import read_line
 
-from support.projects import ROOT, Project
+from support.projects import ROOT, Project, Ran
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+TUTORIALS = sorted(ROOT.glob("docs/tutorial-*.md"))
 SAMPLE = Path(__file__).with_name("project")
 _LITTER = shutil.ignore_patterns(".checkrein", "__pycache__", "site", "*.db")
 
@@ -95,6 +98,14 @@ class Reader:
             shutil.copy(TEMPLATES / name, self.project.root)
         self._names, self._grant = {"__name__": "example", "__file__": str(self.project.root / "example.py")}, None
 
+    def follow_all(self, page):
+        for block in blocks(page):
+            try:
+                self.follow(block)
+            except Exception as error:
+                error.add_note(f"in the block at {page.relative_to(ROOT)}:{block.line}")
+                raise
+
     def follow(self, block):
         if block.title and block.title.startswith("acme/"):
             return  # Part of the package that tests/plugins installs.
@@ -155,16 +166,18 @@ class Reader:
             self.project = Project(self.project.root.with_name(f"{self.project.root.name}-next"))
             self.project.root.mkdir()
         words, saved = (words[:-2], words[-1]) if words[-2] == ">" else (words, None)
-        # Building the parser anew would take most of each command's time.
-        with patch("typer.testing._get_command", lambda _app: _program()):
-            ran = self.project.cli(*map(self._filled, words[1:]))
-        assert ran.code == int((re.search(r"# exits (\d)", line) or "_0")[1]), f"{line}\n{ran.out}{ran.err}"
+        ran = _as_promised(line, self._checkrein(words[1:]))
         if saved:
             self.project.write(saved, ran.out)
         if words[1] == "init":
             self._script_the_model()
         elif words[1] == "suggest":
             self._grant = re.search(r"checkrein accept (\S+)", ran.out + ran.err)[1]
+
+    def _checkrein(self, words):
+        # Building the parser anew would take most of each command's time.
+        with patch("typer.testing._get_command", lambda _app: _program()):
+            return self.project.cli(*map(self._filled, words))
 
     def _filled(self, word):
         if word == "ID":
@@ -177,6 +190,48 @@ class Reader:
         shutil.copy(SAMPLE / "script.jsonl", self.project.root)
         text = self.project.config.read_text()
         self.project.config.write_text(re.sub(r'"local:[^"]+"', '"scripted:script.jsonl"', text))
+
+
+class TutorialReader(Reader):
+    """Starts in an empty folder, runs every command as it is written, and compares what it prints with the page."""
+
+    def __init__(self, folder):
+        self.project, self._printed = Project(folder), ""
+
+    def _python(self, block):
+        assert block.title, "a tutorial's Python is a file, which a later command runs"
+
+    def _yaml(self, block):
+        with open("policy-cases.yaml", "a") as cases:
+            cases.write(block.text)
+
+    def _text(self, block):
+        printed = iter(self._printed.splitlines())
+        for line in block.text.splitlines():
+            pattern = ".*".join(map(re.escape, line.split("…")))
+            assert any(re.fullmatch(pattern, one) for one in printed), f"no {line!r} in:\n{self._printed}"
+
+    def _sh(self, block):
+        self._printed = ""
+        super()._sh(block)
+
+    def _run(self, line):
+        program, *words = shlex.split(line, comments=True)
+        if program == "cd":
+            self.project = Project(self.project.root / words[0])
+            return
+        ran = _as_promised(line, self._checkrein(words) if program == "checkrein" else self._shell(line))
+        self._printed += ran.out + ran.err
+
+    def _shell(self, line):
+        env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+        ran = subprocess.run(line, shell=True, cwd=self.project.root, env=env, input="", capture_output=True, text=True)
+        return Ran(ran.returncode, ran.stdout, ran.stderr)
+
+
+def _as_promised(line, ran):
+    assert ran.code == int((re.search(r"# exits (\d)", line) or "_0")[1]), f"{line}\n{ran.out}{ran.err}"
+    return ran
 
 
 def _laid_over(under, over):

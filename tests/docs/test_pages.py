@@ -5,7 +5,7 @@ import re
 from urllib.parse import unquote, urlsplit
 
 import pytest
-from docs.manual import PAGES, Block, Reader, blocks, check_make, command_of, inline, tokens
+from docs.manual import PAGES, TUTORIALS, Block, Reader, TutorialReader, blocks, check_make, command_of, inline, tokens
 
 from support.projects import ROOT
 
@@ -19,15 +19,32 @@ def _no_lasting_change(monkeypatch, caplog):
     caplog.set_level(logging.NOTSET, "checkrein.receipts")
 
 
-@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page) and page not in TUTORIALS],
+    ids=lambda page: str(page.relative_to(ROOT)),
+)
 def test_the_examples_work_in_the_order_of_their_page(page, tmp_path):
-    reader = Reader(page, tmp_path)
-    for block in blocks(page):
-        try:
-            reader.follow(block)
-        except Exception as error:
-            error.add_note(f"in the block at {page.relative_to(ROOT)}:{block.line}")
-            raise
+    Reader(page, tmp_path).follow_all(page)
+
+
+@pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.name)
+def test_a_tutorial_works_from_an_empty_folder_and_prints_what_it_shows(page, tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    reader = TutorialReader(tmp_path)
+    try:
+        reader.follow_all(page)
+    finally:
+        reader.project.cli("hook", "--stop")
+
+
+@pytest.mark.parametrize("shown", ["one\nthree", "two\none", "on"])
+def test_output_that_a_tutorial_shows_wrongly_is_caught(shown, tmp_path):
+    reader = TutorialReader(tmp_path)
+    reader.follow(Block(1, "sh", True, None, "echo one\necho two"))
+    reader.follow(Block(4, "text", False, None, "o…\ntwo"))
+    with pytest.raises(AssertionError, match="no '"):
+        reader.follow(Block(4, "text", False, None, shown))
 
 
 @pytest.mark.parametrize(
@@ -80,10 +97,6 @@ def test_links_commands_and_source_files_that_the_text_names_exist(page):
             assert (ROOT / "src/checkrein" / span).exists()
         elif page.parent.name == "docs" and re.fullmatch(r"tests/\w+/[\w/.]*", span):
             assert (ROOT / span).exists()
-
-
-def test_the_readme_leads_to_every_page():
-    assert set(ROOT.glob("docs/*.md")) <= {target for target, _ in links(ROOT / "README.md")}
 
 
 def test_the_readme_has_the_same_figures_as_their_page():

@@ -3,6 +3,7 @@
 import json
 import shlex
 from base64 import b64decode
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from checkrein.cli import team_cards
@@ -75,7 +76,9 @@ def _agent_rows(result: dict[str, Any]) -> Rows:
             "output", output if isinstance(output, str) else json.dumps(output, indent=2, ensure_ascii=False)
         )
     yield "steps", result["steps"]
-    yield "calls", len(result["history"])
+    not_done = Counter(call["status"] for call in result["history"] if call["status"] != "done")
+    outcomes = ", ".join(f"{count} {status}" for status, count in not_done.items())
+    yield "calls", f"{len(result['history'])} ({outcomes})" if outcomes else len(result["history"])
 
 
 def _as(result: dict[str, Any]) -> str:
@@ -102,7 +105,7 @@ def show_approval(screen: Screen, harness: "Harness", held: "Approval") -> None:
         ("model", approval["recommended"]),
         ("rules", ", ".join(approval["rules"])),
         ("reason", approval["reason"]),
-        *((f"lookups.{name}", dumps(value)) for name, value in held.lookups.items()),
+        *(("look-up", f"{name} = {dumps(value)}") for name, value in held.lookups.items()),
         *(("quota", format_total(total)) for total in held.quotas),
         ("needs", ", ".join([*[f"confirmation by {held.requester}"] * held.confirm, *held.needs])),
         ("expires", approval["expires"] or "never"),

@@ -9,7 +9,7 @@ import typer
 from checkrein.cli.cards import show_result
 from checkrein.cli.context import CommandContext, RunId
 from checkrein.cli.evals import find_among_evals, show_case
-from checkrein.cli.screen import dollars
+from checkrein.cli.screen import dollars, one_line, safe
 from checkrein.cli.session_cards import show_account
 from checkrein.cli.team_cards import published, show_team_log
 from checkrein.core.clock import parse_duration
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 SCREENFUL = 50
 _ENVELOPE = {"run", "seq", "at", "kind", "digest", "prev", "commit", "key", "signature", "salt", "content"}
-_PLUMBING = {"config", "proposal", "step", "deadline", "call"}
+_PLUMBING = {"config", "proposal", "step", "deadline", "call", "changes", "baseline"}
 
 
 async def runs(
@@ -55,7 +55,7 @@ async def runs(
         for result in found:
             screen.json(result)
         return session.report_damage(damaged)
-    rows = [(r.run, r.started[:19], r.name, r.actor, r.status, dollars(r.cost_usd), r.reason[:80]) for r in found]
+    rows = [(r.run, r.started[:19], r.name, r.actor, r.status, dollars(r.cost_usd), one_line(r.reason, 80)) for r in found]
     screen.table(("run", "started (UTC)", "flow", "actor", "status", "cost", "reason"), rows, "There are no such runs.")
     if last is None and len(found) == SCREENFUL:
         screen.error(f"These are the newest {SCREENFUL}; --last N shows more.")
@@ -127,7 +127,7 @@ def _facts(receipt: dict[str, Any]) -> str:
     shown = {key: value for key, value in receipt.items() if key not in _ENVELOPE | _PLUMBING and value}
     if tokens := shown.get("tokens"):
         shown["tokens"] = [f"{count} {bucket}" for bucket, count in tokens.items() if count]
-    return "; ".join(f"{key} {', '.join(map(str, v)) if isinstance(v, list) else v}" for key, v in shown.items())
+    return "; ".join(f"{key} {', '.join(map(safe, v)) if isinstance(v, list) else safe(v)}" for key, v in shown.items())
 
 
 async def costs(

@@ -50,6 +50,11 @@ def paragraph(label: str, text: str) -> Rows:
         yield "" if place else label, Styled(line.removesuffix("\r").expandtabs(4) or " ")
 
 
+def one_line(text: str, widest: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= widest else f"{line[: widest - 1]}…"
+
+
 def safe(value: object) -> str:
     text = value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
     return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)

@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from checkrein.cli.screen import Screen
+from checkrein.cli.screen import Screen, one_line
 
 if TYPE_CHECKING:
     from checkrein.audit.record_types import SessionAccount
@@ -17,7 +17,7 @@ def show_account(screen: Screen, run: str, account: "SessionAccount") -> None:
     calls, files = account["calls"], account["files"]
     counts = ", ".join(f"{count:,} {outcome}" for outcome, count in Counter(call["outcome"] for call in calls).items())
     screen.line(f"Calls of {account['host']} in {account['folder']}{counts and f': {counts}'}", "bold")
-    rows = [(c["number"], c["at"][11:19], c["outcome"], c["tool"], _one_line(c["what"])) for c in calls]
+    rows = [(c["number"], c["at"][11:19], c["outcome"], c["tool"], one_line(c["what"], _WIDEST)) for c in calls]
     screen.table(("call", "time (UTC)", "outcome", "tool", ""), rows, "It made none.")
     if stopped := [call for call in calls if call["reason"]]:
         screen.line()
@@ -78,8 +78,3 @@ def agrees(question: str) -> bool:
         return not sys.stdin.isatty() or read_answer(f"{question} [y/N] ").lower() in ("y", "yes")
     except EOFError:
         return False
-
-
-def _one_line(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= _WIDEST else f"{line[: _WIDEST - 1]}…"

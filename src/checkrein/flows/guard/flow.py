@@ -72,7 +72,7 @@ class GuardFlow(Flow):
     def between_calls(self) -> Stop:
         """A session's status until its work is verified."""
         if self.config.verify:
-            return Stop("unverified", "The gates have not run since the agent's last call.", cause=OPEN)
+            return Stop("unverified", "The gates have not passed since the agent's last call.", cause=OPEN)
         return Stop("done", "The work is unchecked: the guard has no gates.", cause=OPEN)
 
     def reopen(self, run: Run) -> None:

@@ -138,7 +138,7 @@ class SelfProtection:
             if write.deep and any(file.startswith(f"{path}/") for file in globs.files(self.root)):
                 return f"{path} holds protected files."
             if not write.deep and globs.matches(path):
-                return f"{path} is protected."
+                return f"{path} is protected, so changing it needs a person."
         return None
 
     def _on_running(self, line: Line, folder: str) -> Iterator[str | None]:
