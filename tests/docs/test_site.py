@@ -13,6 +13,8 @@ import pytest
 from docs.manual import PAGES
 from playwright.sync_api import sync_playwright
 
+from checkrein.files.chromium import find_chromium
+
 from support.projects import ROOT, Project
 
 # Between them: a picture, tables, code with file names, and each template. `make check-site` opens every page.

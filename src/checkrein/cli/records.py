@@ -55,7 +55,9 @@ async def runs(
         for result in found:
             screen.json(result)
         return session.report_damage(damaged)
-    rows = [(r.run, r.started[:19], r.name, r.actor, r.status, dollars(r.cost_usd), one_line(r.reason, 80)) for r in found]
+    rows = [
+        (r.run, r.started[:19], r.name, r.actor, r.status, dollars(r.cost_usd), one_line(r.reason, 80)) for r in found
+    ]
     screen.table(("run", "started (UTC)", "flow", "actor", "status", "cost", "reason"), rows, "There are no such runs.")
     if last is None and len(found) == SCREENFUL:
         screen.error(f"These are the newest {SCREENFUL}; --last N shows more.")

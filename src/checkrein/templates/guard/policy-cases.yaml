@@ -22,7 +22,7 @@
   rules: [git.discard-all]
 - name: a forced push asks
   on: shell
-  args: { command: "git push origin main --force" }
+  args: { command: "git push origin feature --force" }
   expect: human_review
   rules: [git.force-push]
 - name: deleting outside the project asks
