@@ -6,7 +6,7 @@ from checkrein import ConfigError
 from checkrein.files.config import read_toml
 from checkrein.files.documents import read_documents
 
-from support.projects import ANA, request
+from support.projects import ANA, PRODUCTION_RULE, request
 
 
 @pytest.mark.parametrize(
@@ -57,6 +57,36 @@ def test_a_slip_in_toml_is_named_with_its_line(tmp_path, line, cause):
     with pytest.raises(ConfigError, match="at line 2") as caught:
         read_toml(file)
     assert cause in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        ("\tb: 1", "a tab"),
+        ("```", "a Markdown code fence"),
+        ("  b: Note: this", "holds a colon in quotes"),
+        ("  b: @ana", "put it in quotes"),
+        *(
+            (lines, "no-break space")
+            for lines in ("\xa0\xa0b: 1", "  b:\xa01", "  b:\xa01\n  c: 2", "  -\xa0x\n  -\xa0y")
+        ),
+    ],
+)
+def test_a_slip_in_yaml_is_named_with_its_line(tmp_path, lines, cause):
+    (file := tmp_path / "r.yaml").write_text(f"a:\n{lines}\n", "utf-8")
+    [document] = read_documents(file)
+    assert document.where.endswith("line 2")
+    assert cause in document.error
+
+
+def test_a_no_break_space_in_yaml_text_is_kept(tmp_path):
+    (file := tmp_path / "r.yaml").write_text("a: Note:\xa0oui\xa0!\nb: |\n  \xa0c:\xa0d\n", "utf-8")
+    assert next(read_documents(file)).value == {"a": "Note:\xa0oui\xa0!", "b": "\xa0c:\xa0d\n"}
+
+
+def test_a_no_break_space_in_a_rule_is_named(project):
+    with pytest.raises(ConfigError, match="column 18: an invisible no-break"):
+        project.decision(more=PRODUCTION_RULE.replace(" ==", "\xa0==")).load()
 
 
 def test_a_variable_that_is_only_in_dotenv_is_named_as_such_and_its_value_is_not(project, monkeypatch):

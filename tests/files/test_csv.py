@@ -97,6 +97,7 @@ def test_with_no_declared_fields_the_first_row_is_the_header_and_cells_are_text(
         *(("day", cell, "2026-01-31") for cell in ("31/01/2026", "1/31/2026", "31.1.2026", "2026/01/31")),
         *(("day", cell, "2026-01-31") for cell in ("31-Jan-2026", "January 31, 2026", "2026-01-31 00:00:00")),
         ("day", "01/02/26", "01/02/26"),
+        ("day", "46053", 'r.csv, line 2: day is "46053", a spreadsheet\'s count of days; format the column as a date'),
         ("at", "1/31/2026 12:05 AM +01:00", "2026-01-31T0:05 +01:00"),
         ("ports", "80, 443", [80, 443]),
         ("owner", '{"team": "web"}', {"team": "web"}),

@@ -1,4 +1,4 @@
-"""The likely cause of a syntax error in JSON or TOML, where the parser says only what it expected."""
+"""The likely cause of a syntax error in JSON, TOML or YAML, where the parser says only what it expected."""
 
 import re
 import unicodedata
@@ -6,12 +6,15 @@ from json import JSONDecodeError
 from tomllib import TOMLDecodeError
 
 _TOML_PLACE = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)")
-_COMMA = "a trailing comma; remove it"
+_COMMA = "a trailing comma before the closing bracket; remove it"
+_FENCE = ("", "```", "a Markdown code fence; remove its lines")
 _CURLY = 'a curly quote; type a straight one (")'
 _CAPITAL = "true or false with a capital letter; write it in lower case"
 
 # Each cause has a pattern for the text that ends where the parser stopped, and one for the text that starts there.
 _JSON_CAUSES = (
+    _FENCE,
+    (r"\A", r"\Z", "it is empty"),
     ("", r"//|/\*|#", "a comment, which JSON does not allow; remove it"),
     (",", r"[]}]", _COMMA),
     ("", r",\s*[]}]", _COMMA),
@@ -22,15 +25,23 @@ _JSON_CAUSES = (
     ("[{,]", r"[^\W\d][\w-]*\s*:", "a key without quotes; put it in double quotes"),
 )
 _TOML_CAUSES = (
+    _FENCE,
     ("", r"//|/\*|;", "a comment that does not start with #"),
-    (",", "}", f"{_COMMA}, since TOML allows one only in a list"),
-    ("", r",[ \t]*(?:#|\n|\Z)", f"{_COMMA}, since TOML needs none between lines"),
+    (",", "}", _COMMA),
+    ("", r",[ \t]*(?:#|\n|\Z)", "a trailing comma at the end of the line; remove it"),
     ("", "[“”„‘’]", _CURLY),  # noqa: RUF001
     ("[=,[]", r"(?:True|TRUE|False|FALSE)\b", _CAPITAL),
     ("=", r"[^\W\d]", "text without quotes; put it in double quotes"),
     (r"(?:\A|\n)[ \t]*[\w.-]+", ":", "a colon after a key; write key = value"),
     ("[{,]", r"\n", "a line break inside { }; keep it on one line, or make it a [table]"),
 )
+_YAML_CAUSES = (
+    _FENCE,
+    ("", r"\t", "a tab; indent with spaces"),
+    ("", "[@`%]", "text that starts with @, ` or %; put it in quotes"),
+)
+_YAML_SPACE = re.compile(r"^ *(?:- +)*(?:-|[\w.-]+:)?(?P<space>[\xa0\u2000-\u200b\u202f\u3000])", re.MULTILINE)
+"""What looks like a space, where YAML needs a real one: in the indentation, and after a dash or a key."""
 
 
 def json_cause(error: JSONDecodeError) -> str:
@@ -57,8 +68,7 @@ def toml_cause(error: TOMLDecodeError, text: str) -> tuple[int, str]:
     """The error's line, and what is wrong there."""
     said, place = _TOML_PLACE.sub("", str(error)), _TOML_PLACE.search(str(error))
     if place and place[1]:
-        line = int(place[1])
-        position = sum(len(above) + 1 for above in text.split("\n")[: line - 1]) + int(place[2]) - 1
+        line, position = int(place[1]), _position(text, int(place[1]), int(place[2]))
     else:
         line, position = text.rstrip().count("\n") + 1, len(text)
     if said.startswith(("Invalid hex", "Unescaped")):
@@ -68,12 +78,31 @@ def toml_cause(error: TOMLDecodeError, text: str) -> tuple[int, str]:
     return line, _cause(text, position, _TOML_CAUSES) or said
 
 
+def yaml_cause(problem: str, text: str, line: int, column: int) -> tuple[int, str]:
+    """The line of what is wrong, and what it is. The parser notices a false space only on a later line."""
+    position = _position(text, line, column)
+    if cause := _cause(text, position, _YAML_CAUSES):
+        return line, cause
+    if spaces := list(_YAML_SPACE.finditer(text, _position(text, max(line - 1, 1), 1), position + 1)):
+        return text.count("\n", 0, spaces[0].start()) + 1, str(invisible(spaces[0]["space"]))
+    return line, f"{problem}; put text that holds a colon in quotes" if "mapping values are" in problem else problem
+
+
+def false_space(line: str) -> str | None:
+    """A message if a line of YAML has an invisible character where it needs a space."""
+    return invisible(found["space"]) if (found := _YAML_SPACE.match(line)) else None
+
+
 def invisible(character: str) -> str | None:
     """A message about a character that looks like a space or like nothing, if it is one."""
     if character.isascii() or unicodedata.category(character) not in ("Zs", "Zl", "Zp", "Cf"):
         return None
     name = "byte order mark" if character == "\ufeff" else unicodedata.name(character, "character").lower()
     return f"an invisible {name} (U+{ord(character):04X}); delete it, or type a plain space"
+
+
+def _position(text: str, line: int, column: int) -> int:
+    return sum(len(above) + 1 for above in text.split("\n")[: line - 1]) + column - 1
 
 
 def _cause(text: str, position: int, causes: tuple[tuple[str, str, str], ...]) -> str | None:

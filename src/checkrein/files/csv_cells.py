@@ -63,6 +63,8 @@ class CellType:
             return Readings("--decimal-mark", numbers)
         if self._dates and len(text) <= _LONGEST and (dates := dict(self._as_date(text))):
             return Readings("--date-order", dates)
+        if self._dates and not self._numeric and re.fullmatch(r"\d{5}(?:[.,]\d+)?", text):
+            raise ValueError("a spreadsheet's count of days; format the column as a date")
         if "boolean" in self.types and text.lower() in _BOOLEANS:
             return _BOOLEANS[text.lower()]
         if self.types & {"array", "object"} and text.startswith(("[", "{")):

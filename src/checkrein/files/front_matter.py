@@ -104,8 +104,7 @@ def _parse(syntax: Syntax, text: str, above: int) -> list[Any]:
             return [value for _, value in read_yaml(text)]
         return [loads(text) if syntax == "json" else _from_toml(tomllib.loads(text), 0)]
     except YamlError as error:
-        advice = "; put text that holds a colon in quotes" if "mapping values are not" in str(error) else ""
-        raise Unreadable(f"{error}{advice}", error.line + above) from None
+        raise Unreadable(str(error), error.line + above) from None
     except json.JSONDecodeError as error:
         raise Unreadable(f"not valid JSON: {json_cause(error)}", error.lineno + above) from None
     except tomllib.TOMLDecodeError as error:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import yaml
 
+from checkrein.core.syntax import false_space, yaml_cause
 from checkrein.core.values import MAX_DEPTH, quote
 
 MAX_NODES = 1_000_000
@@ -43,10 +44,21 @@ class _Reader:
     )
 
     def __init__(self, text: str) -> None:
-        self.next = yaml.CBaseLoader(text).get_event
+        self._get_event = yaml.CBaseLoader(text).get_event
+        self._lines = [] if text.isascii() else text.splitlines()
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         """Each one's value, its number of nodes and its own depth."""
         self.nodes = self.deepest = 0
+
+    def next(self) -> Any:
+        """A no-break space in the place of a space would turn a nested field or a list into text, with no error."""
+        event = self._get_event()
+        if self._lines and isinstance(event, yaml.ScalarEvent) and event.value and not event.style:
+            mark: Any = event.start_mark
+            line = self._lines[mark.line]
+            if mark.column < 200 and not line[: mark.column].strip(" -") and (cause := false_space(line[:400])):
+                raise _error(event, cause)
+        return event
 
     def value(self, event: Any, depth: int) -> Any:
         before, outside, self.deepest = self.nodes, self.deepest, depth
@@ -123,8 +135,9 @@ def read_yaml(text: str) -> list[tuple[int, Any]]:
             if isinstance(event, yaml.NodeEvent) and (value := reader.value(event, 0)) is not None:
                 documents.append((event.start_mark.line + 1 if event.start_mark else 1, value))
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise YamlError(line, f"not valid YAML: {error.problem}") from None
+        line, column = (mark.line + 1, mark.column + 1) if (mark := error.problem_mark) else (1, 1)
+        line, cause = yaml_cause(str(error.problem), text, line, column)
+        raise YamlError(line, f"not valid YAML: {cause}") from None
     except yaml.YAMLError as error:
         raise YamlError(1, f"not valid YAML: {str(error).splitlines()[0]}") from None
     return documents

@@ -12,6 +12,7 @@ from typing import Any
 from cel_expr_python import cel  # type: ignore[import-untyped]
 
 from checkrein.core.forks import cached_property
+from checkrein.core.syntax import invisible
 from checkrein.policy import loops
 from checkrein.policy.call_list import RESULT
 from checkrein.policy.functions import ARITHMETIC
@@ -113,6 +114,9 @@ class Condition:
                 raise RecursionError from None
             detail = _STATUS.sub("", str(error)).split("\nERROR")[0]
             detail = re.sub(r"ERROR: <input>:(\d+):(\d+):( Syntax error:)?", r"line \1, column \2:", detail)
+            if at := re.match(r"line (\d+), column (\d+): unexpected character", detail):
+                character = "".join(source.split("\n")[int(at[1]) - 1 :])[int(at[2]) - 1 :][:1]
+                detail = detail.replace("unexpected character", invisible(character) or "unexpected character", 1)
             raise Mistake(f"has a syntax error in its condition, at {detail}") from None
         self.functions, self._names_result = functions_in(self.tree), _names(self.tree, RESULT)
         self.serialized = write_node(self._rewrite(self.tree, TYPE_NAMES))
