@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typer.main import get_command
 from typer.testing import CliRunner
 
-from checkrein.cli.app import app
+from checkrein.cli.app import build_app
 from reference.markdown import page_of, table
 
 INTRODUCTION = """
@@ -32,12 +32,12 @@ COMMON = ("--config", "--json", "--as", "--tenant", "--user")
 
 
 def output(*words: str) -> str:
-    return CliRunner().invoke(app, words, catch_exceptions=False).stdout
+    return CliRunner().invoke(build_app(), words, catch_exceptions=False).stdout
 
 
 def leaves(command=None, words: tuple[str, ...] = ()) -> Iterator[tuple]:
     """Each command with its name, such as `audit verify`."""
-    command = command or get_command(app)
+    command = command or get_command(build_app())
     if not hasattr(command, "commands"):
         yield " ".join(words), command
     for name, inner in getattr(command, "commands", {}).items():

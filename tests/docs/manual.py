@@ -23,7 +23,7 @@ import yaml
 from markdown_it import MarkdownIt
 from typer.main import get_command
 
-from checkrein.cli.app import app
+from checkrein.cli.app import build_app
 from checkrein.cli.setup import TEMPLATES
 from checkrein.shell import read_line
 
@@ -69,7 +69,7 @@ def schema():
 
 @cache
 def _program():
-    return get_command(app)
+    return get_command(build_app())
 
 
 def command_of(words):

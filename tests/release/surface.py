@@ -17,7 +17,7 @@ import checkrein
 import checkrein.plugins
 import checkrein.testing
 from checkrein import integrations
-from checkrein.cli.app import app
+from checkrein.cli.app import build_app
 from checkrein.cli.context import exit_of
 from checkrein.core.status import STATUSES
 from checkrein.integrations import langchain, openai_agents, pydantic_ai
@@ -233,7 +233,7 @@ def outline() -> Outline:
     document = checkrein.console_app(checkrein.Harness(checkrein.Config())).openapi()
     return {
         "Python": python.outline(),
-        "Commands": commands(get_command(app)),
+        "Commands": commands(get_command(build_app())),
         "Exit codes": leaves(f"{status} exits {exit_of(status)}" for status in sorted(STATUSES)),
         "Configuration": keys(schema, schema),
         "Environment variables": leaves(sorted(set(re.findall(r"\bCHECKREIN_[A-Z_]+", source)))),

@@ -125,8 +125,10 @@ class Project:
 
         from typer.testing import CliRunner
 
-        from checkrein.cli.app import app
+        from checkrein.cli.app import build_app
 
         with chdir(self.root):
-            result = CliRunner().invoke(app, list(map(str, words)), input=stdin, catch_exceptions=False)
+            result = CliRunner().invoke(
+                build_app(*map(str, words[:1])), list(map(str, words)), input=stdin, catch_exceptions=False
+            )
         return Ran(result.exit_code, result.stdout, result.stderr)

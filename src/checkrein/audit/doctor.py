@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from checkrein import sandbox
 from checkrein.config import TeamConfig
@@ -17,7 +17,6 @@ from checkrein.core.dotenv import dotenv_advice
 from checkrein.core.errors import CheckreinError, ConfigError
 from checkrein.core.results import Printable
 from checkrein.flows.project import Project
-from checkrein.flows.team.flow import TeamFlow
 from checkrein.flows.team.repo import starting_point
 from checkrein.gates.runner import with_needs
 from checkrein.journal import keys, outbox, queries
@@ -29,7 +28,9 @@ from checkrein.models import readiness
 from checkrein.models.limits import assumes_ollamas_window, window_advice
 from checkrein.shell import read_line
 from checkrein.tools import mcp
-from checkrein.tools.browser.catalog import reads_only_labels
+
+if TYPE_CHECKING:
+    from checkrein.flows.team.flow import TeamFlow
 
 
 @dataclass(kw_only=True)
@@ -77,8 +78,7 @@ async def examine(project: Project) -> list[Checkup]:
     for name, gate in project.gates.items():
         with checking(f"gates.{name}") as checkup:
             checkup.message = gate.readiness()
-    teams = {name: flow for name, flow in project.flows.items() if isinstance(flow, TeamFlow)}
-    can_run = False
+    teams, can_run = project.teams, False
     if teams or any(agent.toolbox.has_workspace for agent in project.agents.flows.values()):
         with checking("sandbox") as checkup:
             checkup.message, can_run = await sandbox.readiness(config.sandbox), True
@@ -99,6 +99,8 @@ async def examine(project: Project) -> list[Checkup]:
         with checking(f"mcp.{name}") as checkup:
             checkup.message = mcp.readiness(server, config.root, kernel.secrets)
     if config.browser:
+        from checkrein.tools.browser.catalog import reads_only_labels
+
         with checking("browser") as checkup:
             from checkrein.tools.browser.checkup import readiness as browser_readiness
 
@@ -140,7 +142,7 @@ def _check_journal(kernel: Kernel) -> tuple[str, list[Checkup]]:
     return f"{database.name}, signed with key {journal.keys.signer()[0]}", notes
 
 
-async def _look_for_programs(kernel: Kernel, team: TeamFlow, checkup: Checkup) -> None:
+async def _look_for_programs(kernel: Kernel, team: "TeamFlow", checkup: Checkup) -> None:
     """The sandbox has a PATH of its own, so a program that is found out here can be missing in there."""
     config, repo = team.config, (team.project.root / team.config.repo).resolve()
     gates = [team.gates[name].config for name in with_needs(team.gates, config.verify)]

@@ -12,8 +12,7 @@ from checkrein.core.events import EffectResult, Event, Observed, Ruled
 from checkrein.core.ladder import RUNGS, Rung
 from checkrein.core.results import Printable
 from checkrein.core.state import State
-from checkrein.flows.agent.cases import ANCESTORS
-from checkrein.flows.agent.transcript import Transcript
+from checkrein.flows.agent.transcript import ANCESTORS, Transcript
 from checkrein.flows.project import Project
 from checkrein.journal.store import reading
 from checkrein.kernel.authority import needed

@@ -23,12 +23,12 @@ def _run() -> None:
     import gc
 
     # Imports leave little garbage, and searching them for it, as they load and at the exit, slows every command.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
 
-    from checkrein.cli.app import app
+    from checkrein.cli.app import build_app
 
     # Results keep standard output to themselves: a program that the user's code starts gets standard error.
     sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding)
     os.dup2(2, 1)
-    app(prog_name="checkrein")
+    build_app(*sys.argv[1:2])(prog_name="checkrein")

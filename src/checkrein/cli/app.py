@@ -1,30 +1,49 @@
 """The commands, in the order in which help lists them."""
 
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from checkrein.cli import (
-    audit,
-    chat,
-    check,
-    control,
-    decide,
-    evals,
-    hook,
-    manifest,
-    mcp_proxy,
-    policy,
-    records,
-    report,
-    run,
-    serve,
-    setup,
-    suggest,
-    worker,
-    wrap,
-)
 from checkrein.cli.context import register
+
+# Each is `module.function`, in this package.
+_COMMANDS = (
+    *("setup.init", "setup.doctor", "decide.decide", "suggest.suggest", "suggest.accept", "suggest.undo"),
+    *("check.check", "evals.eval_", "run.run", "chat.chat", "control.resume", "control.signal", "control.cancel"),
+    *("control.approvals", "control.approve", "control.reject", "control.login", "control.off", "control.on"),
+    *("records.runs", "records.show", "records.costs", "records.receipts", "report.report", "manifest.manifest"),
+    *("serve.serve", "worker.worker", "mcp_proxy.mcp", "hook.hook", "hook.trust", "wrap.wrap"),
+)
+_GROUPS = {
+    "token": ("Who may use the console and the API.", "serve", "add list_ revoke link"),
+    "audit": ("Evidence and retention.", "audit", "verify rebuild checkpoint key export prune copy"),
+    "policy": ("Try the rules, with no model.", "policy", "test replay prove diff"),
+}
+"""For each, its help, its module and its functions."""
+
+
+def build_app(first_word: str | None = None) -> typer.Typer:
+    """Where `first_word` names a command or a group, no other is imported or added."""
+    commands = {function.rstrip("_"): (module, function) for module, function in (one.split(".") for one in _COMMANDS)}
+    wanted = {first_word} if first_word in commands or first_word in _GROUPS else {*commands, *_GROUPS}
+    app = _typer(
+        "The model proposes; code, policy and people decide.\n\n"
+        "Exit codes: 0 go ahead; 1 no; 2 a bad call, configuration or input; 3 not finished."
+    )
+    app.callback()(_options)
+    for name, (module, function) in commands.items():
+        if name in wanted:
+            _add(app, module, function)
+    for name, (help, module, functions) in _GROUPS.items():
+        if name in wanted:
+            app.add_typer(group := _typer(help), name=name)
+            _add(group, module, *functions.split())
+    return app
+
+
+def _add(app: typer.Typer, module: str, *functions: str) -> None:
+    register(app, *(getattr(import_module(f"checkrein.cli.{module}"), function) for function in functions))
 
 
 def _typer(help: str) -> typer.Typer:
@@ -37,12 +56,6 @@ def _typer(help: str) -> typer.Typer:
     )
 
 
-app = _typer(
-    "The model proposes; code, policy and people decide.\n\n"
-    "Exit codes: 0 go ahead; 1 no; 2 a bad call, configuration or input; 3 not finished."
-)
-
-
 def _say_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
@@ -51,24 +64,7 @@ def _say_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_say_version)] = False,
 ) -> None:
     pass
-
-
-register(app, setup.init, setup.doctor, decide.decide, suggest.suggest, suggest.accept, suggest.undo)
-register(app, check.check, evals.eval_, run.run, chat.chat, control.resume, control.signal, control.cancel)
-register(app, control.approvals, control.approve, control.reject, control.login, control.off, control.on)
-register(app, records.runs, records.show, records.costs, records.receipts, report.report, manifest.manifest)
-register(app, serve.serve, worker.worker, mcp_proxy.mcp, hook.hook, hook.trust, wrap.wrap)
-
-app.add_typer(_token := _typer("Who may use the console and the API."), name="token")
-register(_token, serve.add, serve.list_, serve.revoke, serve.link)
-
-app.add_typer(_audit := _typer("Evidence and retention."), name="audit")
-register(_audit, audit.verify, audit.rebuild, audit.checkpoint, audit.key, audit.export, audit.prune, audit.copy)
-
-app.add_typer(_policy := _typer("Try the rules, with no model."), name="policy")
-register(_policy, policy.test, policy.replay, policy.prove, policy.diff)

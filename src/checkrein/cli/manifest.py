@@ -61,7 +61,7 @@ def _show(screen: Screen, found: list[dict[str, Any]]) -> None:
         if screen.as_json:
             screen.json(one)
             continue
-        screen.line(f"{one['name']} ({one['kind']})", "bold underline")
+        screen.line(f"{one['name']} ({one['kind']})", "bold")
         for title, sentences in manifest_sections(one):
             screen.line()
             screen.line(title, "bold")

@@ -1,21 +1,17 @@
 """Printing. Text from users and models stays text: no control character reaches the terminal."""
 
-import io
 import json
 import os
 import re
 import shlex
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
+
+import typer
 
 from checkrein.core.errors import CheckreinError
-
-if TYPE_CHECKING:
-    from rich.console import Console
-    from rich.text import Text
 
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {
@@ -68,15 +64,10 @@ class Screen:
         self._out = out or sys.stdout
         self._suffix = " --user" * user if config is None else f" --config {shlex.quote(str(config))}"
         self._progress = False
+        terminal = os.environ.get("FORCE_COLOR") or (self._out.isatty() and os.environ.get("TERM") != "dumb")
+        self._styled = bool(terminal) and not os.environ.get("NO_COLOR")
         if hasattr(self._out, "reconfigure"):
             self._out.reconfigure(errors="backslashreplace")
-
-    @cached_property
-    def _console(self) -> "Console":
-        from rich.console import Console
-
-        # It only styles. Writing is left to `raw`, since Rich ends the process when a pipe closes.
-        return Console(file=io.StringIO(), force_terminal=self._out.isatty() or None)
 
     def command(self, words: str) -> str:
         """A command that works from where this one was typed."""
@@ -95,49 +86,49 @@ class Screen:
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._out.fileno())
             raise OutputError(f"the results cannot be written: {error.strerror}") from error
 
-    def _print(self, text: "Text") -> None:
-        with self._console.capture() as styled:
-            self._console.print(text, soft_wrap=True)
-        self.raw(styled.get())
+    def _paint(self, text: str, style: str | None) -> str:
+        """`style` is `bold`, `dim`, a colour, or a status that has one."""
+        if not (self._styled and text and style):
+            return text
+        if style in ("bold", "dim"):
+            return typer.style(text, bold=style == "bold" or None, dim=style == "dim" or None)
+        colour = style if style in _COLOURS else _STYLES.get(style)
+        return typer.style(text, fg=colour) if colour else text
 
     def line(self, text: str = "", style: str | None = None) -> None:
-        from rich.text import Text
-
-        self._print(Text(safe(text), style=_STYLES.get(style or "", style or "")))
+        self.raw(self._paint(safe(text), style) + "\n")
 
     def detail(self, label: str, value: object) -> None:
         self.line(f"      {label}: {safe(value)}", "dim")
 
     def card(self, title: str, rows: Iterable[tuple[str, object]]) -> None:
         """A heading over labelled values. Empty ones are left out."""
-        from rich.text import Text
-
         self.line(title, "bold")
         for label, value in rows:
             if isinstance(value, Styled):
-                tone = _STYLES.get(value.tone or "", value.tone or "")
-                self._print(Text.assemble((f"  {label:<11} ", "dim"), (safe(value.text), tone)))
+                text = self._paint(safe(value.text), value.tone)
             elif text := safe(value):
                 # A model's own "passed" is not coloured like a verdict.
                 word = "" if label in ("", "output") else text.split(" ")[0]
-                parts = ((f"  {label:<11} ", "dim"), (word, _STYLES.get(word, "")), text[len(word) :])
-                self._print(Text.assemble(*parts))
+                text = self._paint(word, _STYLES.get(word)) + text[len(word) :]
+            else:
+                continue
+            self.raw(f"{self._paint(f'  {label:<11} ', 'dim')}{text}\n")
         self.line()
 
     def table(self, headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
         """Aligned columns that are never cut or folded, so that an id can be copied or piped."""
         from rich.cells import cell_len
-        from rich.text import Text
 
         if not (cells := [[safe(cell) for cell in row] for row in rows]):
             return self.line(empty)
         widths = [max(map(cell_len, column)) for column in zip(headings, *cells, strict=True)]
         for row in (headings, *cells):
-            text = Text(style="dim" if row is headings else "")
-            for cell, width in zip(row, widths, strict=True):
-                text.append(cell + " " * (width - cell_len(cell) + 2), _STYLES.get(cell, ""))
-            text.rstrip()
-            self._print(text)
+            painted = (
+                self._paint(cell, "dim" if row is headings else _STYLES.get(cell)) + " " * (width - cell_len(cell))
+                for cell, width in zip(row, widths, strict=True)
+            )
+            self.raw("  ".join(painted).rstrip() + "\n")
         return None
 
     def progress(self, text: str) -> None:

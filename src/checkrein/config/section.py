@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from checkrein.core.documented import Documented
 from checkrein.core.errors import ConfigError, hint, nearest
 from checkrein.core.plugins import GATES
 from checkrein.core.schemas import branches, fields
@@ -18,10 +19,8 @@ class InvalidSettings(ConfigError, ValueError):
     """A section was given wrong settings. Like pydantic's own error, it is also a ValueError."""
 
 
-class Section(BaseModel):
+class Section(Documented):
     """One table of the configuration. It cannot be changed, and refuses unknown keys."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
 
     def __init__(self, /, **settings: Any) -> None:
         try:

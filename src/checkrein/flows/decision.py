@@ -23,7 +23,7 @@ from checkrein.kernel.effects import act, count_without_effect
 from checkrein.kernel.flow import Editable
 from checkrein.kernel.functions import Function, floor_of, load_function
 from checkrein.kernel.instructions import Instructions
-from checkrein.kernel.kernel import FlowTraits, Kernel
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 from checkrein.kernel.starts import StartOptions, admit, start
 from checkrein.policy import Target
@@ -33,7 +33,6 @@ class DecisionFlow(ConfiguredFlow):
     """Rules on one request, and acts on it if it is approved."""
 
     kind = "decision"
-    traits = FlowTraits(background=True)
     config: DecisionConfig
     instructions: Instructions
 

@@ -88,6 +88,14 @@ class ConfiguredFlow(Flow):
     @abstractmethod
     def outline(self) -> FlowOutline: ...
 
+    def check_promises(self, policy: Policy) -> None:
+        """Raises ConfigError, with a line for each promise and the setting that contradicts it."""
+        if not (self.config.promises.decides or self.config.promises.never_sends):
+            return
+        outline = self.outline()
+        if broken := list(dict.fromkeys(_broken(policy, self, outline))):
+            raise ConfigError("\n".join(f"{outline.section}.{self.name}.promises: {line}" for line in broken))
+
 
 def named(function: Function | None, source: object) -> schema.FunctionManifest | None:
     if function is None:
@@ -334,15 +342,6 @@ def _unattended(policy: Policy, outline: FlowOutline, step: ActionOutline) -> It
             yield f'the floor of {step.name}, which is auto_approve; set floor = "human_review"'
         for entry in policy.allow_for(step.target):
             yield f'the allow entry "{entry.id}", which needs no person; take {step.name} out of its "on"'
-
-
-def check_promises(policy: Policy, flow: ConfiguredFlow) -> None:
-    """Raises ConfigError, with a line for each promise and the setting that contradicts it."""
-    if not (flow.config.promises.decides or flow.config.promises.never_sends):
-        return
-    outline = flow.outline()
-    if broken := list(dict.fromkeys(_broken(policy, flow, outline))):
-        raise ConfigError("\n".join(f"{outline.section}.{flow.name}.promises: {line}" for line in broken))
 
 
 def _broken(policy: Policy, flow: ConfiguredFlow, outline: FlowOutline) -> Iterator[str]:

@@ -1,9 +1,13 @@
-"""Building a project's kernel and flows from its configuration. Any mistake in that is raised here."""
+"""Building a project's kernel and flows from its configuration. Any mistake in that is raised here.
+
+A kind of flow is imported only where one is configured, so that commands start quickly.
+"""
 
 import os
+from collections.abc import Iterator, Mapping
 from hashlib import sha256
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from checkrein.config import Config
 from checkrein.config.project import included_by
@@ -17,30 +21,37 @@ from checkrein.files.config import STATE_FOLDER, blame
 from checkrein.files.environment import database_passwords
 from checkrein.files.includes import with_includes
 from checkrein.files.referenced import instruction_files
-from checkrein.flows.agent.loop import AgentFlow
 from checkrein.flows.agent.registry import AgentRegistry
-from checkrein.flows.capability import CapabilityFlow
 from checkrein.flows.chat.log import ChatLogs
 from checkrein.flows.check import CheckFlow
-from checkrein.flows.decision import DecisionFlow
 from checkrein.flows.guard.flow import CODING_TOOLS, GuardFlow
-from checkrein.flows.manifest import ConfiguredFlow, check_promises
 from checkrein.flows.sandbox_check import SandboxCheck
-from checkrein.flows.team.flow import TeamFlow
+from checkrein.gates.gate import Gates
 from checkrein.gates.human import HumanGate, SignOff
 from checkrein.gates.kinds import load_gates
 from checkrein.journal import keys
 from checkrein.kernel.flow import Flow
-from checkrein.kernel.kernel import Kernel
+from checkrein.kernel.kernel import FlowTraits, Kernel
 from checkrein.kernel.lookups import load_lookups
 from checkrein.kernel.standalone_approval import StandaloneApproval
 from checkrein.kernel.switch import switched_off
 from checkrein.models import connect, key_variables
 
+if TYPE_CHECKING:
+    from checkrein.flows.agent.loop import AgentFlow
+    from checkrein.flows.capability import CapabilityFlow
+    from checkrein.flows.decision import DecisionFlow
+    from checkrein.flows.manifest import ConfiguredFlow
+    from checkrein.flows.team.flow import TeamFlow
+
 F = TypeVar("F", bound=Flow)
 SHORTEST_KEY = 8
 """A shorter provider key is a placeholder such as `none`, and scrubbing it would only damage text."""
-_TRAITS = {flow.kind: flow.traits for flow in (DecisionFlow, AgentFlow, TeamFlow)}
+_TRAITS = {
+    "decision": FlowTraits(background=True),
+    "agent": FlowTraits(background=True, operation="agent"),
+    "team": FlowTraits(background=True, has_roles=True),
+}
 
 
 class Project:
@@ -75,24 +86,24 @@ class Project:
             self.gates = load_gates(config, sources)
             lookups = load_lookups(config, sources)
             self.agents = AgentRegistry(config, sources, self.gates, lookups)
-            teams = {name: TeamFlow(name, config, sources, self.gates, self.agents) for name in config.teams}
-            self.members = {name: member for team in teams.values() for name, member in team.members.items()}
+            self.teams = dict(_teams(config, sources, self.gates, self.agents))
+            self.members = {name: member for team in self.teams.values() for name, member in team.members.items()}
             self.agents.add_members(self.members)
-            self.flows: dict[str, ConfiguredFlow] = {
-                **{name: self.agents.flows[name] for name in config.agents},
-                **teams,
-                **{name: DecisionFlow(name, flow, sources) for name, flow in config.decisions.items()},
-                **{name: CapabilityFlow(name, flow, sources) for name, flow in config.capabilities.items()},
-            }
+            self.decisions = dict(_decisions(config, sources))
+            self.capabilities = dict(_capabilities(config, sources))
         except ConfigError as error:
             raise ConfigError(secrets.scrub(str(error))) from None
-        self.checks = CheckFlow(self.gates, config.check, SandboxCheck(config, sources, self.gates, teams))
+        self.own_agents = {name: self.agents.flows[name] for name in config.agents}
+        """Without the members of teams."""
+        self.with_goals: dict[str, AgentFlow | TeamFlow] = {**self.own_agents, **self.teams}
+        self.flows: dict[str, ConfiguredFlow] = {**self.with_goals, **self.decisions, **self.capabilities}
+        self.checks = CheckFlow(self.gates, config.check, SandboxCheck(config, sources, self.gates, self.teams))
         self.guard = GuardFlow(config, sources, self.gates)
         self.ruled: list[Flow] = [self.guard, *self.flows.values(), *self.members.values()]
         policy = self.agents.policy([target for flow in self.ruled for target in flow.targets])
         sources.files.update(file for plugin in policy.plugins() for file in plugin.files())
         for flow in self.flows.values():
-            check_promises(policy, flow)
+            flow.check_promises(policy)
         url = None if state else database or os.environ.get("CHECKREIN_DB")
         folder = state or config.root / STATE_FOLDER
         temporal = None if state else os.environ.get("CHECKREIN_TEMPORAL", "").strip() or config.temporal.address
@@ -103,12 +114,6 @@ class Project:
         self.chat_logs = ChatLogs(self.kernel)
         for private in keys.private_parts(given) if isinstance(given, bytes) else ():
             secrets.hide(keys.VARIABLE, private)
-
-    def flow(self, name: str, kind: type[F], what: str) -> F:
-        if not isinstance(flow := self.flows.get(name), kind):
-            names = [known for known, other in self.flows.items() if isinstance(other, kind)]
-            raise NotFound(f'there is no {what} named "{name}"; {hint(name, names)}')
-        return flow
 
     def flow_of(self, state: State) -> Flow:
         kind, gate = state.started.flow, self.gates.get(state.name)
@@ -128,6 +133,33 @@ class Project:
         flows = self.flows | self.members
         guarded = [self.guard.name, *CODING_TOOLS, *self.guard.config.tools]
         return [*flows, *guarded, *self.agents.tool_names(), *self.kernel.models, *switched_off(self.kernel)]
+
+
+def named(flows: Mapping[str, F], name: str, what: str) -> F:
+    if name not in flows:
+        raise NotFound(f'there is no {what} named "{name}"; {hint(name, flows)}')
+    return flows[name]
+
+
+def _teams(config: Config, sources: Sources, gates: Gates, agents: AgentRegistry) -> Iterator[tuple[str, "TeamFlow"]]:
+    for name in config.teams:
+        from checkrein.flows.team.flow import TeamFlow
+
+        yield name, TeamFlow(name, config, sources, gates, agents)
+
+
+def _decisions(config: Config, sources: Sources) -> Iterator[tuple[str, "DecisionFlow"]]:
+    for name, settings in config.decisions.items():
+        from checkrein.flows.decision import DecisionFlow
+
+        yield name, DecisionFlow(name, settings, sources)
+
+
+def _capabilities(config: Config, sources: Sources) -> Iterator[tuple[str, "CapabilityFlow"]]:
+    for name, settings in config.capabilities.items():
+        from checkrein.flows.capability import CapabilityFlow
+
+        yield name, CapabilityFlow(name, settings, sources)
 
 
 def _digest(config: Config, sources: Sources) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from checkrein.config import Config
 from checkrein.core.errors import NotFound
@@ -9,7 +10,6 @@ from checkrein.core.findings import GateResult
 from checkrein.core.status import Stop
 from checkrein.files.code import Sources
 from checkrein.files.referenced import named_files
-from checkrein.flows.team.flow import TeamFlow
 from checkrein.flows.team.worktrees import free_of_charge
 from checkrein.gates import frozen
 from checkrein.gates.gate import GateContext, Gates
@@ -17,11 +17,14 @@ from checkrein.gates.runner import run_gates, with_needs
 from checkrein.kernel.threads import call_blocking
 from checkrein.sandbox import Area, Sandbox, readiness
 
+if TYPE_CHECKING:
+    from checkrein.flows.team.flow import TeamFlow
+
 
 class SandboxCheck:
     """Chooses the gates that can run on an agent's work, and runs them behind the same walls."""
 
-    def __init__(self, config: Config, sources: Sources, gates: Gates, teams: Mapping[str, TeamFlow]) -> None:
+    def __init__(self, config: Config, sources: Sources, gates: Gates, teams: Mapping[str, "TeamFlow"]) -> None:
         self._config, self._sources, self._gates, self._teams = config, sources, gates, teams
 
     async def choose(self, named: list[str] | None) -> list[str]:
@@ -52,7 +55,7 @@ class SandboxCheck:
             places.append(f"commit {commit[:10]} for {team.name}")
         return results, f"They ran in the sandbox, on {' and '.join(places)}, without your uncommitted changes."
 
-    def _of_team(self, team: TeamFlow, names: Sequence[str]) -> list[str]:
+    def _of_team(self, team: "TeamFlow", names: Sequence[str]) -> list[str]:
         """A gate that only other teams verify with may be meant for another repository."""
         closing = {name for one in self._teams.values() for name in with_needs(self._gates, one.config.verify)}
         own = with_needs(self._gates, team.config.verify)

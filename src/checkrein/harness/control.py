@@ -15,12 +15,10 @@ from checkrein.core.state import ApprovalState
 from checkrein.core.status import RESUMABLE, Stop
 from checkrein.core.values import to_text
 from checkrein.files.attachments import AttachmentSource
-from checkrein.flows.agent.loop import AgentFlow
 from checkrein.flows.guard import standing
 from checkrein.flows.guard.approvals import approval_of_prompt
 from checkrein.flows.guard.undo import is_hooked, undo_files
 from checkrein.flows.results import refusal
-from checkrein.flows.team.flow import TeamFlow
 from checkrein.harness.base import SWEPT_AT_ONCE, HarnessBase
 from checkrein.journal.tables import ALL
 from checkrein.kernel import approvals, signals, sweep, switch, user_actions
@@ -131,6 +129,9 @@ class ControlMethods(HarnessBase):
 
         With `message`, go on with an agent's run that has finished or was interrupted, or follow up on a team's branch.
         """
+        from checkrein.flows.agent.loop import AgentFlow
+        from checkrein.flows.team.flow import TeamFlow
+
         if attachments and message is None:
             raise InputError("attachments go with a message; give one too")
         if message is not None:

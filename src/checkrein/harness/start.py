@@ -2,31 +2,28 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from checkrein.audit import records
 from checkrein.core.actors import Actor
-from checkrein.core.errors import InputError, NotFound, hint
+from checkrein.core.errors import InputError
 from checkrein.core.findings import CheckReport, ProofReport
 from checkrein.core.results import AgentResult, Availability, Decision, Suggestion
 from checkrein.core.state import State
 from checkrein.files.attachments import AttachmentSource
-from checkrein.flows.agent.loop import AgentFlow
-from checkrein.flows.capability import CapabilityFlow
-from checkrein.flows.chat.conversation import Conversation
-from checkrein.flows.decision import DecisionFlow
 from checkrein.flows.guard.flow import GUARD
-from checkrein.flows.guard.manifest import describe_guard
-from checkrein.flows.manifest import ConfiguredFlow, describe
+from checkrein.flows.project import named
 from checkrein.flows.results import refusal
-from checkrein.flows.team.flow import TeamFlow
 from checkrein.harness.base import SWEPT_AT_ONCE, HarnessBase
-from checkrein.harness.chat import Chat
 from checkrein.journal.store import new_run_id
 from checkrein.kernel import grants, sweep, user_actions
 from checkrein.kernel.availability import why_unavailable
 from checkrein.kernel.starts import LONGEST_KEY, StartOptions
 from checkrein.kernel.threads import blocking
+
+if TYPE_CHECKING:
+    from checkrein.flows.manifest import ConfiguredFlow
+    from checkrein.harness.chat import Chat
 
 
 class StartMethods(HarnessBase):
@@ -48,7 +45,7 @@ class StartMethods(HarnessBase):
 
         A start with a `key` that this actor has used gives the same run. Without `wait` it returns at once.
         """
-        flow = self._project.flow(name, DecisionFlow, "decision")
+        flow = named(self._project.decisions, name, "decision")
         files = await self._attach(flow, attachments)
         options = StartOptions(
             self._kernel.identify(actor), deps, again, key, here=wait and self._dispatch.here, attachments=files
@@ -68,7 +65,7 @@ class StartMethods(HarnessBase):
         attachments: Sequence[AttachmentSource] = (),
     ) -> Suggestion:
         """Ask a capability for a suggestion. It comes with the grant that `accept` needs."""
-        flow = self._project.flow(name, CapabilityFlow, "capability")
+        flow = named(self._project.capabilities, name, "capability")
         options = StartOptions(
             self._kernel.identify(actor), deps, key=key, attachments=await self._attach(flow, attachments)
         )
@@ -116,10 +113,7 @@ class StartMethods(HarnessBase):
         attachments: Sequence[AttachmentSource] = (),
     ) -> AgentResult:
         """Give an agent a goal, or a team a demand. `input` holds facts from the host, which rules can trust."""
-        flow = self._project.flows.get(name)
-        if not isinstance(flow, AgentFlow | TeamFlow):
-            known = [*self.config.agents, *self.config.teams]
-            raise NotFound(f'there is no agent or team named "{name}"; {hint(name, known)}')
+        flow = named(self._project.with_goals, name, "agent or team")
         files = await self._attach(flow, attachments)
         options = StartOptions(
             self._kernel.identify(actor), deps, again, key, here=wait and self._dispatch.here, attachments=files
@@ -138,13 +132,16 @@ class StartMethods(HarnessBase):
         history: Sequence[Mapping[str, str]] = (),
         deps: Any = None,
         details: bool = False,
-    ) -> Chat:
+    ) -> "Chat":
         """A conversation with an agent. The same actor and `id` give the same one, and no `id` gives a new one.
 
         `input` and `history` are read when it starts. With `details`, its events hold the tools' results and the
         run's own reasons, which are not for a customer.
         """
-        agent = self._project.flow(name, AgentFlow, "agent")
+        from checkrein.flows.chat.conversation import Conversation
+        from checkrein.harness.chat import Chat
+
+        agent = named(self._project.own_agents, name, "agent")
         if id is not None and not (isinstance(id, str) and 0 < len(id) <= LONGEST_KEY and id.isprintable()):
             raise InputError(f"a conversation's id is 1 to {LONGEST_KEY} printable characters")
         actor = self._kernel.identify(actor)
@@ -186,6 +183,9 @@ class StartMethods(HarnessBase):
 
     async def manifest(self, name: str) -> dict[str, Any]:
         """What a flow sends and may do, as plain JSON that is fit to publish. It needs no store and no key."""
+        from checkrein.flows.guard.manifest import describe_guard
+        from checkrein.flows.manifest import describe
+
         if name == GUARD and name not in self._project.flows and self._project.guard.targets:
             return describe_guard(self._kernel, self._project.guard)
         return describe(self._kernel, self._flow(name))
@@ -199,10 +199,8 @@ class StartMethods(HarnessBase):
         guard = [GUARD] if listed and self._project.guard.targets else []
         return [await self.manifest(name) for name in sorted({*self._project.flows, *guard})]
 
-    def _flow(self, name: str) -> ConfiguredFlow:
-        if name not in self._project.flows:
-            raise NotFound(f'there is no flow named "{name}"; {hint(name, self._project.flows)}')
-        return self._project.flows[name]
+    def _flow(self, name: str) -> "ConfiguredFlow":
+        return named(self._project.flows, name, "flow")
 
     async def _suggestion(self, state: State) -> Suggestion:
         result = await records.load_result(self._kernel, state)

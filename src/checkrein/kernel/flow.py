@@ -14,7 +14,6 @@ from checkrein.core.status import Stop
 from checkrein.core.values import quote
 from checkrein.kernel.cases import Case
 from checkrein.kernel.effects import Effect
-from checkrein.kernel.kernel import FlowTraits
 from checkrein.kernel.run import Run
 from checkrein.policy import Target
 
@@ -53,7 +52,6 @@ class Flow(ABC):
     """A short arrangement of the one path."""
 
     kind: ClassVar[str]
-    traits: ClassVar[FlowTraits] = FlowTraits()
     name: str
     config: ApprovalConfig
     targets: list[Target]

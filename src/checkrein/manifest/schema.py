@@ -2,15 +2,14 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
+from checkrein.core.documented import Documented
 from checkrein.core.ladder import Rung
 
 
-class Part(BaseModel):
+class Part(Documented):
     """The base class of the parts of a manifest."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
 
 
 class ModelUse(Part):

@@ -13,12 +13,12 @@ from checkrein.core.schemas import check_path
 from checkrein.files.code import Sources
 from checkrein.files.config import blame
 from checkrein.files.referenced import named_files
-from checkrein.flows.agent.cases import ANCESTORS, AgentCases
+from checkrein.flows.agent.cases import AgentCases
 from checkrein.flows.agent.events import AgentStarted
 from checkrein.flows.agent.provenance import in_the_goal
 from checkrein.flows.agent.requests import RequestRunner
 from checkrein.flows.agent.resources import AgentResources
-from checkrein.flows.agent.transcript import Transcript
+from checkrein.flows.agent.transcript import ANCESTORS, Transcript
 from checkrein.gates import frozen, protect
 from checkrein.gates.gate import Gates
 from checkrein.gates.runner import with_needs

@@ -10,7 +10,7 @@ from checkrein.core.errors import ConfigError, InputError, hint
 from checkrein.core.state import State
 from checkrein.flows.agent.facts import sent_by
 from checkrein.flows.agent.provenance import trusted_args
-from checkrein.flows.agent.transcript import REQUEST, ProposedCall, Transcript
+from checkrein.flows.agent.transcript import ANCESTORS, REQUEST, ProposedCall, Transcript
 from checkrein.flows.authorisation import Concern, call_variables
 from checkrein.flows.manifest import ConfiguredFlow
 from checkrein.kernel.cases import Case, as_asked
@@ -20,7 +20,6 @@ from checkrein.policy import Target
 from checkrein.tools.tool import Tool
 from checkrein.tools.toolbox import Toolbox
 
-ANCESTORS = "ancestors"
 """The key in `State.derived` for the transcripts of the runs above, from the top down."""
 
 

@@ -15,11 +15,10 @@ from checkrein.core.state import State
 from checkrein.core.status import Stop
 from checkrein.core.values import dumps
 from checkrein.flows.agent import tool_results
-from checkrein.flows.agent.cases import ANCESTORS
 from checkrein.flows.agent.events import ChatInput
 from checkrein.flows.agent.facts import facts_for
 from checkrein.flows.agent.resources import AgentResources
-from checkrein.flows.agent.transcript import Transcript, Turn
+from checkrein.flows.agent.transcript import ANCESTORS, Transcript, Turn
 from checkrein.kernel import budget
 from checkrein.kernel.retries import follow_ups
 from checkrein.kernel.run import Run

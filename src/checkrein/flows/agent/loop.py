@@ -20,7 +20,6 @@ from checkrein.flows.agent.verify import AnswerVerification
 from checkrein.flows.manifest import FlowOutline
 from checkrein.kernel.ask import NOT_HERE, OUT_OF_TIME, Question, ask
 from checkrein.kernel.flow import Reversal
-from checkrein.kernel.kernel import FlowTraits
 from checkrein.kernel.leases import HANDED_OVER
 from checkrein.kernel.run import Run
 
@@ -28,7 +27,6 @@ from checkrein.kernel.run import Run
 class AgentFlow(Agent):
     """An agent with the loop that advances its runs."""
 
-    traits = FlowTraits(background=True, operation="agent")
     brief = ""
     """What follows its instructions in this run."""
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from checkrein.config import Config
 from checkrein.core.errors import CheckreinError, ConfigError, hint
 from checkrein.core.events import Connected
 from checkrein.core.values import canonical
 from checkrein.files.code import Sources
-from checkrein.flows.agent.loop import AgentFlow
 from checkrein.gates.gate import Gates
 from checkrein.journal import queries
 from checkrein.kernel.kernel import Kernel
@@ -19,6 +19,9 @@ from checkrein.kernel.run import Run
 from checkrein.policy import Policy, Target
 from checkrein.policy.scopes import overlap
 from checkrein.tools.toolbox import Specs
+
+if TYPE_CHECKING:
+    from checkrein.flows.agent.loop import AgentFlow
 
 PINS = "pins"
 """The name of the runs in which a guard keeps a server's tools."""
@@ -30,14 +33,15 @@ class AgentRegistry:
 
     def __init__(self, config: Config, sources: Sources, gates: Gates, lookups: Mapping[str, Lookup]) -> None:
         self.config, self._lookups = config, lookups
-        self.flows = {
-            name: AgentFlow(name, agent, f"agents.{name}", config, sources, gates, self)
-            for name, agent in config.agents.items()
-        }
+        self.flows: dict[str, AgentFlow] = {}
+        for name, agent in config.agents.items():
+            from checkrein.flows.agent import loop
+
+            self.flows[name] = loop.AgentFlow(name, agent, f"agents.{name}", config, sources, gates, self)
         self._targets: list[Target] = []
         self._checked: set[str] = set()
 
-    def add_members(self, members: Mapping[str, AgentFlow]) -> None:
+    def add_members(self, members: Mapping[str, "AgentFlow"]) -> None:
         """Add the agents of the project's teams. That makes the registry whole, so it is checked here."""
         self.flows |= members
         config = self.config
@@ -113,7 +117,7 @@ def _listed(kernel: Kernel, name: str, server: str) -> list[str]:
     return tools
 
 
-def _require_no_wider(parent: AgentFlow, child: AgentFlow) -> None:
+def _require_no_wider(parent: "AgentFlow", child: "AgentFlow") -> None:
     mine, theirs = parent.toolbox, child.toolbox
     wider = [
         tool.source

@@ -30,6 +30,8 @@ from checkrein.core.values import loads
 from checkrein.flows.agent.events import CallDetails, ChildResult, Deferred, OutcomeTold, Replied
 from checkrein.flows.call_history import CallEntry, CallHistory
 
+ANCESTORS = "ancestors"
+"""The key under which a run keeps the transcripts of the runs above it."""
 STEP = "step"
 REQUEST = "request"
 """Begins the key of a request that left a toolset, or was about to."""

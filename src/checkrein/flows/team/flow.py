@@ -40,7 +40,7 @@ from checkrein.kernel.ask import Question, ask, prepare
 from checkrein.kernel.authority import authorise
 from checkrein.kernel.cases import Case, Recommendation, as_asked, refusal_of, rule_async
 from checkrein.kernel.flow import Editable
-from checkrein.kernel.kernel import FlowTraits, Kernel
+from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 from checkrein.kernel.starts import StartOptions, admit, admit_text, start
 from checkrein.kernel.threads import together
@@ -54,7 +54,6 @@ class TeamFlow(ConfiguredFlow):
     """A configured team, which takes each demand through its stages."""
 
     kind = "team"
-    traits = FlowTraits(background=True, has_roles=True)
     config: TeamConfig
 
     def __init__(self, name: str, project: Config, sources: Sources, gates: Gates, agents: Registry) -> None:
