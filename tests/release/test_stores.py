@@ -8,6 +8,7 @@ from datetime import datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
+import psycopg
 import pytest
 from pydantic import TypeAdapter
 from release import sample
@@ -23,7 +24,6 @@ from checkrein.testing import Clock
 
 from support.workers import working
 
-pytestmark = pytest.mark.databases("sqlite", "postgres")
 HOOK_KEY = "whsec_" + b64encode(b"a made-up key for these tests").decode()
 
 
@@ -60,11 +60,25 @@ class Opened:
         self.harness = Harness.load(root, clock=self.clock)
 
 
+@pytest.fixture(params=["on sqlite", "copied to postgres", "on postgres"])
+def place(request):
+    return request.param
+
+
 @pytest.fixture(params=sorted(path.parent.name for path in sample.STORES.glob("*/project")))
-def old(request, tmp_path, database, received):
-    opened = Opened(sample.STORES / request.param, tmp_path)
-    if database:
+def old(request, place, tmp_path, monkeypatch, received):
+    store = sample.STORES / request.param
+    if place != "on sqlite":
+        url = request.getfixturevalue("postgres").server.database(migrated=False)
+        monkeypatch.setenv("CHECKREIN_DB", url)
+    if place == "on postgres":
+        with psycopg.connect(url) as connection:
+            connection.execute((store / "postgres.sql").read_bytes())
+    opened = Opened(store, tmp_path)
+    if place == "copied to postgres":
         assert opened.harness.audit_copy_sync(actor=BO).ok
+    if place == "on postgres":
+        (tmp_path / ".checkrein" / "journal.db").unlink()
     yield opened
     opened.harness.close_sync()
 
