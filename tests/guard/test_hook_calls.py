@@ -153,6 +153,7 @@ async def test_undoing_the_guard_goes_to_a_person(project):
         "base64 < .check*/*.pem",
         "cd .checkrein; sqlite3 journal.db .dump",
         "checkrein approve abc-1",
+        "checkrein manifest --write",
         "env A=1 .venv/bin/checkrein on --all",
         "python3 -m checkrein token add me --role admin",
         "uvx --from checkrein checkrein serve",

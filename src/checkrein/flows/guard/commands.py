@@ -36,6 +36,8 @@ def steers_checkrein(command: Command) -> str | None:
 
 def _why(args: list[str], piped: bool) -> str | None:
     asks_for_help = args[-1:] in (["--help"], ["--version"]) and all(word.isalpha() for word in args[:-1])
-    if _LOOKING.fullmatch(" ".join(args)) or asks_for_help or not (args or piped):
+    # A committed manifest is what a reviewer has agreed to.
+    only_looks = _LOOKING.fullmatch(" ".join(args)) and "--write" not in args
+    if only_looks or asks_for_help or not (args or piped):
         return None
     return f"Only a person may run checkrein {' '.join(args[:1])[:40]}".strip() + "."
