@@ -19,7 +19,7 @@ from checkrein.console.chat.app import IdentifyActor, StartFrom
 
 MODULES = [checkrein, checkrein.plugins, checkrein.testing]
 LAZY = {"Harness": checkrein.Harness, "Identify": Identify, "FastAPI": FastAPI}
-LAZY |= {"IdentifyActor": IdentifyActor, "StartFrom": StartFrom}
+LAZY |= {"Chat": checkrein.Chat, "IdentifyActor": IdentifyActor, "StartFrom": StartFrom}
 """Names that `console_app` and `chat_app` import only for the type checker."""
 FROM_EVENTS = {"GateResult.of", "Proof.of"}
 """These build a result from a stored event, which no public function hands out."""

@@ -4,7 +4,7 @@ import inspect
 import os
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -148,6 +148,7 @@ class CommandContext:
             raise InputError(f"{file}: {error}") if applies else error from None
 
     async def perform(self, command: Command, arguments: dict[str, Any]) -> int:
+        _wake_at_signals()
         try:
             if command.__name__ in _ON_A_JOURNAL and self.config is None and _only_the_user_has_a_journal():
                 self.config = user_policy()
@@ -157,6 +158,15 @@ class CommandContext:
         finally:
             if "harness" in vars(self):
                 await self.harness.close()
+
+
+def _wake_at_signals() -> None:
+    """A loop with no handler of its own sleeps through a Ctrl-C that comes just as it begins to wait."""
+    import asyncio
+    import signal
+
+    with suppress(RuntimeError):  # Only the main thread gets signals.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGURG, lambda: None)
 
 
 def _only_the_user_has_a_journal() -> bool:
