@@ -7,7 +7,7 @@ DEMAND ?= Add discount codes to the receipt: TEN takes a tenth off, and FIVER ta
 BIN := .venv/bin
 UV := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: install programs demo make-room shop news team cluster test prove fuzz faults soak bench docs site check-site wheel pin
+.PHONY: install programs demo make-room shop news team cluster test quick prove fuzz faults soak bench docs site check-site wheel pin
 
 install: .venv/installed
 
@@ -66,6 +66,11 @@ test:
 	@mkdir -p build
 	@PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/checkrein check > build/check.log; code=$$?; cat build/check.log; \
 		sed -n 's/^[a-z]*  *tests  *\([0-9]* passed, [0-9]* failed\).*/\1/p' build/check.log; exit $$code
+
+# The tests run beside the other checks, which take one core for a while.
+quick: install
+	@export PATH="$(CURDIR)/$(BIN):$$PATH"; checkrein check lint format types imports --keep-going & checks=$$!; \
+		pytest --quick --numprocesses 2 --dist loadfile --quiet; tests=$$?; wait $$checks && exit $$tests
 
 # make prove ONLY="ceiling off-is-off" tries the faults of some guarantees.
 prove: install

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import inspect
 import os
+import signal
 import sys
 import traceback
 
@@ -15,6 +16,7 @@ from checkrein.journal.sqlite import Sqlite
 
 from support.databases import database, postgres, pytest_generate_tests  # noqa: F401
 from support.projects import ROOT, Project
+from support.quick import needs_postgres, pytest_addoption, pytest_ignore_collect  # noqa: F401
 
 LONGEST = (
     "examples/test_blog.py",
@@ -35,6 +37,9 @@ LONGEST = (
 
 # With every provider's SDK in memory, the collector's usual pace takes a sixth of the time.
 gc.set_threshold(50_000, 5, 5)
+
+# A shell starts a background job with SIGINT ignored, and every child would inherit that. A handler is not inherited.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -72,11 +77,13 @@ os.environ.update(
 )
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     def place(item):
         name = item.path.relative_to(ROOT / "tests").as_posix()
         return next((place for place, start in enumerate(LONGEST) if name.startswith(start)), len(LONGEST))
 
+    if config.getoption("quick"):
+        items[:] = [item for item in items if not needs_postgres(item)]
     items.sort(key=place)
     gc.collect()
     gc.freeze()

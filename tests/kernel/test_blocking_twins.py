@@ -62,12 +62,8 @@ def test_ctrl_c_during_the_model_call_leaves_a_run_that_resumes(desk):
         await asyncio.Event().wait()
 
     healthy, desk.model = desk.open(), interrupted
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            desk.open().decide_sync("infra", request(), actor=ANA)
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    with pytest.raises(KeyboardInterrupt):
+        desk.open().decide_sync("infra", request(), actor=ANA)
     [run] = healthy.runs_sync(status="interrupted")
     assert (healthy.resume_sync(run.run, actor=ANA).status, len(desk.acted)) == ("done", 1)
 

@@ -186,7 +186,6 @@ def test_ctrl_c_ends_both_processes_in_silence(model):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         env={**os.environ, "HF_HUB_OFFLINE": "1"},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as program:
         worker = int(program.stdout.readline())
         program.send_signal(signal.SIGINT)

@@ -8,9 +8,8 @@ import subprocess
 import sys
 
 MAIN = """
-import fcntl, runpy, signal, termios
+import fcntl, runpy, termios
 fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-signal.signal(signal.SIGINT, signal.default_int_handler)
 runpy.run_module("checkrein", run_name="__main__")
 """
 
