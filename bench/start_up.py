@@ -28,7 +28,8 @@ def python(source: Path, cwd: Path, *words: str) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         archive = subprocess.run(["git", "archive", RELEASE, "src"], cwd=ROOT, check=True, capture_output=True).stdout
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as release:
+            release.extractall(folder, filter="data")
         now = partial(python, ROOT / "src", write_blog(Path(folder, "now"), 100))
         then = partial(python, Path(folder, "src"), write_blog(Path(folder, "then"), 100))
         for command in ("check", "runs"):

@@ -13,7 +13,7 @@ from checkrein.core.errors import CheckreinError, InputError, NotAllowed
 from checkrein.core.results import Decision
 from checkrein.files.csv_columns import CsvFormat
 from checkrein.files.documents import Document, read_documents
-from checkrein.flows.decision import DecisionFlow
+from checkrein.flows.project import named
 from checkrein.kernel.threads import call_blocking
 
 Outcome = asyncio.Task[Decision | CheckreinError]
@@ -34,7 +34,7 @@ async def decide_all(
     if not wait:
         session.leave_to_workers()
     harness, actor, screen = session.harness, session.actor, session.screen
-    flow = session.project.flow(name, DecisionFlow, "decision")
+    flow = named(session.project.decisions, name, "decision")
     id_field, csv = flow.config.id_field, CsvFormat(flow.input.schema, date_order, decimal_mark)
     window: asyncio.Queue[tuple[Document, Outcome] | None] = asyncio.Queue(jobs * 4)
     slots = asyncio.Semaphore(jobs)
