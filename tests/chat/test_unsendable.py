@@ -1,4 +1,4 @@
-"""A message that the provider will not take must not block every later one."""
+"""A message or a result that the provider will not take must not block every later one."""
 
 import json
 
@@ -9,7 +9,7 @@ from checkrein import Attachment
 from support.attachments import png
 from support.projects import ANA
 from support.providers import Answer, Failure
-from support.served import served
+from support.served import run, served
 
 PHOTO, FINE = Attachment(png(), "photo.png"), Answer("Fine.")
 
@@ -46,3 +46,44 @@ async def test_a_message_stays_after_an_outage(project):
             assert (await chat.send("Look at this", attachments=[PHOTO])).status == "failed"
             await chat.send("Again?")
     assert '"type": "image"' in json.dumps(server.requests[-1].body)
+
+
+LABEL = f"""
+from checkrein import Attachment
+
+@tool(read_only=True)
+def label() -> list:
+    return ["Order 7", Attachment({png()!r}, "label.png")]
+"""
+FETCH, DAMAGED = Answer(calls=[("label", {})]), Failure(400, "Could not process image")
+
+
+def refusing_pictures(verdict, *replies):
+    replies = iter(replies)
+    return lambda sent: verdict if '"type": "image"' in json.dumps(sent.body) else next(replies, FINE)
+
+
+async def test_a_run_goes_on_without_a_results_picture_that_the_provider_rejects(project):
+    again = Answer(calls=[("read_more", {"result": "1.1", "offset": 0})])
+    reply = refusing_pictures(DAMAGED, FETCH, again)
+    with served(project, "anthropic", default=reply, model="vision = true", tools=["label"], code=LABEL) as server:
+        result = await run(project)
+    assert (result.status, len(server.requests), server.refused) == ("done", 5, [])
+    sent = json.dumps(server.requests[-1].body)
+    assert (sent.count("Order 7"), sent.count("provider refused them")) == (2, 2)
+
+
+@pytest.mark.parametrize(("verdict", "status"), [(DAMAGED, "done"), (Answer(stop="refused"), "refused")])
+async def test_so_does_a_conversation_in_any_process(project, verdict, status):
+    reply = refusing_pictures(verdict, FETCH)
+    with served(project, "anthropic", default=reply, model="vision = true", tools=["label"], code=LABEL):
+        for text, expected in (("Show my label", status), ("Never mind", "done")):
+            async with project.open() as harness:
+                assert (await harness.chat("support", actor=ANA, id="c").send(text)).status == expected
+
+
+async def test_a_failure_that_the_picture_did_not_cause_still_ends_the_run(project):
+    with served(
+        project, "anthropic", FETCH, default=Failure(404), model="vision = true", tools=["label"], code=LABEL
+    ) as server:
+        assert ((await run(project)).status, len(server.requests)) == ("failed", 3)

@@ -193,3 +193,22 @@ def test_undoing_the_parent_reverses_the_childs_effects_in_their_place(project):
     assert [effect[2] for effect in effects(project) if effect[0] == "take_back"] == [4, 3, 2, 1]
     assert undone.status == "undone"
     assert "send_mail" in undone.reason
+
+
+DOWN = {"fault": "unavailable"}
+
+
+@pytest.mark.parametrize("before", [[], [calls(call("send_mail", to="ana"))]])
+def test_an_outage_under_a_child_pauses_both_and_nothing_is_done_twice(project, before):
+    harness = family(project, child=[*before, DOWN], model="retries = 0")
+    paused = run(harness)
+    assert (paused.status, paused.cause) == ("off", "unavailable")
+    assert project.cli("resume", paused.run).code == 0
+    assert (harness.result_sync(paused.run).status, len(effects(project))) == ("done", len(before))
+
+
+def test_a_parent_with_another_model_is_told_of_a_child_that_could_not_begin(project):
+    family(project, child=[DOWN], more='[models.other]\nuse = "scripted:script.jsonl"\nretries = 0\n')
+    project.config.write_text(project.config.read_text().replace('"main"\ninstructions = "Settle', '"other"\ninstructions = "Settle'))
+    result = run(project.load())
+    assert (result.status, [entry["status"] for entry in result.history]) == ("done", ["failed"])

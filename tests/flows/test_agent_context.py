@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from support.agents import call, calls, final
@@ -108,7 +108,15 @@ def test_a_window_too_small_for_the_goal_is_a_limit_and_nothing_is_sent(project)
     assert (result.status, result.cause, rig.model.prompts) == ("limit", "context", [])
 
 
+def past_cut_offs(rig, result):
+    """Two cut-off answers in a row stop a run until a person resumes it."""
+    while result.cause == "max_output_tokens":
+        result = rig.do("resume", result.run)
+    return result
+
+
 @settings(max_examples=25)
+@example(context=1500, turns=[[700], [], [], [1200, 300], [], [], [], [700]], restart=3)
 @given(
     context=st.integers(500, 3000),
     turns=st.lists(st.lists(st.sampled_from([0, 300, 700, 1200]), max_size=3), min_size=6, max_size=14),
@@ -122,12 +130,13 @@ def test_any_window_keeps_the_goal_and_each_call_with_its_result_and_a_resumed_r
     ]
     project = Project(tmp_path_factory.mktemp("window"))
     live = reading(project, *lines, final(), context=context)
-    ended = live.run()
+    ended = past_cut_offs(live, live.run())
     resumed = reading(project, *lines, final(), context=context, flow=f"limits = {{ steps = {restart} }}")
-    first = resumed.run()
+    first = past_cut_offs(resumed, resumed.run())
     resumed.change(f"steps = {restart}", "steps = 99")
-    # Resuming a run that stopped at cut-off answers would give it new tries, which the other never had.
-    assert (resumed.do("resume", first.run) if first.cause == "steps" else first).status == ended.status
+    last = past_cut_offs(resumed, resumed.do("resume", first.run))
+    assert (last.status, last.cause) == (ended.status, ended.cause)
+    assert ended.status == "done" or ended.cause == "context"
     assert list(map(sent, resumed.model.prompts)) == list(map(sent, live.model.prompts))
     for prompt in live.model.prompts:
         assert (prompt.instructions, prompt.messages[0].text) == ("Help the customer.", "Refund order 7.")

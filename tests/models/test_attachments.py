@@ -119,6 +119,8 @@ async def test_a_file_past_a_limit_is_refused_before_anything_is_recorded(projec
         (f'use = "ollama:llava"\n{VISION}', INVOICE, "no PDFs"),
         (f'use = "bedrock:nova"\n{VISION}', Attachment(LABEL.data + bytes(4_000_000)), "3.75 MB"),
         (f'use = "anthropic:claude"\n{VISION}', Attachment(LABEL.data + bytes(4_000_000)), "3.93 MB"),
+        (f'use = "anthropic:claude"\n{VISION}', Attachment(png(1, 8001)), "8,001 pixels"),
+        (f'use = "bedrock:nova"\n{VISION}', Attachment(png(8001, 1)), "8,000 a side"),
     ],
 )
 async def test_each_fallback_must_be_able_to_take_it(project, spare, file, cause):

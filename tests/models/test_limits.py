@@ -172,21 +172,3 @@ async def test_too_many_tools_fail_before_any_call(project):
 )
 def test_the_number_of_tools_is_limited_only_where_the_api_limits_it(use, most):
     assert most_tools(ModelConfig(use=use)) == most
-
-
-def test_turning_vision_on_makes_a_manifest_stale(project):
-    project.decision().cli("manifest", "--write")
-    assert project.decision(model="vision = true").cli("manifest", "--check").code == 1
-
-
-def test_a_manifest_of_the_first_release_still_passes_and_a_change_does_not(project):
-    project.decision(use="anthropic:claude-sonnet-4-6", model="vision = true").cli("manifest", "--write")
-    saved = json.loads((path := project.root / "manifests" / "infra.json").read_text())
-    [model] = saved["models"]
-    assert (model["max_output_tokens"], model.pop("attachments")) == (16_000, ["images", "pdfs"])
-    model["max_output_tokens"] = 1024
-    path.write_text(json.dumps(saved))
-    (path.parent / ".written").unlink()
-    assert project.cli("manifest", "--check").code == 0
-    project.decision(use="anthropic:claude-sonnet-4-6", model="max_output_tokens = 2000")
-    assert project.cli("manifest", "--check").code == 1

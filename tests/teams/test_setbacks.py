@@ -116,6 +116,22 @@ async def test_an_outage_pauses_the_team_and_loses_no_work(project):
     assert (done.status, changed(project, done.branch)) == ("done", ["src/a.py"])
 
 
+async def test_an_outage_that_silences_the_whole_council_pauses_the_team(project):
+    lines = [line for chair in ("cost", "security") for line in (*by(chair, {"fault": "unavailable"}), *opinion(chair))]
+    council = 'council = ["cost", "security"]'
+    harness = team(project, rated("complex"), [*lines, *planned(task("a"))], "retries = 0", council).load()
+    paused = await harness.run("product", "Add a constant.", actor=ANA)
+    assert (paused.status, paused.cause) == ("off", "unavailable")
+    assert (await harness.resume(paused.run, actor=ANA)).minutes.count("| support |") == 2
+
+
+async def test_the_team_goes_on_without_one_chair_that_stays_out_of_reach(project):
+    lines = [*by("cost", *[{"fault": "unavailable"}] * 2), *opinion("security"), *planned(task("a"))]
+    harness = team(project, rated("complex"), lines, "retries = 0", 'council = ["cost", "security"]').load()
+    held = await proposed(harness)
+    assert (held.minutes.count("| support |"), "no opinion" in held.minutes) == (1, True)
+
+
 async def test_a_role_asks_a_person_and_is_given_the_answer(project):
     asks = by("engineer", calls(call("ask_person", question="Round up or down?")))
     more = "[[allow]]\nid = 'all'\non = 'ask_person'\nwhen = 'true'"

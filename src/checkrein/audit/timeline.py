@@ -60,6 +60,7 @@ _TOLD = {
     "findings": "The gates' findings went back to the model",
     "protected": "A person had approved the changes to protected files",
     "steps": "The model was told how many steps it has left",
+    "files": "The provider refused a result's files, and the model was told",
     "loop": "The model was warned that it repeats itself",
     "outcome": "The model was told how a waiting call had ended",
 }

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from difflib import unified_diff
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 FOLDER = "manifests"
 WRITTEN = f"{FOLDER}/.written"
-"""Lists the copies written since release 0.1. Without it, one that names no attachments could be of either time."""
+"""Lists the copies written since release 0.1. Without it, an output limit of 1,024 could be that release's default."""
 Manifests = dict[str, dict[str, Any]]
 
 
@@ -108,9 +109,7 @@ def _check(screen: Screen, config: "Config", files: Manifests, *, whole: bool) -
 
 def _compare(config: "Config", file: str, enforced: dict[str, Any] | None) -> tuple[str, str, list[str]]:
     from checkrein.core.syntax import format_json_error
-    from checkrein.core.values import loads
-    from checkrein.files.documents import read_text
-    from checkrein.manifest.earlier import as_of_0_1
+    from checkrein.manifest.earlier import as_of_0_1, models_that_saw
 
     root = config.root
     if enforced is None:
@@ -118,13 +117,32 @@ def _compare(config: "Config", file: str, enforced: dict[str, Any] | None) -> tu
     if not (root / file).exists():
         return "missing", f"{file} is missing.", list(_diff(file, [], _lines(enforced)))
     try:
-        saved = loads(read_text(root / file))
+        saved = _read(root / file)
     except ValueError as error:
         return "unreadable", f"{file} cannot be used: {format_json_error(error)}.", []
     diff = list(_diff(file, _lines(saved), _lines(enforced)))
-    if diff and file not in _written(root) and _lines(saved) == _lines(as_of_0_1(enforced, config.models)):
-        return "current", f"{file} is current as release 0.1 wrote it; manifest --write adds what is shown above.", diff
-    return ("stale", f"{file} is stale.", diff) if diff else ("current", f"{file} is current.", [])
+    if not diff:
+        return "current", f"{file} is current.", []
+    if file not in _written(root):
+        saw = models_that_saw(_copies_of_0_1(root))
+        if _lines(saved) == _lines(as_of_0_1(enforced, config.models, saw)):
+            said = f"{file} is current as release 0.1 wrote it; manifest --write adds what is shown above."
+            return "current", said, diff
+    return "stale", f"{file} is stale.", diff
+
+
+def _read(path: Path) -> Any:
+    from checkrein.core.values import loads
+    from checkrein.files.documents import read_text
+
+    return loads(read_text(path))
+
+
+def _copies_of_0_1(root: Path) -> Iterator[Any]:
+    for path in (root / FOLDER).glob("*.json"):
+        if f"{FOLDER}/{path.name}" not in _written(root):
+            with suppress(ValueError):  # Its own comparison says so.
+                yield _read(path)
 
 
 def _diff(file: str, saved: list[str], enforced: list[str]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Which attachments a model can be sent."""
 
 from collections.abc import Sequence
+from io import BytesIO
 from typing import Literal
 
 from checkrein.config import ModelConfig
@@ -10,6 +11,8 @@ from checkrein.models.hosted.endpoints import Endpoint
 _NO_PDFS = ("ollama", "vllm", "deepseek", "groq", "cerebras")
 _LARGEST = {("anthropic", "images"): 3_930_000, ("bedrock", "images"): 3_750_000, ("bedrock", "pdfs"): 4_500_000}
 """In bytes, where a provider takes less than Checkrein does. Anthropic's 5 MiB are counted in base64."""
+_LONGEST_SIDE = {"anthropic": 8000, "bedrock": 8000}
+"""In pixels. OpenAI and Gemini scale a picture down instead."""
 _MOST_PDFS = {"bedrock": 5}
 
 
@@ -32,6 +35,18 @@ def why_not_taken(name: str, config: ModelConfig, attachment: Attachment, beside
         return f"the provider of the model {name} takes no GIFs; convert it to PNG"
     if (most := _LARGEST.get((family, kind))) and len(attachment.data) > most:
         return f"the provider of the model {name} takes such files up to {most / 10**6:g} MB; make it smaller"
+    if kind == "images" and (most := _LONGEST_SIDE.get(family)) and (side := _longest_side(attachment)) > most:
+        return (
+            f"it is {side:,} pixels long, and the provider of the model {name} takes up to {most:,} a side; "
+            "make it smaller, or cut it into parts"
+        )
     if (most := _MOST_PDFS.get(family)) and sum(one.media_type == PDF for one in (*beside, attachment)) > most:
         return f"the provider of the model {name} takes {most} PDFs at once; join them, or send fewer"
     return None
+
+
+def _longest_side(picture: Attachment) -> int:
+    """Negative if its header cannot be read, which is then for the provider to judge."""
+    import imagesize
+
+    return int(max(imagesize.get(BytesIO(picture.data))))

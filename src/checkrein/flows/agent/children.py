@@ -74,11 +74,16 @@ def result_for_parent(state: State, *, with_results: bool = False) -> ChildResul
     if result.status in (*RESUMABLE - {"limit"}, "interrupted"):
         reason = f"{state.name}: {result.reason}"
         stop = Stop("waiting", reason, waits_for=result.approvals, waits_below=state.waits)
-        return stop._replace(status="off") if result.status == "off" else stop
+        return stop._replace(status="off", cause=result.cause) if result.status == "off" else stop
     if result.status == "rejected":
         # A person stopped it over an unknown outcome, and a parent that went on could have the effect repeated.
         return Stop("rejected", f"{state.name}: {result.reason}")
-    done = Transcript.of(state)
+    return outcome_of(state, with_results=with_results)
+
+
+def outcome_of(state: State, *, with_results: bool = False) -> ChildResult:
+    """What a child has come to, for a parent that goes on."""
+    result, done = result_of(state), Transcript.of(state)
     used = ChildUsage(
         steps=done.used.steps,
         tool_calls=done.used.tool_calls,

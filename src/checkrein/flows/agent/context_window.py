@@ -34,6 +34,7 @@ TRAIL = 8
 """Turns that only browsed, and are this far behind the last page, are left out this many at a time."""
 _BEGINS = "[The conversation begins.]"
 _UNSENDABLE = "[A message of the person's is left out here: it was refused, or its files could not be read.]"
+_NO_FILES = "[The files of this result are left out: the model's provider refused them.]"
 
 
 class ContextWindow:
@@ -97,6 +98,8 @@ class ContextWindow:
     def of_turn(self, index: int, folded: bool) -> list[Message]:
         """Only the last page is sent whole, and with it what the model has paged through since."""
         messages, turn = self._made(index, folded), self.transcript.turns[index]
+        if self.unsendable:
+            messages = _without_files(turn, messages, self.unsendable)
         if self.page is None or index > self._page_turn:
             return messages
         # What it asked to read in the very turn that brought the last page, it has not seen yet.
@@ -143,6 +146,16 @@ def _history(given: ChatInput) -> list[Message]:
         for role, said in groupby(earlier, itemgetter(0))
     ]
     return [Message("user", _BEGINS), *messages] if messages and earlier[0][0] != "user" else messages
+
+
+def _without_files(turn: Turn, messages: list[Message], unsendable: Collection[int]) -> list[Message]:
+    refused = [item.call for item in turn.items if item.end and item.end.seq in unsendable]
+    return [
+        Message("tool", f"{one.text}\n{_NO_FILES}", answers=one.answers)
+        if one.answers in refused and (one.attachments or one.image)
+        else one
+        for one in messages
+    ]
 
 
 def _folded(turn: Turn, whole: list[Message]) -> list[Message]:

@@ -15,13 +15,19 @@ from checkrein.flows.agent.loop_detection import check_for_loop
 from checkrein.flows.agent.outline import outline_of
 from checkrein.flows.agent.resources import AgentResources
 from checkrein.flows.agent.reversals import load_children, reversals_of
-from checkrein.flows.agent.transcript import Transcript
+from checkrein.flows.agent.transcript import FILES_REFUSED, Transcript
 from checkrein.flows.agent.verify import AnswerVerification
 from checkrein.flows.manifest import FlowOutline
 from checkrein.kernel.ask import NOT_HERE, OUT_OF_TIME, Question, ask
 from checkrein.kernel.flow import Reversal
 from checkrein.kernel.leases import HANDED_OVER
 from checkrein.kernel.run import Run
+from checkrein.kernel.starts import OUTAGES
+
+_FILES_REFUSED = (
+    "The model's provider refused the request that held the files of your last results, so you cannot see them. "
+    "Do not ask for the same files again. If you need them, say so in your answer."
+)
 
 
 class AgentFlow(Agent):
@@ -34,9 +40,23 @@ class AgentFlow(Agent):
         await load_ancestors(run)
         async with self.open_resources(run) as resources:
             if not run.state.is_chat:
-                return await self._work(run, resources)
+                stop = await self._work(run, resources)
+                if stop.status == "failed" and stop.cause in OUTAGES and self.waits_out_an_outage(run):
+                    reason = f"{stop.reason.rstrip('.')}. Resume the run once the model is back."
+                    return stop._replace(status="off", reason=reason)
+                return stop
             stop = await self._converse(run, resources)
             return stop._replace(cause=READY) if stop is NOT_HERE else stop
+
+    def waits_out_an_outage(self, run: Run) -> bool:
+        """Whether a child stops the runs above it, so that all can be resumed. Otherwise its parent is told.
+
+        It does if it has work to lose, or if its parent is using a model that it has just found to be down.
+        """
+        if run.parent is None:
+            return False
+        parents_model = next(reversed(run.parent.state.asked.values())).model
+        return bool(Transcript.of(run.state).turns) or parents_model in run.kernel.config.model_chain(self.config.model)
 
     async def _work(self, run: Run, opened: AgentResources) -> Stop:
         if isinstance(told := await self.instructions.for_run(run), Stop):
@@ -127,7 +147,14 @@ class AgentFlow(Agent):
         too_long = answered.outcome == "failed" and any(
             one.cause == "context" for one in run.state.answers[question.step]
         )
-        return None if too_long else _failure(answered)
+        if too_long:
+            return None
+        # A request that was turned away unread may have been so for a file, which would fail every later one too.
+        turned_away = answered.outcome == "failed" and not answered.cause and answered.cost_usd == "0"
+        if turned_away and transcript.follow().new_results_with_files:
+            run.record(Told(about=FILES_REFUSED, text=_FILES_REFUSED))
+            return None
+        return _failure(answered)
 
     def reminder(self, transcript: Transcript) -> Told | None:
         """What the model is to be told before its next step."""

@@ -37,6 +37,8 @@ REQUEST = "request"
 """Begins the key of a request that left a toolset, or was about to."""
 COUNTED = ("ok", "invalid", "cut_off")
 """The outcomes that make an answer a step."""
+FILES_REFUSED = "files"
+"""What the model is told about when the provider would not take the files of its last results."""
 _FAILURES = ("off", "failed", "refused")
 
 
@@ -135,7 +137,7 @@ class Transcript:
         self.left_out: frozenset[int] = frozenset()
         """A conversation's messages that were too much for the model's window, and would block every later one."""
         self.unsendable: frozenset[int] = frozenset()
-        """Those that the model refused, or whose files its provider would not take. They too would block the rest."""
+        """Those that the model refused, or whose files its provider would not take; and results with such files."""
         self.failures = 0
         self.cut_offs = 0
         """How many answers in a row were cut off."""
@@ -174,6 +176,16 @@ class Transcript:
         """The model's last answer, if it says that the work is done and has not been answered."""
         turn = self.turns[-1] if self.turns else None
         return turn.answered if turn and not turn.told and turn.answered.has_value else None
+
+    @property
+    def new_results_with_files(self) -> set[int]:
+        """The events of the last turn's results whose files no answered request has carried."""
+        ends = (item.end for turn in self.turns[-1:] for item in turn.items if item.end)
+        return {end.seq for end in ends if end.attachments or end.image or self._reopens_files(end)} - self.unsendable
+
+    def _reopens_files(self, end: Acted | Returned) -> bool:
+        source = self.items[loads(self.items[end.proposal].call.args)["result"]].end if end.outcome == "page" else None
+        return bool(source and source.attachments)
 
     def time_used(self, now: str | None) -> timedelta:
         """`now` is None where this process has not taken the run up yet."""
@@ -241,14 +253,15 @@ class Transcript:
         return self.turns[-1].told if self.turns else self.told_first
 
     def _turned_away(self) -> set[int]:
-        """The person's messages that may be why the last question had no answer. An outage is no fault of theirs."""
+        """The messages and the results that may be why the last question had no answer. An outage is no fault of theirs."""
         attempts = self.state.answers.get(self.step, [])
         last = next((attempt for attempt in reversed(attempts) if attempt.seq <= self.seen), None)
         if last is None or last.cause or last.outcome not in ("failed", "refused"):
             return set()
         messages: list[Started | Told] = [told for told in self._unanswered if told.about == "message"]
         messages += [] if self.turns else [self.state.started]
-        return {message.seq for message in messages if message.attachments or last.outcome == "refused"}
+        suspects = {message.seq for message in messages if message.attachments or last.outcome == "refused"}
+        return suspects | self.new_results_with_files
 
     def _answered(self, event: Answered) -> None:
         asked = self.state.asked[event.call]
@@ -309,6 +322,9 @@ class Transcript:
                 self.replied = None
             case "stopped":
                 self.halted = False
+            case "files":
+                self.unsendable |= self.new_results_with_files
+                self.failures += 1
             case "loop":
                 self.used.warned = True
             case "findings":

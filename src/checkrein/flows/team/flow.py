@@ -22,7 +22,7 @@ from checkrein.flows.manifest import ConfiguredFlow, FlowOutline
 from checkrein.flows.team import delivery, prompts, team_progress
 from checkrein.flows.team.checks import check_base
 from checkrein.flows.team.contracts import OPINION, RATING, plan_contract
-from checkrein.flows.team.events import TeamStarted
+from checkrein.flows.team.events import StepResult, TeamStarted
 from checkrein.flows.team.execution import PlanExecution
 from checkrein.flows.team.member import Member
 from checkrein.flows.team.outline import outline_of
@@ -42,7 +42,7 @@ from checkrein.kernel.cases import Case, Recommendation, as_asked, refusal_of, r
 from checkrein.kernel.flow import Editable
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
-from checkrein.kernel.starts import StartOptions, admit, admit_text, start
+from checkrein.kernel.starts import OUTAGES, StartOptions, admit, admit_text, start
 from checkrein.kernel.threads import together
 from checkrein.policy import Target
 from checkrein.sandbox import readiness
@@ -112,15 +112,20 @@ class TeamFlow(ConfiguredFlow):
         return refusal_of(case, await rule_async(run, case))
 
     async def _council(self, team: TeamRun) -> Stop | None:
-        """No chair sees another's opinion."""
+        """No chair sees another's opinion. An outage stops the team only if no chair could be heard."""
         state, round = team.run.state, team.round
         chairs = team.started.council if team_progress.complexity(state) == "complex" else []
         goal = prompts.for_a_chair(state)
-        sat = await together(
-            team.consult(round.key(f"council {chair}"), Assignment(f"council.{chair}", "heavy", goal, round.label()))
-            for chair in chairs
-        )
-        return first_stop(sat)
+
+        async def hear(chair: str, *, optional: bool = False) -> StepResult | Stop:
+            assignment = Assignment(f"council.{chair}", "heavy", goal, round.label(), optional=optional)
+            return await team.consult(round.key(f"council {chair}"), assignment)
+
+        sat = dict(zip(chairs, await together(map(hear, chairs)), strict=True))
+        if any(isinstance(one, StepResult) and one.outcome == "ok" for one in sat.values()):
+            for chair in [chair for chair, one in sat.items() if isinstance(one, Stop) and one.cause in OUTAGES]:
+                sat[chair] = await hear(chair, optional=True)
+        return first_stop(sat.values())
 
     async def _plan(self, team: TeamRun) -> Stop | None:
         """None once a person has approved a draft. One that they send back is drafted again."""

@@ -21,7 +21,6 @@ from checkrein.gates import frozen
 from checkrein.gates.gate import Gates
 from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
-from checkrein.kernel.starts import OUTAGES
 from checkrein.sandbox import Area
 
 MOST_NAMED = 20
@@ -66,17 +65,11 @@ class Member(AgentFlow):
         bound = self.for_run(run.kernel, started.lineage[-1][0], started)
         if run.live:
             await bound._repo.clean_after_gates(started.worktree)
-        stop = await AgentFlow.advance(bound, run)
-        is_chair = self.name.startswith(f"{self.above[0]}.council.")
-        if (
-            stop.status == "failed"
-            and stop.cause in OUTAGES
-            and started.model == self._team.models.heavy
-            and not is_chair
-        ):
-            # No other model would take over, and the work so far has been paid for.
-            return stop._replace(status="off", reason=f"{stop.reason.rstrip('.')}. Resume the run once it is back.")
-        return stop
+        return await AgentFlow.advance(bound, run)
+
+    def waits_out_an_outage(self, run: Run) -> bool:
+        """The heavy model takes over from the light one, and none takes over from the heavy one."""
+        return self._started.model == self._team.models.heavy
 
     def reminder(self, transcript: Transcript) -> Told | None:
         return briefs.steps_left(transcript, self.config.limits.steps)

@@ -13,7 +13,7 @@ from checkrein.core.findings import Evidence
 from checkrein.core.state import State
 from checkrein.core.status import Stop
 from checkrein.flows.agent import children
-from checkrein.flows.agent.events import AgentStarted
+from checkrein.flows.agent.events import AgentStarted, ChildResult
 from checkrein.flows.agent.transcript import Transcript
 from checkrein.flows.results import result_of
 from checkrein.flows.team import briefs, team_progress
@@ -28,6 +28,7 @@ from checkrein.journal.database import WriteConflict
 from checkrein.kernel.cases import UNRULED, Case
 from checkrein.kernel.effects import Basis, HarnessFault, act
 from checkrein.kernel.run import Run
+from checkrein.kernel.starts import OUTAGES
 
 SHARED_WORKTREE = "base"
 """The worktree that the chairs and the planner share."""
@@ -47,6 +48,8 @@ class Assignment(NamedTuple):
     """By default the round's."""
     verify: Sequence[str] = ()
     conflicts: Sequence[str] = ()
+    optional: bool = False
+    """Whether the team goes on without this run if its model is down."""
 
     def pauses_at(self, limit: str | None, ended: State) -> bool:
         """Whether the team waits for this limit to be raised. Otherwise it goes on without this run."""
@@ -125,7 +128,11 @@ class TeamRun:
             return Stop("limit", f"{result.reason} The work so far is kept.", cause=result.cause)
         if result.status in ("expired", "cancelled"):
             return Stop(result.status, f"{member.name}: {result.reason}")
-        if isinstance(told := children.result_for_parent(ended), Stop):
+        if assignment.optional and result.status == "off" and result.cause in OUTAGES:
+            told: ChildResult | Stop = children.outcome_of(ended)
+        else:
+            told = children.result_for_parent(ended)
+        if isinstance(told, Stop):
             return told
         step = StepResult(outcome=told.outcome, status=ended.status, model=ended.started.view(MemberStarted).model)
         return step.including(told.without("calls"))

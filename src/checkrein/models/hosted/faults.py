@@ -27,7 +27,7 @@ _OVER_ALLOWANCE = re.compile(r"request too large for .* tokens per min|or fewer 
 """Groq and OpenAI count the output limit against a minute's tokens, and OpenRouter against the account's credit."""
 _TOO_LONG = re.compile(
     r"(prompt|input) is too long|exceeds? (the )?(available |model's )?(maximum )?context|maximum context length"
-    r"|input token count .* exceeds|too (much media|many (images|documents))",
+    r"|input token count .* exceeds|too (much media|many (images|documents))|many-images? requests",
     re.I,
 )
 """As Anthropic, Bedrock, llama.cpp, vLLM and Gemini word it."""
