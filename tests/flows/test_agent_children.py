@@ -209,6 +209,8 @@ def test_an_outage_under_a_child_pauses_both_and_nothing_is_done_twice(project, 
 
 def test_a_parent_with_another_model_is_told_of_a_child_that_could_not_begin(project):
     family(project, child=[DOWN], more='[models.other]\nuse = "scripted:script.jsonl"\nretries = 0\n')
-    project.config.write_text(project.config.read_text().replace('"main"\ninstructions = "Settle', '"other"\ninstructions = "Settle'))
+    project.config.write_text(
+        project.config.read_text().replace('"main"\ninstructions = "Settle', '"other"\ninstructions = "Settle')
+    )
     result = run(project.load())
     assert (result.status, [entry["status"] for entry in result.history]) == ("done", ["failed"])
