@@ -47,6 +47,6 @@ def why_not_taken(name: str, config: ModelConfig, attachment: Attachment, beside
 
 def _longest_side(picture: Attachment) -> int:
     """Negative if its header cannot be read, which is then for the provider to judge."""
-    import imagesize
+    import imagesize  # type: ignore[import-untyped]
 
     return int(max(imagesize.get(BytesIO(picture.data))))

@@ -253,7 +253,7 @@ class Transcript:
         return self.turns[-1].told if self.turns else self.told_first
 
     def _turned_away(self) -> set[int]:
-        """The messages and the results that may be why the last question had no answer. An outage is no fault of theirs."""
+        """The messages and results that may be why the last question had no answer. An outage is not their fault."""
         attempts = self.state.answers.get(self.step, [])
         last = next((attempt for attempt in reversed(attempts) if attempt.seq <= self.seen), None)
         if last is None or last.cause or last.outcome not in ("failed", "refused"):
