@@ -1,18 +1,20 @@
 """What only pydantic-ai has."""
 
+import asyncio
+
 import pytest
 from pydantic import BaseModel
-from pydantic_ai import Agent, BinaryContent, ModelRetry
+from pydantic_ai import Agent, ApprovalRequired, BinaryContent, DeferredToolRequests, ModelRetry
 from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.test import TestModel as FakeModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 
 from checkrein import ConfigError, tool
 from checkrein.integrations import RunStopped
-from checkrein.integrations.pydantic_ai import Guard
+from checkrein.integrations.pydantic_ai import Guard, resume
 
 from support.frameworks import KEY, SECRET
-from support.projects import ANA
+from support.projects import ANA, BO
 from support.providers import Answer, Failure
 
 pytestmark = pytest.mark.parametrize("framework", ["pydantic-ai"])
@@ -123,3 +125,74 @@ async def test_a_structured_answer_reaches_the_gates_as_json(rig):
     rig.configure('[gates.small]\nkind = "python"\ncheck = "checks.py:small"', guard='verify = ["small"]')
     rig.script(*(("final_result", {"order": 7, "amount": amount}) for amount in (9, 5)))
     assert (await agent_of(rig, output_type=Refund).run("Go.")).output.amount == 5
+
+
+DELEGATE = ("helper", {"input": "Go."})
+
+
+def paying(rig):
+    """An agent with no guard of its own, and the amounts that it has paid."""
+    paid = []
+
+    def refund(order: int, amount: int) -> str:
+        paid.append(amount)
+        return "Paid."
+
+    return Agent(rig.app().model(), tools=[refund]), paid
+
+
+async def pause_and_approve(rig, helper):
+    agent = agent_of(rig, helper, output_type=[str, DeferredToolRequests])
+    paused = await agent.run("Go.")
+    await rig.harness.approve((await rig.approval()).id, actor=BO)
+    return await agent.run(message_history=paused.all_messages(), deferred_tool_results=resume(paused.output))
+
+
+async def test_a_sub_agent_that_had_finished_is_not_run_again_when_one_two_levels_down_resumes(rig):
+    child, paid = paying(rig)
+    prompts = iter(["It is noon.", "It is one."])
+
+    @tool(floor="auto_approve", idempotent=True)
+    async def delegate() -> str:
+        async with child.run_stream("Pay more.") as result:
+            return await result.get_output()
+
+    async def helper(input: str) -> str:
+        first = await child.run(next(prompts), output_type=Refund)
+        second = await Agent(rig.app().model(), tools=[delegate]).run(input)
+        return f"{first.output.amount}, then {second.output}"
+
+    small, large = ({"order": 7, "amount": amount} for amount in (5, 90))
+    rig.script(DELEGATE, ("refund", small), ("final_result", small), ("delegate", {}), ("refund", large))
+    assert (await pause_and_approve(rig, helper)).output == "Done."
+    assert (paid, rig.told, len(rig.provider.requests)) == ([5, 90], ["5, then Done."], 8)
+
+
+async def test_a_sub_agent_beside_one_that_pauses_stops_too(rig):
+    (child, paid), held, runs = paying(rig), asyncio.Event(), []
+
+    async def late():
+        await held.wait()
+        return await child.run("Second.")
+
+    async def helper(input: str) -> str:
+        runs.append(asyncio.create_task(late()))
+        await child.run("First.")
+        return input
+
+    rig.script(DELEGATE, *(("refund", {"order": 7, "amount": amount}) for amount in (90, 5)))
+    await agent_of(rig, helper, output_type=[str, DeferredToolRequests]).run("Go.")
+    held.set()
+    with pytest.raises(ApprovalRequired):
+        await runs[0]
+    assert not paid
+
+
+async def test_an_agent_outside_a_guarded_tool_is_left_alone(rig):
+    child, paid = paying(rig)
+    rig.script(("refund", {"order": 7, "amount": 900}))
+    async with child.iter("Go.") as run:
+        async for _ in run:
+            pass
+    assert (paid, child.name) == ([900], "child")
+    assert not await rig.harness.runs()

@@ -77,7 +77,7 @@ class App:
     """Or `sync`, or `stream`."""
     api: str = "openai-chat"
     extras: tuple = ()
-    """More for the agent: `helper`, `mcp`, `asks`, `provider_tool` or `fallback`."""
+    """More for the agent: `helper`, its `own_guard`, `mcp`, `asks`, `provider_tool` or `fallback`."""
     max_tokens: int | None = None
     thread: str = "t1"
 
@@ -129,7 +129,7 @@ class PydanticAI(App):
             return context.deps.refund(order, amount)
 
         async def helper(context: RunContext[Shop], input: str) -> str:
-            child = Agent(self.model(), tools=[refund, browse], capabilities=[guard])
+            child = Agent(self.model(), tools=[refund, browse], capabilities=[guard] * ("own_guard" in self.extras))
             return (await child.run(input, deps=context.deps)).output
 
         toolsets = []
@@ -209,6 +209,7 @@ class LangChain(App):
         from langchain.agents import create_agent
         from langchain.agents.middleware import ModelFallbackMiddleware
         from langchain.tools import ToolRuntime
+        from langchain.tools import tool as langchain_tool
         from langgraph.checkpoint.sqlite import SqliteSaver
         from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
         from langgraph.types import interrupt
@@ -225,10 +226,19 @@ class LangChain(App):
 
         async def helper(runtime: ToolRuntime[Shop], input: str) -> str:
             """Ask a colleague."""
-            child = create_agent(self.model(), [refund, browse], middleware=[guard], context_schema=Shop)
-            return (await child.ainvoke({"messages": input}, context=runtime.context))["messages"][-1].text
+            return (await child().ainvoke({"messages": input}, context=runtime.context))["messages"][-1].text
 
-        tools = [refund, lookup, browse, mail, *[helper] * ("helper" in self.extras)]
+        @langchain_tool("helper")
+        def blocking_helper(runtime: ToolRuntime[Shop], input: str) -> str:
+            """Ask a colleague."""
+            return child().invoke({"messages": input}, context=runtime.context)["messages"][-1].text
+
+        def child():
+            middleware = [guard] * ("own_guard" in self.extras)
+            return create_agent(self.model(), [refund, browse], middleware=middleware, context_schema=Shop)
+
+        tools = [refund, lookup, browse, mail]
+        tools += [blocking_helper if self.mode == "sync" else helper] * ("helper" in self.extras)
         if "mcp" in self.extras:
             from langchain.mcp import MCPAdapter
 
@@ -295,7 +305,9 @@ class OpenAIAgents(App):
 
         tools, servers = [refund, *map(function_tool, (lookup, browse, mail))], []
         if "helper" in self.extras:
-            tools.append(Agent("helper", model=MODEL, tools=tools[:3]).as_tool("helper", "Ask a colleague."))
+            child = Agent("helper", model=MODEL, tools=tools[:3])
+            child = guard(child, self.harness, **self.options) if "own_guard" in self.extras else child
+            tools.append(child.as_tool("helper", "Ask a colleague."))
         if "mcp" in self.extras:
             from agents.mcp import MCPServerStdio
 

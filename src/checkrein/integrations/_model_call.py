@@ -65,6 +65,8 @@ class ModelCall:
         session, own_limit = self._request.session, self._output_tokens
         self._attempts = ModelAttempts(session, model, self._size, own_limit, bool(self._unruled))
         await self._reserve()
+        if caller := self._request.caller:
+            caller.has_asked_a_model = True
         if capped and not own_limit:
             self.output_limit = self._attempts.output_tokens
         return self
@@ -77,6 +79,12 @@ class ModelCall:
         # The SDK has passed it off as a fault of the connection.
         if self._refusal is not None and isinstance(error, Exception):
             raise self._refusal from None
+
+    def __enter__(self) -> Self:
+        return blocking(self.__aenter__)()
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        blocking(self.__aexit__)(kind, error, trace)
 
     @contextmanager
     def sending(self) -> Iterator[None]:
@@ -111,6 +119,11 @@ class ModelCall:
 
     def saw(self, status: int) -> None:
         self._status = status
+
+
+def is_sending() -> bool:
+    """Whether the caller is inside a request that is reserved already."""
+    return _SENDING.get() is not None
 
 
 def tokens_of(total_input: int, output: int, cache_read: int, cache_write: int) -> Tokens | None:

@@ -1,30 +1,26 @@
 """The guard around an agent of the OpenAI Agents SDK.
 
 The SDK has no hook that can stop a tool call, and none that sees which model a run really asks. So importing this
-module wraps the two functions through which its runner gets an agent's tools and model. They leave alone any agent
-that is neither guarded nor called by a guarded one.
+module wraps the three functions through which its runner gets an agent's tools and model, and hands off. They leave
+alone any agent that is neither guarded nor called by a guarded one.
 """
 
 import inspect
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
 from contextvars import ContextVar
-from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial, wraps
 from typing import Any, NamedTuple, TypeVar
 from uuid import uuid4
 from weakref import ref
 
-from checkrein.config.tools import ToolError
 from checkrein.core.actors import Actor
-from checkrein.core.errors import ConfigError, Conflict, InputError, needs_extra
-from checkrein.core.secrets import Secrets
+from checkrein.core.errors import ConfigError, InputError, needs_extra
 from checkrein.core.values import dumps
 from checkrein.flows.guard.framework.model_requests import ModelAddress, Reply
 from checkrein.flows.guard.framework.provenance import Conversation
-from checkrein.flows.guard.framework.request import ENCLOSING, GuardedRequest, NotRun, outcome_of_error
-from checkrein.flows.guard.framework.session import PAUSED
+from checkrein.flows.guard.framework.request import ENCLOSING, GuardedRequest, NotRun
 from checkrein.flows.guard.framework.tools import ToolCall
 from checkrein.harness import Harness
 from checkrein.integrations import RunStopped
@@ -47,10 +43,11 @@ with needs_extra("openai-agents"):
         Tool,
     )
     from agents import tool as sdk_tools
-    from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
-    from agents.run_internal import run_loop
+    from agents.run_internal import run_loop, turn_resolution
     from agents.tool_context import ToolContext
     from agents.util._approvals import evaluate_function_tool_approval, parse_function_tool_arguments
+
+    from checkrein.integrations._openai_agents_tools import ToolExecutor, ruled_handoff
 
 __all__ = ["guard", "resume"]
 
@@ -173,6 +170,13 @@ def _request_of(agent: AgentBase[Any], context: RunContextWrapper[Any]) -> Guard
     return found.request(context) if (found := _Guard.of(agent)) else ENCLOSING.get()
 
 
+def _can_pause(request: GuardedRequest) -> bool:
+    """Only `as_tool` passes on a sub-agent's interruptions. Another tool would take its run for finished."""
+    return request.caller is None or (
+        isinstance(caller := request.caller, ToolExecutor) and caller.can_pause and caller.tool._is_agent_tool
+    )
+
+
 def _conversation(items: Sequence[Any]) -> Conversation:
     contents = (item.get("content") for item in items if item.get("role") == "user")
     said = [one if isinstance(one, str) else "\n".join(part.get("text", "") for part in one) for one in contents]
@@ -211,7 +215,7 @@ class _GuardedTool:
 
     async def needs_approval(self, context: RunContextWrapper[Any], args: dict[str, Any], id: str) -> bool:
         call = self.call(id, dumps(args))
-        if await (await self._request(context, call)).must_wait(call):
+        if _can_pause(request := await self._request(context, call)) and await request.must_wait(call):
             return True
         if (own := self.tool.needs_approval) in (True, False):
             return bool(own)
@@ -219,50 +223,13 @@ class _GuardedTool:
 
     async def invoke(self, context: ToolContext[Any], text: str) -> Any:
         call = self.call(context.tool_call_id, text)
-        end = await (await self._request(context, call)).call_tool(call, _Executor(self.tool, context, text))
+        request = await self._request(context, call)
+        end = await request.call_tool(call, ToolExecutor(self.tool, context, text, can_pause=_can_pause(request)))
         if not isinstance(end, NotRun):
             return end
         # As for the SDK's own errors, this text need not fit the tool's output schema.
         setattr(context, sdk_tools._DEFAULT_FAILURE_HANDLED_ATTR, True)
         return end.text
-
-
-@dataclass(slots=True)
-class _Executor:
-    """Runs a function tool. The SDK turns an exception into text for the model, so that is watched for."""
-
-    tool: FunctionTool
-    context: ToolContext[Any]
-    text: str
-    error: Exception | None = None
-
-    async def run(self, args: dict[str, Any] | None, after_a_hold: bool) -> Any:
-        watched = sdk_tools.set_function_tool_failure_error_function(copy(self.tool), self._on_error)
-        return await watched.on_invoke_tool(self.context, self.text if args is None else dumps(args))
-
-    async def _on_error(self, context: RunContextWrapper[Any], error: Exception) -> Any:
-        if isinstance(error, Conflict | ToolError):
-            raise error
-        self.error = error
-        return await sdk_tools.maybe_invoke_function_tool_failure_error_function(
-            function_tool=self.tool, context=context, error=error
-        )
-
-    def value_of(self, result: Any) -> Any:
-        return result
-
-    def with_value(self, result: Any, value: Any) -> Any:
-        return value if isinstance(value, str | list) else dumps(value)
-
-    def outcome_of(self, end: Any) -> str:
-        if isinstance(error := self.error or end, Exception):
-            return outcome_of_error(error)
-        call, scope = self.context.tool_call, get_agent_tool_state_scope(self.context)
-        nested = peek_agent_tool_run_result(call, scope_id=scope) if call else None
-        return PAUSED if getattr(nested, "interruptions", None) else "ok"
-
-    def scrub_error(self, error: Exception, secrets: Secrets) -> Exception:
-        return error
 
 
 class _Turn(NamedTuple):
@@ -363,6 +330,7 @@ def _reply(response: Any, tools: Sequence[Tool]) -> Reply:
 
 _CACHED = ("cached_tokens", "cache_write_tokens")
 _get_all_tools, _get_model = AgentBase.get_all_tools, run_loop.get_model
+_execute_handoffs = turn_resolution.execute_handoffs
 
 
 @wraps(_get_all_tools)
@@ -385,5 +353,15 @@ def _guarded_model(agent: Agent[Any], run_config: Any) -> Model:
     return _GuardedModel(model, request, _RunMemory.of(turn.context))
 
 
+@wraps(_execute_handoffs)
+async def _guarded_handoffs(*, run_handoffs: list[Any], **step: Any) -> Any:
+    """The SDK makes only the first of a turn's handoffs."""
+    first, *ignored = run_handoffs
+    if request := _request_of(step["public_agent"], step["context_wrapper"]):
+        first = replace(first, handoff=ruled_handoff(request, first.handoff, first.tool_call.call_id))
+    return await _execute_handoffs(run_handoffs=[first, *ignored], **step)
+
+
 AgentBase.get_all_tools = _guarded_tools  # type: ignore[method-assign,assignment]
 run_loop.get_model = _guarded_model
+turn_resolution.execute_handoffs = _guarded_handoffs

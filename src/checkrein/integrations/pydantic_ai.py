@@ -1,42 +1,37 @@
-"""The guard as a capability of a pydantic-ai agent."""
+"""The guard as a capability of a pydantic-ai agent.
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+An agent that runs inside a tool inherits no capability. So importing this module wraps `Agent.iter`, through which
+every run starts, to give it the guard. Any run that is not inside a guarded tool is left alone.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
 from copy import copy
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import partial, wraps
 from typing import Any
 
 from checkrein.core.actors import Actor
 from checkrein.core.errors import needs_extra
 from checkrein.core.secrets import Secrets
-from checkrein.flows.guard.framework.model_requests import ModelAddress, Reply
+from checkrein.flows.guard.framework.executor import Executor
 from checkrein.flows.guard.framework.provenance import Conversation
-from checkrein.flows.guard.framework.request import GuardedRequest, NotRun, outcome_of_error
+from checkrein.flows.guard.framework.request import ENCLOSING, GuardedRequest, NotRun
 from checkrein.flows.guard.framework.session import PAUSED
 from checkrein.flows.guard.framework.tools import ToolCall
 from checkrein.harness import Harness
 from checkrein.integrations import RunStopped
 from checkrein.integrations._binding import APPROVAL, Binding, Input, PerRequest
-from checkrein.integrations._model_call import HISTORY_AT_PROVIDER, ModelCall, tokens_of
 
 with needs_extra("pydantic-ai"):
-    from pydantic_ai import DeferredToolRequests, DeferredToolResults, ModelRetry, RunContext
+    from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, ModelRetry, RunContext
     from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, WrapToolExecuteHandler
     from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ToolFailed, ToolFailedError, ToolRetryError
-    from pydantic_ai.messages import (
-        ModelMessage,
-        ModelResponse,
-        ToolCallPart,
-        ToolReturn,
-        ToolReturnPart,
-        UserPromptPart,
-    )
-    from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
-    from pydantic_ai.models.fallback import FallbackModel
-    from pydantic_ai.models.wrapper import WrapperModel
-    from pydantic_ai.settings import ModelSettings, merge_model_settings
+    from pydantic_ai.messages import ModelMessage, ToolCallPart, ToolReturn, ToolReturnPart, UserPromptPart
+    from pydantic_ai.models import Model
     from pydantic_ai.tools import ToolDefinition
+
+    from checkrein.integrations._pydantic_ai_models import guarded_model
+    from checkrein.integrations._pydantic_ai_sub_agents import SubAgentRun, SubAgents
 
 __all__ = ["Guard", "resume"]
 
@@ -88,7 +83,7 @@ class Guard(AbstractCapability[Any]):
 
     def get_wrapper_model(self, model: Model) -> Model:
         assert self._request is not None
-        return _guarded(model, self._request)
+        return guarded_model(model, self._request)
 
     async def wrap_tool_execute(
         self,
@@ -100,11 +95,11 @@ class Guard(AbstractCapability[Any]):
         handler: WrapToolExecuteHandler,
     ) -> Any:
         request = self._for(ctx)
-        end = await request.call_tool(_tool_call(ctx, call, tool_def), _Executor(ctx, call, args, handler))
+        executor = _Executor(ctx, call, args, handler, can_pause=request.can_pause(_Executor))
+        end = await request.call_tool(_tool_call(ctx, call, tool_def), executor)
         if not isinstance(end, NotRun):
             return end
-        # pydantic-ai cannot pause an agent from inside another's tool.
-        if end.approval and not request.nested:
+        if end.approval:
             raise ApprovalRequired({APPROVAL: end.approval, "reason": end.reason})
         raise ToolFailed(end.text)
 
@@ -116,6 +111,33 @@ class Guard(AbstractCapability[Any]):
             if verdict.note:
                 raise RunStopped("unverified", verdict.note)
         return output
+
+
+class _InheritedGuard(Guard):
+    """The guard of one run of a sub-agent."""
+
+    def __init__(self, request: GuardedRequest, run: SubAgentRun) -> None:
+        self._request, self._run = request, run
+
+    async def for_run(self, ctx: RunContext[Any]) -> Guard:
+        return self
+
+    async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
+        self._run.follow(ctx.messages)
+        return node
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, args: dict[str, Any], handler: Any, **more: Any
+    ) -> Any:
+        self._run.follow(ctx.messages)
+        if (caller := _caller()) and caller.call is call:
+            return await handler(args)  # The sub-agent has a guard of its own, which has ruled on it.
+        return await super().wrap_tool_execute(ctx, call=call, args=args, handler=handler, **more)
+
+    async def handle_deferred_tool_calls(self, ctx: RunContext[Any], *, requests: DeferredToolRequests) -> None:
+        """The turn's other calls have ended by now. The error leaves through the calling tool, and so defers that."""
+        if held := next((about for about in requests.metadata.values() if APPROVAL in about), None):
+            raise ApprovalRequired(held)
 
 
 def resume(requests: DeferredToolRequests) -> DeferredToolResults:
@@ -151,23 +173,31 @@ def _tool_call(ctx: RunContext[Any], call: ToolCallPart, definition: ToolDefinit
     )
 
 
-@dataclass(frozen=True, slots=True)
-class _Executor:
+@dataclass
+class _Executor(Executor[Any]):
     """Runs a call through the rest of pydantic-ai's hooks."""
 
     ctx: RunContext[Any]
     call: ToolCallPart
     args: dict[str, Any]
     handler: WrapToolExecuteHandler
+    can_pause: bool = False
+    sub_agents: SubAgents = field(init=False)
 
     async def run(self, args: dict[str, Any] | None, after_a_hold: bool) -> Any:
-        if args is None:
-            return await self.handler(self.args)
+        self.sub_agents = SubAgents(self.progress or ())
+        try:
+            return await self.handler(self.args if args is None else await self._validated(args))
+        except (ApprovalRequired, CallDeferred):
+            self.progress = self.sub_agents.pause()
+            raise
+
+    async def _validated(self, args: dict[str, Any]) -> dict[str, Any]:
         assert self.ctx.tool_manager is not None
         checked = await self.ctx.tool_manager.validate_tool_call(replace(self.call, args=args), approved=True)
         if checked.validation_error is not None:
             raise checked.validation_error
-        return await self.handler(checked.validated_args or {})
+        return checked.validated_args or {}
 
     def value_of(self, result: Any) -> Any:
         if isinstance(result, ToolReturn):
@@ -178,9 +208,7 @@ class _Executor:
         return replace(result, return_value=value, content=None) if isinstance(result, ToolReturn) else value
 
     def outcome_of(self, end: Any) -> str:
-        if isinstance(end, ApprovalRequired | CallDeferred):
-            return PAUSED
-        return outcome_of_error(end) if isinstance(end, Exception) else "ok"
+        return PAUSED if isinstance(end, ApprovalRequired | CallDeferred) else super().outcome_of(end)
 
     def scrub_error(self, error: Exception, secrets: Secrets) -> Exception:
         if isinstance(error, ToolRetryError | ToolFailedError):
@@ -191,95 +219,24 @@ class _Executor:
         return error
 
 
-def _guarded(model: Model, request: GuardedRequest) -> Model:
-    """Each model that can be asked is wrapped by itself, however deep among fallbacks and wrappers."""
-    if isinstance(model, FallbackModel):
-        (model := copy(model)).models = [_guarded(one, request) for one in model.models]
-    elif isinstance(model, WrapperModel):
-        (model := copy(model)).wrapped = _guarded(model.wrapped, request)
-    else:
-        model = _GuardedModel(model, request)
-    return model
+def _caller() -> _Executor | None:
+    request = ENCLOSING.get()
+    return request.caller if request and isinstance(request.caller, _Executor) else None
 
 
-class _GuardedModel(WrapperModel):
-    """A model whose requests are reserved and settled."""
-
-    def __init__(self, wrapped: Model, request: GuardedRequest) -> None:
-        super().__init__(wrapped)
-        self._guarded_request = request
-
-    def _call(
-        self, messages: list[ModelMessage], given: ModelSettings | None, ask: ModelRequestParameters
-    ) -> ModelCall:
-        model, settings = self.wrapped, merge_model_settings(self.wrapped.settings, given) or {}
-        offered = [*ask.function_tools, *ask.output_tools]
-        prompt = [
-            [
-                [getattr(part, "content", None) or getattr(part, "args", None), _FRAME]
-                for m in messages
-                for part in m.parts
-            ],
-            [[tool.name, tool.description, tool.parameters_json_schema] for tool in offered],
-            [part.content for part in ask.instruction_parts or ()],
-            ask.output_object,
-        ]
-        external = [tool.name for tool in ask.function_tools if tool.kind == "external"]
-        return ModelCall(
-            self._guarded_request,
-            ModelAddress(model.system, model.model_name, model.base_url),
-            sdk=getattr(model, "client", None),
-            prompt=prompt,
-            output_tokens=settings.get("max_tokens"),
-            unruled=[*(tool.kind for tool in ask.native_tools), *external],
-            unbounded=HISTORY_AT_PROVIDER if any(map(settings.get, _HISTORY_AT_PROVIDER)) else None,
-        )
-
-    async def request(
-        self,
-        messages: list[ModelMessage],
-        model_settings: ModelSettings | None,
-        model_request_parameters: ModelRequestParameters,
-    ) -> ModelResponse:
-        async with self._call(messages, model_settings, model_request_parameters) as call:
-            with call.sending():
-                response = await super().request(messages, _limited(model_settings, call), model_request_parameters)
-            call.reply = _reply(response)
-        return response
-
-    @asynccontextmanager
-    async def request_stream(
-        self,
-        messages: list[ModelMessage],
-        model_settings: ModelSettings | None,
-        model_request_parameters: ModelRequestParameters,
-        run_context: RunContext[Any] | None = None,
-    ) -> AsyncGenerator[StreamedResponse]:
-        async with self._call(messages, model_settings, model_request_parameters) as call, AsyncExitStack() as stack:
-            with call.sending():
-                settings = _limited(model_settings, call)
-                opening = self.wrapped.request_stream(messages, settings, model_request_parameters, run_context)
-                stream = await stack.enter_async_context(opening)
-            try:
-                yield stream
-            finally:
-                if (response := stream.get()).state in ("complete", "suspended"):
-                    call.reply = _reply(response)
+_iter = Agent.iter
 
 
-_HISTORY_AT_PROVIDER = ("openai_previous_response_id", "openai_conversation_id")
-_FRAME = " " * 100
-"""Room for a part's role, ids and names."""
+@wraps(_iter)
+def _guarded_iter(agent: Agent[Any, Any], user_prompt: Any = None, **options: Any) -> Any:
+    if (request := ENCLOSING.get()) is None:
+        return _iter(agent, user_prompt, **options)
+    run = (caller.sub_agents if (caller := _caller()) else SubAgents(())).start(agent.name, user_prompt)
+    options["capabilities"] = [*(options.get("capabilities") or ()), _InheritedGuard(request, run)]
+    if run.messages:
+        user_prompt = options["conversation"] = options["deferred_tool_results"] = options["run_id"] = None
+        options["message_history"] = run.messages
+    return _iter(agent, user_prompt, **options)
 
 
-def _limited(settings: ModelSettings | None, call: ModelCall) -> ModelSettings | None:
-    return merge_model_settings(settings, {"max_tokens": call.output_limit}) if call.output_limit else settings
-
-
-def _reply(response: ModelResponse) -> Reply:
-    used = response.usage
-    return Reply(
-        tokens_of(used.input_tokens, used.output_tokens, used.cache_read_tokens, used.cache_write_tokens),
-        response.text or "",
-        [(call.tool_call_id, call.tool_name, call.args_as_json_str()) for call in response.tool_calls],
-    )
+Agent.iter = _guarded_iter  # type: ignore[method-assign,assignment]

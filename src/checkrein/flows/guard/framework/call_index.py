@@ -1,10 +1,12 @@
 """Finds a call that a framework makes again: after a pause, after a crash, or because a node runs twice."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from checkrein.core.events import Acted, Answered, Returned, Ruled
 from checkrein.core.state import State
 from checkrein.flows.guard.events import GuardedCall
+from checkrein.flows.guard.framework.executor import Paused
 from checkrein.flows.guard.framework.tools import ToolCall
 
 
@@ -20,6 +22,8 @@ class KnownCall:
     key: str = ""
     end: Acted | Returned | None = None
     """How its latest try ended."""
+    progress: Any = None
+    """How far its sub-agents had come when it last paused."""
 
     @property
     def is_held(self) -> bool:
@@ -57,7 +61,7 @@ class CallIndex:
                 case Ruled():
                     index._add(event)
                 case Acted() | Returned() if known := index._by_key.get(event.proposal):
-                    known.end = event
+                    known.end, known.progress = event, event.view(Paused).progress or known.progress
                     if known.is_held:
                         index._held[known.digest] = known
         index._seen = len(state.events)

@@ -1,24 +1,25 @@
 """What an integration asks of the harness: make a tool call, send a model request, check an answer."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic_core import to_jsonable_python
 
 from checkrein.config.tools import ToolError
 from checkrein.core.errors import Conflict, format_error
 from checkrein.core.events import Acted, EffectResult, ResultSource
-from checkrein.core.secrets import Secrets
 from checkrein.core.values import dumps, to_text
 from checkrein.flows.guard.approvals import Verdict
 from checkrein.flows.guard.caller import format_no_result
 from checkrein.flows.guard.framework.approvals import HeldCallStarted
 from checkrein.flows.guard.framework.call_index import name_of
+from checkrein.flows.guard.framework.executor import Executor, Paused
 from checkrein.flows.guard.framework.model_requests import FrameworkModels
 from checkrein.flows.guard.framework.provenance import Conversation
 from checkrein.flows.guard.framework.session import PAUSED, CallInProgress, FrameworkSession, SessionId
@@ -34,7 +35,12 @@ SESSIONS_KEPT = 128
 """An older one is read from the journal again."""
 
 ENCLOSING: ContextVar["GuardedRequest | None"] = ContextVar("enclosing", default=None)
-"""Set while a guarded tool runs, for the agents that it calls."""
+"""Set while a guarded tool runs, for the agents that it calls: its sub-agents."""
+_LOG = logging.getLogger("checkrein.tools")
+_CANNOT_PAUSE = (
+    "%s waits for a person. The sub-agent that called it cannot pause, so its model was told instead. "
+    'See "Sub-agents" in the manual: a tool that runs one usually needs idempotent = true.'
+)
 
 
 class Frameworks:
@@ -50,32 +56,8 @@ class Frameworks:
         return self._session(asyncio.get_running_loop(), id)
 
 
-class Executor(Protocol[T]):
-    """Runs one call in the framework, and reads what comes of it."""
-
-    async def run(self, args: dict[str, Any] | None, after_a_hold: bool) -> T:
-        """`args` replace those that the model wrote."""
-
-    def value_of(self, result: T) -> Any:
-        """What the model would read."""
-
-    def with_value(self, result: T | None, value: Any) -> T:
-        """The result with other words for the model. It is None where only the record is left of it."""
-
-    def outcome_of(self, end: T | Exception) -> str:
-        """`ok`, `PAUSED`, or as `outcome_of_error` says."""
-
-    def scrub_error(self, error: Exception, secrets: Secrets) -> Exception:
-        """The same kind of error, with no secret in what the model would read."""
-
-
-def outcome_of_error(error: Exception) -> str:
-    """After a timeout, nobody knows whether the call took effect."""
-    return "timeout" if isinstance(error, TimeoutError) else "failed"
-
-
 class NotRun(NamedTuple):
-    """A call gave no result. With an `approval`, it waits for a person."""
+    """A call gave no result. With an `approval`, the framework is to pause until a person answers it."""
 
     text: str
     """For the model."""
@@ -93,8 +75,16 @@ class GuardedRequest:
     deps: Any
     untrusted: bool
     conversation: Callable[[], Conversation]
-    nested: bool = False
-    """Whether this agent was called by a tool of another."""
+    caller: Executor[Any] | None = None
+    """For a sub-agent, the call of the tool that it runs in."""
+
+    @property
+    def nested(self) -> bool:
+        return self.caller is not None
+
+    def can_pause(self, kind: type[Executor[Any]]) -> bool:
+        """A sub-agent's pause passes through the tool that it runs in, so that must be of its framework's `kind`."""
+        return self.caller is None or (isinstance(self.caller, kind) and self.caller.sub_agents_can_pause)
 
     @property
     def session(self) -> FrameworkSession:
@@ -104,23 +94,30 @@ class GuardedRequest:
         tool = await self.frameworks.tools.tool_for(call)
         return CallInProgress(call, tool, self.input, self.deps, self.conversation, self.untrusted)
 
+    async def _make(self, work: CallInProgress) -> Acted | Verdict:
+        # An agent that a look-up or a preview runs is the host's own, and would wait for the session's lock.
+        with _enclosed_by(None):
+            return await self.session.make(work)
+
     async def must_wait(self, call: ToolCall) -> bool:
         """For a framework that has to know before it makes a call. This rules on it, and opens any approval."""
-        end = await self.session.make(await self._work(call))
+        end = await self._make(await self._work(call))
         return isinstance(end, Verdict) and end.outcome == "held"
 
     async def call_tool(self, call: ToolCall, executor: Executor[T]) -> T | NotRun:
         """Whatever the tool raises is recorded, and then raised to the framework."""
         work, effect = await self._work(call), _Effect(self, executor)
         work.effect = lambda _context: effect.run(work)
-        end = await self.session.make(work)
+        end = await self._make(work)
         if effect.error is not None:
             raise effect.error
         if isinstance(end, Acted) and (effect.results or end.outcome == "ok"):
             return effect.result(work, end)
         text = format_no_result(call.name, end)
         if isinstance(end, Verdict) and end.outcome == "held":
-            return NotRun(text, end.approval, end.reason)
+            if self.nested and not executor.can_pause:
+                _LOG.warning(_CANNOT_PAUSE, call.name)
+            return NotRun(text, end.approval if executor.can_pause else None, end.reason)
         return NotRun(text + " An earlier try at this call may have taken effect." * ("may_have_run" in work.record))
 
     async def held_in(self, call: ToolCall) -> "GuardedRequest | None":
@@ -148,6 +145,15 @@ class GuardedRequest:
         return StopAnswer()
 
 
+@contextmanager
+def _enclosed_by(request: GuardedRequest | None) -> Iterator[None]:
+    token = ENCLOSING.set(request)
+    try:
+        yield
+    finally:
+        ENCLOSING.reset(token)
+
+
 class _Effect(Generic[T]):
     """Runs a tool for the session, and keeps what it gave for the framework."""
 
@@ -162,9 +168,10 @@ class _Effect(Generic[T]):
             raise ToolError("its arguments are not valid")  # Only a guard that watches gets this far.
         written, args, executor = work.call.written, work.record["args"], self._executor
         as_written = all(args.get(name) == value for name, value in written.items()) and "edited" not in work.record
-        token = ENCLOSING.set(replace(self._request, nested=True))
+        executor.sub_agents_can_pause, executor.progress = executor.can_pause and work.tool.repeatable, work.progress
         try:
-            result = await executor.run(None if as_written else args, work.was_held)
+            with _enclosed_by(replace(self._request, caller=executor)):
+                result = await executor.run(None if as_written else args, work.was_held)
         except (Conflict, ToolError):
             raise
         except Exception as error:
@@ -175,11 +182,13 @@ class _Effect(Generic[T]):
             outcome = executor.outcome_of(result)
             problem = "" if outcome == "ok" else _as_text(self._value)
         finally:
-            ENCLOSING.reset(token)
+            executor.sub_agents_can_pause = False
         source = ResultSource(untrusted=bool(work.tool.options.untrusted))
         if outcome == "ok":
             return result_of(self._value).including(source)
-        return EffectResult(outcome=outcome, problem="" if outcome == PAUSED else problem).including(source)
+        if outcome == PAUSED:
+            return EffectResult(outcome=outcome, problem="").including(source, Paused(progress=executor.progress))
+        return EffectResult(outcome=outcome, problem=problem).including(source)
 
     def result(self, work: CallInProgress, acted: Acted) -> T:
         """The tool's own object, unless the model must read something else."""

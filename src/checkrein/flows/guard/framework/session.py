@@ -26,7 +26,7 @@ from checkrein.kernel.threads import call_blocking, is_background_loop
 from checkrein.tools.tool import Tool
 
 PAUSED = "paused"
-"""The outcome of a call whose own code paused the framework, and which will be made again."""
+"""The outcome of a call whose own code or sub-agent paused the framework, and which will be made again."""
 _ASKED_BEFORE = "A person has been asked about this call before."
 
 
@@ -60,6 +60,8 @@ class CallInProgress:
     record: dict[str, Any] = field(default_factory=dict)
     """The call as the journal has it, with its `args`, and whether it is `edited`, `invalid` or `may_have_run`."""
     was_held: bool = False
+    progress: Any = None
+    """How far its sub-agents had come when it last paused."""
     approval: HeldCallApproval | None = None
 
 
@@ -96,7 +98,7 @@ class FrameworkSession(GuardSession):
         key = None
         if known := CallIndex.of(state).find(work.call):
             call, began = _carried_over(recorded_call(state, known.key)), state.proposal(known.key).intent is not None
-            work.record = call
+            work.record, work.progress = call, known.progress
             match known.end:
                 case Acted(outcome="ok") as acted:
                     return acted

@@ -27,6 +27,8 @@ _BY_KIND = {
     "mcp": ToolConfig(untrusted=True),
     # Handing over is free, since each of the other agent's own calls is ruled on.
     "agent": ToolConfig(floor="auto_approve", idempotent=True),
+    # Its callback may have an effect.
+    "handoff": ToolConfig(floor="auto_approve"),
 }
 
 
@@ -40,7 +42,7 @@ class ToolCall:
     text: str
     """Its arguments, as the model wrote them."""
     schema: Schema
-    kind: Literal["function", "mcp", "agent"] = "function"
+    kind: Literal["function", "mcp", "agent", "handoff"] = "function"
     function: Callable[..., Any] | None = None
     """Where `@tool` may have left options."""
     approved: bool = False
