@@ -36,13 +36,14 @@ class Tokens(NamedTuple):
     cache_read: int = 0
     cache_write: int = 0
 
-    def counts(self) -> TokenCounts:
-        return TokenCounts(
-            input=self.input, output=self.output, cache_read=self.cache_read, cache_write=self.cache_write
-        )
-
     def plus(self, other: "Tokens") -> "Tokens":
         return Tokens(*map(int.__add__, self, other))
+
+
+def counts_of(tokens: Tokens) -> TokenCounts:
+    return TokenCounts(
+        input=tokens.input, output=tokens.output, cache_read=tokens.cache_read, cache_write=tokens.cache_write
+    )
 
 
 class Room(NamedTuple):

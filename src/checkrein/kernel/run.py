@@ -34,7 +34,7 @@ from checkrein.core.events import (
     Started,
     Stopped,
 )
-from checkrein.core.money import Tokens
+from checkrein.core.money import Tokens, counts_of
 from checkrein.core.state import NO_REPLY, State
 from checkrein.core.status import RESUMABLE, Stop
 from checkrein.journal import db_locks, outbox, tables
@@ -212,7 +212,7 @@ class Run:
             use=str(name_of(model.use)) if model and not callable(model.use) else None,
             outcome=result.outcome,
             duration_ms=millis,
-            tokens=tokens.counts() if tokens else None,
+            tokens=counts_of(tokens) if tokens else None,
             cost_usd=cost,
         )
         return self.record(answered.including(result))

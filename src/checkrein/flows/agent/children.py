@@ -5,8 +5,8 @@ from functools import partial
 
 from checkrein.config.tools import ToolError
 from checkrein.core.contracts import format_problems
-from checkrein.core.events import ChildUsage, Started, TokenCounts
-from checkrein.core.money import to_usd
+from checkrein.core.events import ChildUsage, Started
+from checkrein.core.money import counts_of, to_usd
 from checkrein.core.state import State
 from checkrein.core.status import RESUMABLE, Stop
 from checkrein.flows.agent import limits
@@ -88,7 +88,7 @@ def outcome_of(state: State, *, with_results: bool = False) -> ChildResult:
         steps=done.used.steps,
         tool_calls=done.used.tool_calls,
         counted_tokens=done.used.tokens,
-        tokens=TokenCounts(**state.tokens._asdict()),  # type: ignore[typeddict-item]
+        tokens=counts_of(state.tokens),
         cost_usd=None if state.cost is None else to_usd(state.cost),
     )
     calls = list(done.calls) if with_results else without_results(done.calls)
