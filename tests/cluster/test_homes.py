@@ -4,9 +4,9 @@ import json
 
 from support.agents import agent, call, calls, effects, final
 from support.browsing import Site, go_to
-from support.clusters import until
 from support.offices import closed, history, workflow
 from support.projects import ANA, BO
+from support.servers import until
 from support.teams import amend, by, changed, git, rated, simple, writes
 
 PID = """

@@ -5,10 +5,11 @@ import signal
 import pytest
 
 from support.agents import effects
-from support.clusters import READY, until
+from support.clusters import READY
 from support.fronts import Front
 from support.offices import closed, history, kinds, let_go, reaches, shipping
 from support.projects import ANA, BO, request
+from support.servers import until
 from support.teams import amend
 
 

@@ -1,9 +1,9 @@
 """An event and a timer wake a run that Temporal holds."""
 
 from support.agents import agent, call, calls, effects, final
-from support.clusters import until
 from support.offices import history
 from support.projects import ANA, BO
+from support.servers import until
 
 CODE = """
 from checkrein import Wait

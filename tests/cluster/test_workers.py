@@ -16,9 +16,9 @@ from checkrein.worker.temporal.connection import TemporalConnection
 from checkrein.worker.temporal.workflow import LONGEST_HISTORY, RunWorkflow
 
 from support.agents import effects
-from support.clusters import until
 from support.offices import SECRET, closed, history, kinds, let_go, parked, reaches, shipping, workflow
 from support.projects import ANA, BO, request
+from support.servers import until
 
 
 def decisions(harness):

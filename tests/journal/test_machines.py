@@ -11,10 +11,10 @@ import pytest
 
 from checkrein.journal import keys
 
-from support.clusters import until
 from support.journals import sql
 from support.machines import at_once, machines
 from support.projects import BO
+from support.servers import until
 from support.splits import ANA, Splitter, pieces, task
 
 pytestmark = pytest.mark.databases("postgres")

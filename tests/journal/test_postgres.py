@@ -19,10 +19,10 @@ from checkrein.journal.transaction import Transaction
 from checkrein.journal.writer import commit_together
 from checkrein.kernel import tokens
 
-from support.clusters import until
 from support.journals import acts, sql, with_act
 from support.postgres import PASSWORD, Server
 from support.projects import ANA, BO, request
+from support.servers import until
 
 pytestmark = pytest.mark.databases("postgres")
 

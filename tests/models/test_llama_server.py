@@ -16,8 +16,8 @@ from checkrein.cli.setup import FIRST_STEPS
 from checkrein.models.local import LocalModel
 from checkrein.models.local.weights import locate
 
-from support.clusters import free_port, until
 from support.projects import ROOT
+from support.servers import free_port, until
 
 pytestmark = pytest.mark.databases("sqlite")
 USE = "local:HuggingFaceTB/SmolLM2-360M-Instruct"

@@ -8,15 +8,14 @@ with Server() as postgres, Temporal() as temporal, Cluster(agent(project), postg
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from unittest.mock import patch
 
 from support.projects import ROOT, Project
+from support.servers import PrivateServer, free_port, until
 
 READY = "The worker is running"
 QUICK = {
@@ -27,41 +26,15 @@ QUICK = {
 """By default no timer fires within a second, and a queue has four partitions."""
 
 
-def until(condition, seconds=90):
-    """What the condition returns, once that is true."""
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return found
+class Temporal(PrivateServer):
+    """Its database is a file, so a restart keeps every workflow."""
 
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]
-
-
-class Temporal:
-    """Started as a context manager. Its database is a file, so a restart keeps every workflow."""
+    CRASH = signal.SIGKILL
 
     def __init__(self, settings=QUICK):
         self.settings = {"frontend.enableServerVersionCheck": "false"} | settings
-        self.process, self.port = None, free_port()
+        self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"
-
-    def __enter__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="checkrein-temporal-"))
-        self.log = self.folder / "log"
-        try:
-            self.start()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_):
-        self.stop(crash=True)
-        shutil.rmtree(self.folder, ignore_errors=True)
 
     def _command(self, *words):
         program = shutil.which("temporal") or shutil.which("temporal", path=ROOT / ".venv/temporal/bin")
@@ -88,16 +61,6 @@ class Temporal:
             return "Metrics:" in said
 
         until(ready, 120)
-
-    def stop(self, *, crash=False):
-        if self.process is not None:
-            self.process.send_signal(signal.SIGKILL if crash else signal.SIGINT)
-            self.process.wait(120)
-            self.process = None
-
-    def restart(self, *, crash=False):
-        self.stop(crash=crash)
-        self.start()
 
 
 class Process:

@@ -6,8 +6,8 @@ import json
 from temporalio.client import Client
 
 from support.agents import agent, call, calls, effects, final
-from support.clusters import until
 from support.projects import PRODUCTION_RULE, REQUEST_SCHEMA, answer, says
+from support.servers import until
 from support.teams import by
 
 SECRET = "made-up-secret-7c41e9"

@@ -5,15 +5,15 @@ import os
 import pwd
 import shutil
 import signal
-import socket
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
 import psycopg
 
 from checkrein.journal.postgres import Postgres
+
+from support.servers import PrivateServer, free_port
 
 PASSWORD = "made-up-3f9a1c"
 
@@ -25,37 +25,26 @@ def _program(name):
     return str(found)
 
 
-class Server:
-    """Started as a context manager. Without `durable` it skips fsync, which only a power cut would show."""
+class Server(PrivateServer):
+    """Without `durable` it skips fsync, which only a power cut would show."""
+
+    CRASH = signal.SIGQUIT
+    """There is no checkpoint, and the next start recovers from the log."""
 
     def __init__(self, *, durable=False, **settings):
         self.settings = {"fsync": "on" if durable else "off", "max_connections": 300} | settings
-        self.process, self._numbers, self._has_template = None, itertools.count(), False
+        self.port, self._numbers, self._has_template = free_port(), itertools.count(), False
         # The server refuses to run as root.
         nobody = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
         self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []} if nobody else {}
 
-    def __enter__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="checkrein-postgres-"))
-        self.log = self.folder / "log"
+    def prepare(self):
         (password := self.folder / "password").write_text(PASSWORD)
         for path in (self.folder, password) if self._user else ():
             os.chown(path, self._user["user"], self._user["group"])
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
         options = ["-U", "checkrein", "-A", "password", "--pwfile", password, "-E", "UTF8", "--no-locale", "--no-sync"]
-        try:
-            command = [_program("initdb"), "-D", "data", *options]
-            subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self._user)
-            self.start()
-        except BaseException:
-            self.__exit__()
-            raise
-        return self
-
-    def __exit__(self, *_):
-        self.stop(crash=True)
-        shutil.rmtree(self.folder, ignore_errors=True)
+        command = [_program("initdb"), "-D", "data", *options]
+        subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, **self._user)
 
     def start(self):
         settings = {"listen_addresses": "127.0.0.1", "port": self.port, "unix_socket_directories": ""} | self.settings
@@ -70,17 +59,6 @@ class Server:
                 assert self.process.poll() is None, self.log.read_text()
                 assert time.monotonic() < deadline, self.log.read_text()
                 time.sleep(0.05)
-
-    def stop(self, *, crash=False):
-        """With `crash` there is no checkpoint, and the next start recovers from the log."""
-        if self.process is not None:
-            self.process.send_signal(signal.SIGQUIT if crash else signal.SIGINT)
-            self.process.wait(120)
-            self.process = None
-
-    def restart(self, *, crash=False):
-        self.stop(crash=crash)
-        self.start()
 
     def url(self, name="postgres"):
         return f"postgresql://checkrein:{PASSWORD}@127.0.0.1:{self.port}/{name}"

@@ -21,9 +21,10 @@ import pytest
 from checkrein import Actor
 from checkrein.core.errors import StoreError
 
-from support.clusters import QUICK, Cluster, Temporal, until
+from support.clusters import QUICK, Cluster, Temporal
 from support.postgres import Server
 from support.projects import BO, Project
+from support.servers import until
 
 CALL = Decimal("0.01")
 TENANT_RUNS, TENANT_CALLS = 10, 26
