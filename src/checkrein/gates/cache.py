@@ -10,7 +10,7 @@ from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 
-from checkrein.config import GateConfig, JudgeGateConfig
+from checkrein.config import GateConfig, HumanGateConfig, JudgeGateConfig
 from checkrein.core.errors import CheckreinError
 from checkrein.core.events import Checked
 from checkrein.core.plugins import GATES
@@ -41,7 +41,9 @@ async def key(gate: Gate[GateConfig], context: GateContext) -> str | None:
     settings = gate.config.model_dump(mode="json", exclude={"defects"})
     if isinstance(gate.config, JudgeGateConfig):
         settings["model"] = context.run.kernel.config.models[gate.config.model].model_dump(mode="json")
-    parts = [gate.name, settings, definition, counts_here(gate.config), _release(), platform.system(), found]
+    # Another release may judge differently, but a person's sign-off on the same bytes outlasts an upgrade.
+    release = "0.1.0" if isinstance(gate.config, HumanGateConfig) else _release()
+    parts = [gate.name, settings, definition, counts_here(gate.config), release, platform.system(), found]
     return context.run.kernel.journal.blind(sha256(json.dumps(parts).encode()).hexdigest())
 
 
