@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from checkrein.cli.context import CommandContext, exit_of
+from checkrein.cli.context import CommandContext, GitHub, exit_of
 from checkrein.cli.screen import OutputError
 from checkrein.core.errors import InputError
 
@@ -25,9 +25,7 @@ async def check(
     ] = False,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report as JUnit XML too.")] = None,
     sarif: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report as SARIF too.")] = None,
-    github: Annotated[
-        bool | None, typer.Option("--github/--no-github", help="Print annotations; by default in GitHub Actions.")
-    ] = None,
+    github: GitHub = None,
     sandbox: Annotated[bool, typer.Option("--sandbox", help="Run them as a team or a workspace would.")] = False,
 ) -> int:
     """Run the gates."""

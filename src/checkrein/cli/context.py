@@ -39,6 +39,9 @@ NoWait = Annotated[bool, typer.Option("--no-wait", help="Only record the start, 
 Deps = Annotated[
     str | None, typer.Option(metavar="FILE.py:NAME", help="A function that returns the deps for the runs done here.")
 ]
+GitHub = Annotated[
+    bool | None, typer.Option("--github/--no-github", help="Print annotations; by default in GitHub Actions.")
+]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
 
 

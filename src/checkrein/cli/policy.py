@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from checkrein.cli.context import GO, NO, UNFINISHED, CommandContext, without
+from checkrein.cli.context import GO, NO, UNFINISHED, CommandContext, GitHub, without
 
 if TYPE_CHECKING:
     from checkrein.proofs.results import Claim, PolicyProof
@@ -73,13 +73,8 @@ async def replay(session: CommandContext) -> None:
     )
 
 
-_GitHub = Annotated[
-    bool | None, typer.Option("--github/--no-github", help="Print annotations; by default in GitHub Actions.")
-]
-
-
 @without("who", "tenant")
-async def prove(session: CommandContext, github: _GitHub = None) -> int:
+async def prove(session: CommandContext, github: GitHub = None) -> int:
     """Prove each invariant for every valid input, and name the rules that do nothing."""
     report = await session.harness.policy_prove()
     return _show(
@@ -95,7 +90,7 @@ async def prove(session: CommandContext, github: _GitHub = None) -> int:
 async def diff(
     session: CommandContext,
     old: Annotated[str, typer.Argument(metavar="OLD", help="The earlier configuration: a file or a git revision.")],
-    github: _GitHub = None,
+    github: GitHub = None,
 ) -> int:
     """Prove that a change only tightens the policy, or show an input that now gets further."""
     report = await session.harness.policy_diff(old)

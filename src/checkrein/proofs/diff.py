@@ -96,8 +96,9 @@ def _conditions(subject: Subject) -> set[str]:
 
 def _moved(old: Subject, new: Subject) -> set[str]:
     """The conditions of entries in which anything has changed."""
-    was, now = ([*config.rules, *config.allow] for config in (old.project.kernel.config, new.project.kernel.config))
-    return {entry.when for entry in (*was, *now) if (entry in was) != (entry in now)}
+    configs = old.project.kernel.config, new.project.kernel.config
+    was, now = ({entry.id: entry for entry in (*config.rules, *config.allow)} for config in configs)
+    return {entry.when for entry in (*was.values(), *now.values()) if was.get(entry.id) != now.get(entry.id)}
 
 
 def _settings(old: Config, new: Config) -> Iterator[Claim]:
