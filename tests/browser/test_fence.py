@@ -71,6 +71,7 @@ async def fails(page, url):
 async def test_another_port_is_refused_and_reported_once(browser, page, outside):
     await fails(page, outside.origin)
     assert browser.blocked() == [outside.origin]
+    await asyncio.sleep(1.5)  # Left to itself, Chromium reloads an error page after a second.
     assert browser.blocked() == []
 
 
@@ -158,8 +159,7 @@ async def test_webrtc_and_webtransport_send_nothing(page):
 async def test_a_file_is_never_opened(browser, page, tmp_path, prefix):
     (file := tmp_path / "notes.txt").write_text("private words")
     await fails(page, prefix + file.as_uri())
-    # The page of the test before may still be refused a request.
-    assert "file:" in browser.blocked()
+    assert browser.blocked() == ["file:"]
 
 
 @pytest.mark.parametrize(

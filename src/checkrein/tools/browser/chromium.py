@@ -35,7 +35,13 @@ with needs_extra("browser"):
 
 PATIENCE = 5
 """Seconds for a browser to hand over its cookies, and again to leave, before it is killed."""
-_QUIET = ("--disable-domain-reliability", "--no-pings", f"--disable-features={NEEDLESS_FEATURES}")
+_QUIET = (
+    "--disable-domain-reliability",
+    "--no-pings",
+    f"--disable-features={NEEDLESS_FEATURES}",
+    # An error page would ask for its address again and again, though no call did.
+    "--disable-auto-reload",
+)
 _WHY = re.compile(r"\[err\] (?:\[[^]]*\] )?(.*(?:sandbox|X server|error while loading).*)")
 
 
