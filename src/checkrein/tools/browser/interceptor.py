@@ -15,10 +15,11 @@ from urllib.parse import urlsplit
 
 from playwright.async_api import CDPSession, Error
 
-from checkrein.config.browser import BrowserConfig, origin_of
+from checkrein.config.browser import origin_of
 from checkrein.core.events import EffectResult
 from checkrein.tools.browser import addresses
 from checkrein.tools.browser.request_fields import MOST_BYTES, ParsedRequest
+from checkrein.tools.browser.view import BrowserView
 from checkrein.tools.toolset import OutgoingRequest, RequestGate
 
 T = TypeVar("T")
@@ -30,18 +31,8 @@ _CHATTER = 2
 """A request that a page has sent this often by itself is a heartbeat, also when it falls into a call."""
 
 
-class PageSource(Protocol):
-    """What the interceptor needs from the browser's session."""
-
-    def mask(self, text: str) -> str: ...
-
-    def blind(self, text: str) -> str: ...
-
-    def address(self) -> str: ...
-
-    def refused(self, note: str, *, navigation: bool) -> None: ...
-
-    async def is_signing_in(self, *, navigation: bool) -> bool: ...
+class CallSource(Protocol):
+    """What is kept of the current call when one of its requests is held."""
 
     async def held_picture(self, *, navigation: bool) -> dict[str, Any]: ...
 
@@ -75,8 +66,10 @@ class CallRequests:
 class Interceptor:
     """Stands between one browser and the sites that it can reach."""
 
-    def __init__(self, devtools: CDPSession, gate: RequestGate, config: BrowserConfig, page: PageSource) -> None:
-        self._devtools, self._gate, self._config, self._page = devtools, gate, config, page
+    def __init__(
+        self, devtools: CDPSession, gate: RequestGate, view: BrowserView, calls: CallSource, blind: Callable[[str], str]
+    ) -> None:
+        self._devtools, self._gate, self._view, self._calls, self._blind = devtools, gate, view, calls, blind
         self.uploads: dict[str, str] = {}
         self._call: CallRequests | None = None
         self._silent = self._closed = False
@@ -167,24 +160,24 @@ class Interceptor:
 
     async def _let_go(self, event: dict[str, Any], call: CallRequests | None, ruled: asyncio.Future[None]) -> bool:
         """False if the request is to be aborted."""
-        page, navigation, silent = self._page, event["resourceType"] == "Document", self._silent
+        view, navigation, silent = self._view, event["resourceType"] == "Document", self._silent
         # The fence refuses what is outside it, so nobody is asked about that.
-        outside = origin_of(event["request"]["url"]) not in self._config.origins
-        if outside or await page.is_signing_in(navigation=navigation):
+        outside = origin_of(event["request"]["url"]) not in view.config.origins
+        if outside or await view.logins.is_signing_in(navigation=navigation):
             return await self._tell("continueRequest", event)
         if sum(len(entry.get("bytes", "")) for entry in event["request"].get("postDataEntries", ())) > MOST_BYTES // 16:
             request = await asyncio.to_thread(ParsedRequest, event["request"], self.uploads)
         else:
             request = ParsedRequest(event["request"], self.uploads)
-        mark = page.blind(request.identity())
+        mark = self._blind(request.identity())
         call = call if self._is_prompted(event, request, mark, call) else None
-        fields, repeated = request.fields(page.mask)
-        args: dict[str, Any] = {"method": request.method, "url": page.mask(addresses.plain(request.url))}
+        fields, repeated = request.fields(view.mask)
+        args: dict[str, Any] = {"method": request.method, "url": view.mask(addresses.plain(request.url))}
         args |= {"fields": fields} if request.readable else {}
         # What merely loads the page that a control led to is not that control's request.
         direct = call and "element" in call.seen and not (request.method in _SAFE and call.loaded)
         seen: dict[str, Any] = {"element": call.seen["element"]} if call and direct else {}
-        seen |= {"url": page.address(), "mark": mark, "repeated": repeated * request.readable}
+        seen |= {"url": view.address(), "mark": mark, "repeated": repeated * request.readable}
         named = f"{request.method} {args['url'][:300]}"
 
         if request.method in _SAFE and await self._gate.passes(args, seen):
@@ -196,30 +189,30 @@ class Interceptor:
             return await self._repeat_reply(event, earlier, named)
         kind = request.method, urlsplit(request.url).path
         if silent or (not call and kind in self._turned_back and not await self._gate.passes(args, seen)):
-            page.refused("", navigation=navigation)
+            view.tabs.refused("", navigation=navigation)
             return False
 
         def suspended() -> dict[str, Any]:
             assert call is not None
             call.held = True
             self._holding.set()
-            form = request.form(page.mask) if navigation else None
-            return page.held_place({"seen": call.seen, "sent": list(call.sent), "form": form})
+            form = request.form(view.mask) if navigation else None
+            return self._calls.held_place({"seen": call.seen, "sent": list(call.sent), "form": form})
 
         async def preview() -> dict[str, Any]:
             shown = {key: seen[key] for key in ("url", "element") if key in seen}
-            return shown | await page.held_picture(navigation=navigation)
+            return shown | await self._calls.held_picture(navigation=navigation)
 
         async def deliver() -> EffectResult:
             self._note_navigation(event, call)
             # A call waits for the reply to what a person approved, but not for a long poll.
-            patience = self._config.timeout.total_seconds() if call and (call.held or call.resumed) else 0
+            patience = view.timeout if call and (call.held or call.resumed) else 0
             asyncio.get_running_loop().call_later(patience, self._no_longer_await, ruled)
             return await self._deliver(event, mark, call, named)
 
-        wait = self._config.approval_wait
+        wait = view.config.approval_wait
         if stop := await self._gate.send(OutgoingRequest(args, seen, bool(call), wait, preview, suspended, deliver)):
-            page.refused(f"The request {named} was not sent. {stop.reason}", navigation=navigation)
+            view.tabs.refused(f"The request {named} was not sent. {stop.reason}", navigation=navigation)
             if call:
                 call.refused = True
             else:
@@ -232,7 +225,7 @@ class Interceptor:
             return call is not None
         if request.method in _SAFE and event["resourceType"] == "Other":
             return False
-        shape = self._page.blind(urlsplit(request.url).path + re.sub(r"\d+", "", request.identity()))
+        shape = self._blind(urlsplit(request.url).path + re.sub(r"\d+", "", request.identity()))
         if call and call.acts and event["frameId"] not in call.loaded and self._unprompted[shape] < _CHATTER:
             self._prompted.add(mark)
             return True
@@ -267,7 +260,7 @@ class Interceptor:
         reply = None
         if status := event.get("responseStatusCode"):
             headers = {one["name"].lower(): one["value"] for one in event.get("responseHeaders", ())}
-            kept = {name: self._page.mask(headers[name]) for name in ("content-type", "location") if name in headers}
+            kept = {name: self._view.mask(headers[name]) for name in ("content-type", "location") if name in headers}
             reply = {"status": status, "headers": kept}
             length = headers.get("content-length", "")
             if "location" in headers or status == 204:
@@ -275,7 +268,7 @@ class Interceptor:
             elif event["resourceType"] != "Document" and length.isdecimal() and int(length) <= MOST_REPLY_BYTES:
                 with suppress(Error, ValueError):
                     got = await self._devtools.send("Fetch.getResponseBody", {"requestId": event["requestId"]})
-                    reply["body"] = self._page.mask(
+                    reply["body"] = self._view.mask(
                         b64decode(got["body"]).decode() if got["base64Encoded"] else got["body"]
                     )
         if (awaited := self._replies.get(event["requestId"])) and not awaited.done():
@@ -285,7 +278,7 @@ class Interceptor:
     async def _repeat_reply(self, event: dict[str, Any], earlier: dict[str, Any], named: str) -> bool:
         """The page gets the reply that the site gave then, so that it goes on to the request that was held."""
         if "body" not in earlier:
-            self._page.refused(f"{named} had been sent before, and was not sent again.", navigation=True)
+            self._view.tabs.refused(f"{named} had been sent before, and was not sent again.", navigation=True)
             return False
         headers = [{"name": name, "value": value} for name, value in earlier["headers"].items()]
         body = b64encode(earlier["body"].encode()).decode()

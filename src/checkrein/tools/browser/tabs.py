@@ -28,7 +28,7 @@ class Tabs:
         """The arguments of the call that is being made, which say how to answer a dialog."""
         self.stirred = 0
         """Counts what may have changed the page."""
-        self.aborted = 0
+        self._aborted = 0
         """Navigations that the rules stopped, and of which Playwright has not told yet."""
         self._got: dict[Page, str] = {}
         """The last address that each tab opened with GET."""
@@ -73,8 +73,14 @@ class Tabs:
         if text not in self.notes and len(self.notes) < MOST_NOTES:
             self.notes.append(text)
 
+    def refused(self, note: str, *, navigation: bool) -> None:
+        """A request was kept from leaving. An empty note tells the model nothing."""
+        self._aborted += navigation
+        if note:
+            self.note(note)
+
     def begin(self, args: dict[str, Any]) -> None:
-        self.answer, self.aborted = args, 0
+        self.answer, self._aborted = args, 0
         self._requests.clear()
         self._awaited.clear()
 
@@ -179,8 +185,8 @@ class Tabs:
     def _failed(self, request: Request) -> None:
         # A navigation that turns into a download is reported as aborted first.
         aborted = request.is_navigation_request() and request.failure == "net::ERR_ABORTED"
-        if aborted and self.aborted:
-            self.aborted -= 1
+        if aborted and self._aborted:
+            self._aborted -= 1
         elif aborted and request in self._requests and not self._jobs:
             self.expect("download")
         self._finished(request)

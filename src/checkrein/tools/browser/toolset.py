@@ -64,7 +64,7 @@ class BrowserToolset(StatefulToolset):
                     raise InvalidToolCall(str(error)) from None
                 if self._alive:
                     raise InvalidToolCall(
-                        await self._session.report(str(error)), page=True, place=self._here()
+                        await self._session.view.report(str(error)), page=True, place=self._here()
                     ) from None
             except LoginRequired as required:
                 await self._drop()
@@ -73,7 +73,7 @@ class BrowserToolset(StatefulToolset):
                 raise
             except Exception as error:
                 if self._session:
-                    await self._session.browser.probe()
+                    await self._session.view.browser.probe()
                 if self._alive or last_try:
                     await self._drop()
                     raise InvalidToolCall(f"The page could not be read: {_first_line(error)}") from None
@@ -85,9 +85,9 @@ class BrowserToolset(StatefulToolset):
         shown: dict[str, Any] = {key: self._seen[key] for key in ("url", "element") if key in self._seen}
         # The person is asked even where no picture can be had.
         with suppress(Exception):
-            if self._session and self._session.url:
+            if self._session and self._session.view.url:
                 async with asyncio.timeout(self._config.timeout.total_seconds()):
-                    shown |= await self._session.preview()
+                    shown |= await self._session.picture.take()
         return shown
 
     async def call(self, tool: str, args: dict[str, Any], context: Context) -> EffectResult:
@@ -97,7 +97,7 @@ class BrowserToolset(StatefulToolset):
             return await self._call(self._session, tool, args, approved)
 
     async def _call(self, session: "BrowserSession", tool: str, args: dict[str, Any], approved: bool) -> EffectResult:
-        from checkrein.tools.browser.session import never_began
+        from checkrein.tools.browser.driver import never_began
 
         outcome, acts = "ok", tool not in LOOKS + MOVES
         try:
@@ -116,8 +116,8 @@ class BrowserToolset(StatefulToolset):
                 await session.read_after()
             if outcome == "ok" and session.requests.refused and not session.requests.sent:
                 outcome = "failed"
-            text = await session.report(done, body)
-            image = await session.picture() if tool == "screenshot" and outcome == "ok" else None
+            text = await session.view.report(done, body)
+            image = await session.view.picture() if tool == "screenshot" and outcome == "ok" else None
         except LoginRequired as required:
             return await self._stop_for_login(outcome if acts else "failed", done * acts, required)
         except Exception as error:
@@ -128,7 +128,7 @@ class BrowserToolset(StatefulToolset):
                 return EffectResult(outcome="timeout", problem=f"It is unknown whether this took effect: {why}.")
             return EffectResult(outcome="failed", problem=f"The page could not be read: {why}.")
         finally:
-            session.tabs.answer = {}
+            session.view.tabs.answer = {}
         return _result(outcome, text).including(
             EffectResult(outcome=outcome, page=True, place=self._here(), image=image)
         )
@@ -146,12 +146,12 @@ class BrowserToolset(StatefulToolset):
         """A gate that needs the page and gets none is broken, and so has not passed."""
         with suppress(Exception):
             if self._place["url"]:
-                return await (await self._open(come_back=True)).page()
+                return await (await self._open(come_back=True)).view.page()
         return None
 
     @property
     def _alive(self) -> bool:
-        return self._session is not None and self._session.browser.alive and not self._session.tabs.crashed
+        return self._session is not None and self._session.view.browser.alive and not self._session.view.tabs.crashed
 
     async def _open(self, *, come_back: bool) -> "BrowserSession":
         if self._session and not self._alive:
@@ -160,22 +160,23 @@ class BrowserToolset(StatefulToolset):
             with needs_extra("browser"):
                 from checkrein.tools.browser.chromium import Chromium
                 from checkrein.tools.browser.session import BrowserSession
+                from checkrein.tools.browser.view import BrowserView
 
             check_rules(self._run.kernel.config, self._run.kernel.secrets)
             gate, kernel = self._given.requests, self._run.kernel
             # No rule can see a WebSocket's messages, so it connects only if none could fire on one.
             sockets = gate is None or await gate.passes({"method": "WEBSOCKET"}, None)
             browser = await Chromium.open(self._config, kernel, self._run.state.actor.tenant, sockets=sockets)
-            self._session = BrowserSession(
+            view = BrowserView(
                 browser, self._config, self._logins, self._run, vision=self._vision, in_the_goal=self._given.in_the_goal
             )
+            self._session = BrowserSession(view, kernel, gate)
             try:
-                if gate:
-                    await self._session.intercept(gate)
+                await self._session.start()
             except BaseException:
                 await self.close()
                 raise
-        if come_back and not self._session.url:
+        if come_back and not self._session.view.url:
             await self._session.come_back(self._place)
         return self._session
 
@@ -186,7 +187,7 @@ class BrowserToolset(StatefulToolset):
     async def _stop_for_login(self, outcome: str, done: str, required: LoginRequired) -> EffectResult:
         """The browser is closed, so that the next one starts with the sign-in that a person saves."""
         assert self._session is not None
-        self._place = self._session.place(self._session.wanted)
+        self._place = self._session.place(self._session.driver.wanted)
         await self._drop()
         text = f"{done} The page was not shown. {required.obstacle['reason']}".strip()
         return _result(outcome, text).including(
@@ -194,7 +195,7 @@ class BrowserToolset(StatefulToolset):
         )
 
     def _here(self) -> dict[str, Any]:
-        if self._session and self._session.url:
+        if self._session and self._session.view.url:
             self._place = self._session.place()
         return self._place
 
