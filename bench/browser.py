@@ -8,7 +8,6 @@ import statistics
 import sys
 import tempfile
 import time
-from itertools import pairwise
 from pathlib import Path
 
 from measure import report
@@ -102,24 +101,31 @@ async def flatness(folder, site, login):
 
 
 async def request_rule(folder, site, login):
-    """The same steps without a rule and with one that lets them pass, in turns. Each round saves a record."""
-    passing, times = rule('request.method != "GET" && request.url.contains("/delete/")'), {}
-    kinds = ["a checkbox", "a link", "a form"]
-    for number, more in enumerate(["", passing, passing, ""]):
-        rounds = ([click(role="checkbox", row=title(n)), click(title(n)), click("Save")] for n in range(1, 6))
-        surfer, moments = Surfer(go_to(site.books), *(one for steps in rounds for one in steps)), []
+    """Two runs take the same steps in turns, one with a rule that lets them pass. Each round saves a record."""
+    passing, turn = rule('request.method != "GET" && request.url.contains("/delete/")'), asyncio.Lock()
 
-        def model(prompt, surfer=surfer, moments=moments):
-            moments.append(time.perf_counter())
-            return surfer(prompt)
+    async def steps(name, more):
+        rounds = ([click(role="checkbox", row=title(n)), click(title(n)), click("Save")] for n in range(1, 2 * ROUNDS))
+        surfer, times, began = Surfer(go_to(site.books), *(one for steps in rounds for one in steps)), [], 0.0
 
-        await run(folder / f"rule-{number}", site, model, browser=WHOLE, more=login + more)
-        for step, (began, ended) in enumerate(pairwise(moments[1:])):
-            times.setdefault((kinds[step % 3], bool(more)), []).append(ended - began)
-    for kind in kinds:
-        ruled, plain = (statistics.median(times[kind, with_rule]) for with_rule in (True, False))
-        detail = f"{ruled * 1000:.0f} and {plain * 1000:.0f} ms"
-        report(f"{kind}, with a request rule to without", ruled / plain, 1.2, detail)
+        async def model(prompt):
+            nonlocal began
+            if surfer.prompts:
+                times.append(time.perf_counter() - began)
+                turn.release()
+            if surfer.steps:
+                await turn.acquire()
+            line, began = surfer(prompt), time.perf_counter()
+            return line
+
+        await run(folder / name, site, model, browser=WHOLE, more=login + more)
+        return times[1:]
+
+    ruled, plain = await asyncio.gather(steps("ruled", passing), steps("plain", ""))
+    for n, kind in enumerate(["a checkbox", "a link", "a form"]):
+        ratio = statistics.median(a / b for a, b in zip(ruled[n::3], plain[n::3], strict=True))
+        detail = f"{statistics.median(ruled[n::3]) * 1000:.0f} and {statistics.median(plain[n::3]) * 1000:.0f} ms"
+        report(f"{kind}, with a request rule to without", ratio, 1.2, detail)
 
 
 async def definitions(folder, site):
