@@ -44,6 +44,7 @@ async def test_jquery_uis_datepicker_slider_and_sortable_list(project, site):
         click("Book"),
     )
     assert request.fields == {"day": "2031-02-14", "guests": "12", "courses": "Cake,Soup,Fish"}
+    assert '"Day" readonly]' in model.results[0]
     assert model.results[4].index("January") < model.results[4].index("Guests")
 
 

@@ -109,7 +109,8 @@ def _choices(args: dict[str, Any], target: ElementTarget) -> list[str]:
     loosely = {_loose(label): label for label in reversed(labels)}
     for name in wanted:
         if _loose(name) not in loosely:
-            raise ToolError(f"The {target.control} has no such option; {hint(name[:80], labels)}.")
+            nearest = hint(name[:80], labels)
+            raise ToolError(f"The {target.control} has no such option; {nearest}{'.' * (nearest[-1] != '?')}")
     return [name if name in labels else loosely[_loose(name)] for name in wanted]
 
 

@@ -170,6 +170,7 @@ async () => {
     }
     if (el.localName === "input" && (el.checked || el.indeterminate)) node.checked = el.indeterminate ? "mixed" : true;
     if (el.required === true) node.required = true;
+    if (el.readOnly === true) node.readonly = true;
     if (el.localName === "summary" && el.parentElement.open) node.expanded = true;
     if (el.matches(":disabled") || el.closest("[aria-disabled=true]")) node.disabled = true;
   };

@@ -6,7 +6,7 @@ import re
 from checkrein.tools.browser.snapshot import FIELDS, SHORT, TICKS, Control, Node, Snapshot, walk
 
 MOST_OPTIONS = 25
-_STATES = ("checked", "pressed", "selected", "expanded", "disabled", "required", "invalid")
+_STATES = ("checked", "pressed", "selected", "expanded", "disabled", "readonly", "required", "invalid")
 _LIKE_A_CONTROL = re.compile(r"\[(?=[a-z][a-z2-9]{3} [a-z]+(\]| \"| =| \())")
 _LEAD = re.compile(r".{12,}?(?: -|:) ")
 _JSON = json.JSONEncoder(ensure_ascii=False)

@@ -24,7 +24,8 @@ def check(args: dict[str, Any], target: ElementTarget) -> None:
         if not re.fullmatch(r"-?\d{1,15}(\.\d+)?", text.strip()):
             raise ToolError(f"The {control} takes a number.")
     elif not (facts["editable"] or "editor" in control.node or (args.get("keys") and control.role == "combobox")):
-        raise ToolError(f"The {control} takes no text.")
+        instead = "Use select" if facts["options"] is not None else "Click it, drag it, or press keys in it"
+        raise ToolError(f"The {control} takes no text. {instead}.")
     if args.get("keys") and (len(text) > MOST_KEYSTROKES or not text.isprintable()):
         raise ToolError(
             f"Key by key, up to {MOST_KEYSTROKES} characters can be typed, on one line. Use press for Enter."
