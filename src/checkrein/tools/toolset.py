@@ -126,6 +126,10 @@ class StatefulToolset(ABC):
     async def close(self) -> None:
         """End every process that it started."""
 
+    async def return_to(self, place: Any) -> None:
+        """Go back to where a call was suspended. A conversation has used the toolset since."""
+        return
+
     def news(self) -> str | None:
         """What the model has not been told yet, such as what a restart lost. It never quotes a stranger."""
         return None

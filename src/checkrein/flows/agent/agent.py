@@ -8,12 +8,13 @@ from typing import Any, Protocol
 from checkrein.config import AgentConfig, Config
 from checkrein.core.contracts import Contract, require
 from checkrein.core.errors import ConfigError, InputError, NotAllowed
-from checkrein.core.events import Connected, Returned, Told, Undoing
+from checkrein.core.events import Connected, Told, Undoing
 from checkrein.core.schemas import check_path
 from checkrein.files.code import Sources
 from checkrein.files.config import blame
 from checkrein.files.referenced import named_files
 from checkrein.flows.agent.cases import AgentCases
+from checkrein.flows.agent.deferral import drop
 from checkrein.flows.agent.events import AgentStarted
 from checkrein.flows.agent.provenance import in_the_goal
 from checkrein.flows.agent.requests import RequestRunner
@@ -123,7 +124,7 @@ class Agent(AgentCases):
                 settle_lost(run)
                 # A call that had begun takes its usual course first: it is repeated, or goes to a person.
                 for item in (item for item in left if not state.proposal(item.key).intent):
-                    run.record(Returned(proposal=item.key, outcome="dropped", problem="The run had ended."))
+                    drop(run, item, "The run had ended.")
                 run.record(Told(about="message", by=actor, text=message, attachments=options.attachments))
                 if not options.here:
                     with suppress(WriteConflict):

@@ -181,8 +181,11 @@ class CallRunner:
         approval, may_have_run = proposal.approval, proposal.intent is not None and not tool.repeatable
         if not run.live or may_have_run or (approval and approval.status != "approved"):
             return item.seen or {}
+        toolset = self._resources.toolsets[tool.toolset]
+        if item.held and self._transcript.follow().places[tool.toolset] is not item.held_at:
+            await toolset.return_to(item.held_at)
         try:
-            seen = await self._resources.toolsets[tool.toolset].look(tool.name, args, item.seen)
+            seen = await toolset.look(tool.name, args, item.seen)
         except InvalidToolCall as invalid:
             make = partial(Returned, proposal=item.key, outcome="invalid")
             returned = make(toolset=tool.toolset, untrusted=tool.options.untrusted).including(invalid.returned)

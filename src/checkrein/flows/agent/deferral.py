@@ -26,7 +26,7 @@ def set_aside(run: Run, why_not: str) -> None:
     """Close the model's last turn. A call that has begun or is with a person is deferred, and any other is dropped."""
     transcript = Transcript.of(run.state)
     for approval in run.state.open_approvals:
-        if approval.proposal not in transcript.items:  # It is about an obstacle, or the files that an answer changed.
+        if not transcript.call_of(approval.proposal):  # It is about an obstacle, or the files that an answer changed.
             run.record(Returned(proposal=approval.proposal, outcome="dropped"))
     for item in transcript.turns[-1].open if transcript.turns else ():
         proposal = run.state.proposal(item.key)
@@ -43,6 +43,13 @@ def set_aside(run: Run, why_not: str) -> None:
 def withdraw_confirmations(run: Run, why: str) -> None:
     for approval in filter(awaits_actor, run.state.open_approvals):
         run.record(Returned(proposal=approval.proposal, outcome="dropped", problem=why))
+
+
+def drop(run: Run, item: ProposedCall, why: str) -> None:
+    """Close a call that has not begun, and with it the request that it was suspended for."""
+    if item.held and item.held not in run.state.returned and not run.state.proposal(item.held).intent:
+        run.record(Returned(proposal=item.held, outcome="dropped"))
+    run.record(Returned(proposal=item.key, outcome="dropped", problem=why))
 
 
 def tell_outcomes(run: Run, transcript: Transcript, most: int) -> None:

@@ -62,6 +62,8 @@ class ProposedCall:
     """Set once a conversation has gone on without its outcome."""
     held: str | None = None
     """The key of the request for which it was last suspended."""
+    held_at: Any = None
+    """Where its toolset stood then."""
 
     def same_as(self, tool: str, args: Any, seen: dict[str, Any] | None) -> bool:
         """A reference means something only on its own page, so a toolset's mark counts before the arguments."""
@@ -111,6 +113,7 @@ class Transcript:
         self.items: dict[str, ProposedCall] = {}
         self.requests: dict[str, ProposedCall] = {}
         self.requests_by_mark: dict[str, list[ProposedCall]] = {}
+        self._senders: dict[str, ProposedCall] = {}
         self.history = CallHistory(state)
         self.told_first: list[Told] = []
         """What the model was told before its first turn."""
@@ -187,6 +190,10 @@ class Transcript:
         source = self.items[loads(self.items[end.proposal].call.args)["result"]].end if end.outcome == "page" else None
         return bool(source and source.attachments)
 
+    def call_of(self, proposal: str) -> ProposedCall | None:
+        """The call with this key, or the one that was suspended for the request with this key."""
+        return self.items.get(proposal) or self._senders.get(proposal)
+
     def time_used(self, now: str | None) -> timedelta:
         """`now` is None where this process has not taken the run up yet."""
         return self.used.time + self._span(now or self._last_worked())
@@ -219,7 +226,9 @@ class Transcript:
             case Rejected() if item := self.requests.get(self.state.approvals[event.approval].proposal):
                 self.refused.append(item)
             case Suspended():
-                self.items[event.proposal].held, self.places[event.toolset] = event.request, event.place
+                item = self._senders[event.request] = self.items[event.proposal]
+                item.held, item.held_at = event.request, event.place
+                self.places[event.toolset] = item.held_at
             case Acted() | Returned() if item := self.items.get(event.proposal):
                 self._closed(item, event)
             case Told():

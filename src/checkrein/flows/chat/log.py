@@ -21,6 +21,7 @@ from checkrein.core.events import (
     Ruled,
     Started,
     Stopped,
+    Suspended,
     Told,
     Undoing,
 )
@@ -33,7 +34,7 @@ from checkrein.core.status import Status
 from checkrein.core.values import dumps
 from checkrein.flows.agent.deferral import awaits_actor
 from checkrein.flows.agent.events import READY, STOPPED, ChatInput, Replied
-from checkrein.flows.agent.transcript import ProposedCall, Transcript
+from checkrein.flows.agent.transcript import REQUEST, ProposedCall, Transcript
 from checkrein.kernel.kernel import CHATS_KEPT, Kernel
 
 _OUTCOMES: dict[str, CallOutcome] = {
@@ -173,6 +174,8 @@ class ChatLog:
                     self._show(item, CallEvent(call=self._call(item.key), tool=item.call.tool, args=item.proposed))
             case Held() | Approved() | Rejected():
                 self._approval(event, transcript)
+            case Suspended() if approval := self.state.proposal(event.request).approval:
+                self._show_approval(transcript.items[event.proposal], approval)
             case Acted() | Returned() if (item := transcript.items.get(event.proposal)) and item.entry:
                 self._show(item, self._result(item, event))
             case Halted():
@@ -212,13 +215,18 @@ class ChatLog:
 
     def _approval(self, event: Held | Approved | Rejected, transcript: Transcript) -> None:
         approval = self.state.approvals[event.approval]
-        if (item := transcript.items.get(approval.proposal)) is None:
+        if (item := transcript.call_of(approval.proposal)) is None or item.end:
             return
         theirs = not isinstance(event, Held) and event.by.is_same(self.state.actor)
         if theirs:
             self.by_answer[approval.id] = self._reply()
         if approval.status == "open" and (theirs or isinstance(event, Held) or awaits_actor(approval)):
-            self._show(item, approval_event(self.state, approval, self._call(item.key)))
+            self._show_approval(item, approval)
+
+    def _show_approval(self, item: ProposedCall, approval: ApprovalState) -> None:
+        card = approval_event(self.state, approval, self._call(item.key))
+        if not item.held or card not in self._reply().events:
+            self._show(item, card)
 
     def _result(self, item: ProposedCall, event: Acted | Returned) -> ResultEvent:
         status, approval = _OUTCOMES.get(event.outcome, "failed"), self.state.proposal(item.key).approval
@@ -287,9 +295,9 @@ class ChatLog:
             text=reply.text,
             reply=reply.number,
             pending=[
-                approval_event(state, approval, self._call(approval.proposal))
+                approval_event(state, approval, self._call(item.key))
                 for approval in open_approvals
-                if approval.proposal in transcript.items
+                if (item := transcript.call_of(approval.proposal))
             ],
         )
 
@@ -323,14 +331,15 @@ def call_id(run: str, key: str) -> str:
 
 
 def approval_event(state: State, approval: ApprovalState, call: str) -> ApprovalEvent:
-    """Without the rules' reasons, or a preview that was written for an approver alone."""
+    """Without the rules' reasons, a preview that was written for an approver alone, or the values of a request."""
     opened = approval.opened
     theirs = REQUESTER in opened.needs and not approval.edits
+    withheld = approval.proposal.startswith(REQUEST)
     return ApprovalEvent(
         approval=approval.id,
         call=call,
         tool=opened.tool,
-        args=state.proposal(approval.proposal).edit.get("args", opened.args),
+        args={} if withheld else state.proposal(approval.proposal).edit.get("args", opened.args),
         confirm=awaits_actor(approval),
         preview=opened.described.get("text") if theirs else None,
         expires=opened.expires,

@@ -138,6 +138,10 @@ class BrowserToolset(StatefulToolset):
         if session:
             await session.close()
 
+    async def return_to(self, place: Any) -> None:
+        await self._drop()
+        self._place = place
+
     def news(self) -> str | None:
         restarted, self._restarted = self._restarted, False
         return RESTARTED if restarted else None
