@@ -2,12 +2,13 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 
-from support.browsing import Surfer, browse, click, go_to, load, next_approval, on, rule, step, type_in
+from support.browsing import Surfer, browse, click, go_to, load, next_approval, on, step, type_in
 from support.django_site import BOOKS, PASSWORD, USER, DjangoSite, title
-from support.projects import ANA, BO
+from support.projects import ANA, BO, ROOT
 
 LOGIN = """
 [[browser.logins]]
@@ -36,6 +37,8 @@ kind = "quotes"
 kind = "python"
 check = "checks.py:gone"
 """
+AS_IF_GO = "index=0&select_across=0&action=delete_selected"
+"""A change form posts to its own address, so these would be among its fields."""
 CHECKS = """
 def gone(evidence):
     page = evidence.page
@@ -107,13 +110,11 @@ async def test_no_way_of_deleting_gets_past_one_rule_and_each_takes_one_approval
             [go_to(f"{admin.books}2/delete/"), on("press", sure, key="Enter"), click(sure, how="double")],
             [go_to(f"{admin.books}3/delete/"), click(sure, at=[5, 5])],
             [go_to(admin.books), click(role="checkbox", row=title(4)), choose, click("Go"), click(sure)],
+            [go_to(f"{admin.books}5/change/?{AS_IF_GO}"), click("Save")],
             [step("go_to", url="?q=Paper"), click(role="checkbox"), choose, click("Go"), click(sure)],
         ]
-        # The list's Go button posts too, but for this action it only brings the page that asks.
-        asks_first = (
-            'has(request.fields.index) && request.fields.action == "delete_selected" && !has(request.fields.post)'
-        )
-        more = POLICY.partition("[[rules]]")[0] + rule(f'request.method != "GET" && !({asks_first})')
+        manual = (ROOT / "docs/browser-requests.md").read_text().partition("### Django's admin")[2]
+        more = POLICY.partition("[[rules]]")[0] + re.search(r"\[\[rules]].*?(?=```)", manual, re.DOTALL)[0]
         model, login = Surfer(*(made for way in ways for made in way)), LOGIN.format(origin=admin.origin)
         harness = browse(project, admin, model, browser=f'approval_wait = "2m"\n{login}', more=more)
         running, left = asyncio.ensure_future(harness.run("web", "Delete.", actor=ANA)), []
@@ -121,7 +122,7 @@ async def test_no_way_of_deleting_gets_past_one_rule_and_each_takes_one_approval
             held = await next_approval(harness, running)
             left += admin.rows("SELECT count(*) FROM library_book")[0]
             await harness.approve(held.id, actor=BO)
-        assert ((await running).status, left) == ("done", [BOOKS, BOOKS - 1, BOOKS - 2, BOOKS - 3, BOOKS - 4])
+        assert ((await running).status, left) == ("done", [BOOKS - gone for gone in (0, 1, 2, 3, 4, 4)])
         assert held.args["fields"]["_selected_action"] == [str(id) for id in range(121, 131)]
 
         # The page that asks was the answer to a POST, and a new browser has a new sign-in and a new CSRF token.

@@ -13,11 +13,12 @@ from websockets.asyncio.server import serve
 
 from checkrein import ConfigError, InputError
 
-from support.browsing import Site, Surfer, browse, click, go_to, load, next_approval, on, rule, step, type_in
+from support.browsing import Site, Surfer, browse, click, go_to, load, next_approval, on, quota, rule, step, type_in
 from support.processes import all_end
 from support.projects import ANA, BO
 
 NO_WAIT, LONG_WAIT = 'approval_wait = "0s"', 'approval_wait = "2m"'
+UNRULED = 'request.method in ["GET", "WEBSOCKET"]'
 
 
 def sent(site):
@@ -182,11 +183,13 @@ async def test_a_background_request_is_aborted_and_nobody_is_asked(project, site
 
 async def test_an_approved_request_with_no_reply_is_not_sent_again_without_a_person(project, site):
     site.pages["/saved"] = lambda _: 1 / 0  # The server hangs up.
-    site.pages["/"] = """<button onclick="fetch('/saved', {method: 'POST', headers: {'X-Try': 1}})">Pay</button>"""
+    # On a connection that had been kept open, Chromium itself would try again.
+    page = """<link rel=icon href=data:,><button onclick="fetch('/saved', {method: 'POST'})">Pay</button>"""
+    site.pages["/"] = 200, {"Connection": "close"}, page
     model = Surfer(go_to("/"), click("Pay"), click("Pay"))
     harness = browse(project, site, model, browser=NO_WAIT, more=rule('request.method == "DELETE"'))
     result = await harness.run("web", "Pay.", actor=ANA)
-    assert (result.status, "may have taken effect" in result.reason) == ("waiting", True)
+    assert (result.status, "may have taken effect" in result.reason, len(site.posts)) == ("waiting", True, 1)
 
 
 async def test_secrets_are_masked_for_the_approver_and_a_goals_password_can_be_typed(project, site, monkeypatch):
@@ -262,11 +265,15 @@ def test_a_held_request_does_not_leave_when_the_harness_is_killed(project, site,
 
 
 @pytest.mark.parametrize(
-    ("when", "heard"),
-    [('request.method != "GET"', []), ('!(request.method in ["GET", "WEBSOCKET"]) && url != ""', ["hello"])],
-    ids=["covered", "left out"],
+    ("more", "heard"),
+    [
+        (rule(), []),
+        (quota('request.method == "GET" ? 0 : 1', 9), []),
+        (rule(f'!({UNRULED}) && url != ""') + quota(f"{UNRULED} ? 0 : 1", 9), ["hello"]),
+    ],
+    ids=["covered", "counted", "left out"],
 )
-async def test_a_websocket_connects_only_where_no_rule_could_fire_on_it(project, site, when, heard):
+async def test_a_websocket_connects_only_where_no_rule_could_fire_on_it(project, site, more, heard):
     messages = []
 
     async def listen(socket):
@@ -277,7 +284,7 @@ async def test_a_websocket_connects_only_where_no_rule_could_fire_on_it(project,
         site.pages["/"] = f"""<p id=out></p><script>const socket = new WebSocket("ws://{address}");
             socket.onopen = () => socket.send("hello"); socket.onclose = () => out.innerText = "Closed"</script>"""
         model = Surfer(go_to("/"), step("wait", text="Closed"))
-        browse(project, site, model, more=rule(when))
+        browse(project, site, model, more=more)
         project.config.write_text(project.config.read_text().replace("origins = [", f'origins = ["http://{address}", '))
         model.steps[0] = go_to(site.url())
         await load(project, model).run("web", "Listen.", actor=ANA)
@@ -294,12 +301,14 @@ async def test_a_rule_on_requests_is_checked_at_load_tested_by_cases_and_shown_i
     with pytest.raises(ConfigError, match="metod"):
         browse(project, site, Surfer(), more=rule('request.metod != "GET"'))
     assert "browser.request" not in json.dumps(await browse(project, site, Surfer()).manifest("web"))
-    harness = browse(project, site, Surfer(), more=rule() + rule("true", on="*", id="old"))
+    wiping = rule('request.method == "GET" && has(request.body) && has(request.body.wipe)', "reject", id="wiping")
+    harness = browse(project, site, Surfer(), more=rule() + rule("true", on="*", id="old") + wiping)
     cases = project.write(
         "cases.yaml",
         """
         - { on: browser.request, request: { method: POST }, expect: human_review, rules: [changes] }
         - { on: browser.request, request: { method: GET }, expect: auto_approve }
+        - { on: browser.request, request: { method: GET, fields: { wipe: 1 } }, expect: reject }
         """,
     )
     assert (await harness.policy_test(cases)).ok

@@ -168,6 +168,11 @@ def rule(when='request.method != "GET"', then="human_review", on="browser.reques
     return f"[[rules]]\nid = '{id}'\non = '{on}'\nwhen = '{when}'\nthen = '{then}'\nreason = 'Rule {id}.'\n"
 
 
+def quota(amount, limit, then="human_review", on="browser.request", id="sums"):
+    terms = f"amount = '{amount}'\nlimit = {limit}\nwindow = '1d'\nthen = '{then}'"
+    return f"[[quotas]]\nid = '{id}'\non = '{on}'\n{terms}\n"
+
+
 async def next_approval(harness, running):
     """Of a run that is still going on."""
     while not (waiting := await harness.approvals()):
@@ -188,8 +193,8 @@ def browse(project, site, model, *, settings="", flow="", browser="", more=""):
     return load(project, model)
 
 
-def load(project, model):
+def load(project, model, **options):
     """The project as a new process would load it, with this model in place of `main`."""
     config = read_config(project.config)
     main = config.models["main"].model_copy(update={"use": model})
-    return Harness(config.model_copy(update={"models": config.models | {"main": main}}))
+    return Harness(config.model_copy(update={"models": config.models | {"main": main}}), **options)

@@ -1,7 +1,7 @@
 """What a proposal asks of a quota, and whether the total then fires it."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from decimal import ROUND_UP, Decimal
 from typing import Any, NamedTuple
 
@@ -23,6 +23,20 @@ class Demand(NamedTuple):
     quota: Quota
     per: str
     amount: Decimal
+
+
+class Variants(list[Mapping[str, Any]]):
+    """One thing that has several values in some places, with the first of each, then the second, and so on."""
+
+    def __init__(self, variants: Iterable[Mapping[str, Any]], counts: Iterable[tuple[tuple[str, ...], int]]) -> None:
+        """`counts` says how many values there are at each such path."""
+        super().__init__(variants)
+        self._counts = dict(counts)
+
+    def seen_through(self, paths: Iterable[tuple[str, ...]]) -> list[Mapping[str, Any]]:
+        """One for each value at these paths, so that what is repeated elsewhere does not multiply an amount."""
+        counts = (n for path in paths for at, n in self._counts.items() if at[: len(path)] == path[: len(at)])
+        return self[: max(counts, default=1)]
 
 
 def expressions_of(quota: Quota) -> tuple[Condition, Condition]:
@@ -55,7 +69,9 @@ class Meter:
     def demands(self, values: Mapping[str, Any]) -> list[Demand]:
         """If it reads a list that is ruled on item by item, each item counts. Raises Unevaluated."""
         amounts = defaultdict[str, Decimal](Decimal)
-        for one in [{**values, self._each: item} for item in values[self._each]] if self._each else [values]:
+        items = values[self._each] if self._each else ()
+        items = items.seen_through(self.paths) if isinstance(items, Variants) else items
+        for one in [{**values, self._each: item} for item in items] if self._each else [values]:
             amount, per = self._batch.compute(one)
             amounts[_key(per)] += _amount(amount)
         return [Demand(self.quota, per, amount) for per, amount in amounts.items()]

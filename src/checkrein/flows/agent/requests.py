@@ -6,7 +6,7 @@ request is aborted and the call is made again later, when the same request finds
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from checkrein.config.tools import Context
 from checkrein.core.clock import format_duration
 from checkrein.core.errors import StoreError
-from checkrein.core.events import Acted, EffectResult, Observed, Returned, Suspended
+from checkrein.core.events import Acted, EffectResult, Returned, Suspended
 from checkrein.core.prompts import ToolCall
 from checkrein.core.state import ApprovalState
 from checkrein.core.status import Stop
@@ -24,10 +24,11 @@ from checkrein.flows.agent.transcript import REQUEST, ProposedCall, Transcript
 from checkrein.flows.authorisation import Concern, RuledCall, authorise_calls
 from checkrein.journal import queries
 from checkrein.journal.database import WriteConflict
+from checkrein.journal.quotas import QuotaMoved
 from checkrein.kernel.authority import authorise, expire
 from checkrein.kernel.cases import Case, explain
 from checkrein.kernel.effects import act
-from checkrein.kernel.observations import observe
+from checkrein.kernel.observations import imagine, observe
 from checkrein.kernel.progress import progress
 from checkrein.kernel.run import Run
 from checkrein.tools.toolset import OutgoingRequest
@@ -58,31 +59,34 @@ class RequestRunner:
         self._held: asyncio.Future[HeldRequest] = asyncio.Future()
 
     async def passes(self, args: dict[str, Any], seen: dict[str, Any] | None) -> bool:
-        case = self._case(REQUEST, args, seen)
+        case, kernel = self._case(REQUEST, args, seen), self._run.kernel
         if seen is None:
             known = (*_FIXED_FOR_A_RUN, "args", self._tool.each)
-            values, observed = {name: value for name, value in case.values.items() if name in known}, Observed()
+            values = {name: value for name, value in case.values.items() if name in known}
+            observed = imagine(kernel, case.target, values, {}).without("now")
         else:
             values, observed = case.values, await observe(self._run, case.key, case.target, case.values)
-        ruling = await self._run.kernel.policy.rule_async(case.target, values, observed=observed)
+        ruling = await kernel.policy.rule_async(case.target, values, observed=observed)
         return ruling.rung == "auto_approve" and all(total["amount"] == "0" for total in observed.quotas)
 
     async def send(self, request: OutgoingRequest) -> Stop | None:
+        async def deliver(_: Context) -> EffectResult:
+            await turn.aclose()
+            result = await request.deliver()
+            async with self._turn:
+                return result
+
         try:
             async with AsyncExitStack() as turn:
                 await turn.enter_async_context(self._turn)
-                if isinstance(case := await self._authorise(request), Stop):
-                    return case
-
-                async def deliver(_: Context) -> EffectResult:
-                    await turn.aclose()
-                    result = await request.deliver()
-                    async with self._turn:
-                        return result
-
-                # In an eval, the call that makes the request has been let through already.
-                acted = await act(self._run, case, deliver, writes=False)
-                return acted if isinstance(acted, Stop) else None
+                if isinstance(known := self._identify(request), Stop):
+                    return known
+                while not isinstance(case := await self._authorise(request, *known), Stop):
+                    with suppress(QuotaMoved):
+                        # In an eval, the call that makes the request has been let through already.
+                        acted = await act(self._run, case, deliver, writes=False)
+                        return acted if isinstance(acted, Stop) else None
+                return case
         except (WriteConflict, StoreError):
             # The run meets the same fault at its own next commit.
             return Stop("failed", "It could not be recorded.")
@@ -127,19 +131,24 @@ class RequestRunner:
             return None
         return await self._rule(self._agent.case(state, key), None)
 
-    async def _authorise(self, request: OutgoingRequest) -> Case | Stop:
+    def _identify(self, request: OutgoingRequest) -> tuple[str, dict[str, Any]] | Stop:
+        """Its key and what is `seen` of it, given the earlier requests that would do the same."""
         transcript, seen = Transcript.of(self._run.state), request.seen
         if any(earlier.same_as(self._tool.name, request.args, seen) for earlier in transcript.refused):
             return Stop("rejected", "A person has already turned this very request down.")
         key = f"{REQUEST} {len(transcript.requests) + 1}"
         for earlier in transcript.requests_by_mark.get(seen["mark"], ()) if request.foreground else ():
             proposal = transcript.state.proposal(earlier.key)
-            if proposal.approval and not proposal.intent and earlier.key not in transcript.state.returned:
+            asked = proposal.approval is not None and proposal.approval.status != "expired"
+            if asked and not proposal.intent and earlier.key not in transcript.state.returned:
                 key = earlier.key
             elif proposal.intent and (proposal.result is None or proposal.result.outcome == "timeout"):
                 seen = request.seen | {"concern": list(Concern().as_a_repeat())}
             elif proposal.intent:
                 seen = request.seen
+        return key, seen
+
+    async def _authorise(self, request: OutgoingRequest, key: str, seen: dict[str, Any]) -> Case | Stop:
         while True:
             case = replace(self._case(key, request.args, seen), details=CallDetails(args=request.args, seen=seen))
             stop = await self._rule(case, request)

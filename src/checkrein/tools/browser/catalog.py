@@ -9,6 +9,7 @@ from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError
 from checkrein.core.schemas import closed
 from checkrein.core.secrets import Secrets
+from checkrein.policy.quotas import Variants
 from checkrein.tools.tool import Tool
 
 LOOKS = ("read", "find_text", "scroll", "wait", "screenshot")
@@ -36,7 +37,8 @@ _VARIABLES: dict[str, Any] = {
         "additionalProperties": False,
     },
 }
-_REQUEST = closed({}, {"method": _WORDS, "url": _WORDS, "fields": {"type": "object"}})
+_PARTS = {"fields": {"type": "object"}, "body": {"type": "object"}}
+_REQUEST = closed({}, {"method": _WORDS, "url": _WORDS, **_PARTS})
 _FIXED = ("ref", "url", "key", "submit", "how", "at", "drag_to", "path", "select_text", "keys", "times")
 """What was looked at and ruled on must be what is done."""
 
@@ -179,10 +181,17 @@ def _shows(args: dict[str, Any], seen: dict[str, Any]) -> dict[str, Any]:
 
 def _shows_request(args: dict[str, Any], seen: dict[str, Any]) -> dict[str, Any]:
     """A field that is sent several times is ruled on with each of its values, since servers differ on which counts."""
-    request = seen.get("request", args)
+    request, in_query = dict(seen.get("request", args)), seen.get("in_query", ())
+    if "fields" in request or "body" in request:
+        # A case of `policy test` may give either.
+        fields = request["fields"] = request.get("body", {}) | request.get("fields", {})
+        request.setdefault("body", {name: value for name, value in fields.items() if name not in in_query})
     repeated = {name: request["fields"][name] for name in seen.get("repeated", ())}
-    variants = [
-        request | {"fields": request["fields"] | {name: all[min(n, len(all) - 1)] for name, all in repeated.items()}}
-        for n in range(max(map(len, repeated.values()), default=0))
-    ]
-    return _shows({}, seen) | {"request": variants or [request]}
+
+    def variant(n: int) -> dict[str, Any]:
+        chosen = {name: all[min(n, len(all) - 1)] for name, all in repeated.items()}
+        return request | {part: {name: chosen.get(name, one) for name, one in request[part].items()} for part in _PARTS}
+
+    counts = {("request", part, name): len(all) for part in _PARTS for name, all in repeated.items()}
+    variants = Variants(map(variant, range(max(counts.values()))), counts.items()) if repeated else [request]
+    return _shows({}, seen) | {"request": variants}

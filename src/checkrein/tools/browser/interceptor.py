@@ -178,6 +178,7 @@ class Interceptor:
         direct = call and "element" in call.seen and not (request.method in _SAFE and call.loaded)
         seen: dict[str, Any] = {"element": call.seen["element"]} if call and direct else {}
         seen |= {"url": view.address(), "mark": mark, "repeated": repeated * request.readable}
+        seen |= {"in_query": request.only_in_query(view.mask)}
         named = f"{request.method} {args['url'][:300]}"
 
         if request.method in _SAFE and await self._gate.passes(args, seen):

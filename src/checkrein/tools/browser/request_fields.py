@@ -62,6 +62,10 @@ class ParsedRequest:
         repeated = [name for name, sent in values.items() if len(sent) > 1]
         return {name: sent if len(sent) > 1 else sent[0] for name, sent in values.items()}, repeated
 
+    def only_in_query(self, mask: Callable[[str], str]) -> list[str]:
+        """The names of the fields that the body does not have."""
+        return sorted({mask(name) for name, _ in self._query} - {mask(name) for name, _ in self._body})
+
     def form(self, mask: Callable[[str], str]) -> list[Any] | None:
         """The address, type and fields for `scripts.SEND_FORM`. None if it holds a file or a secret."""
         fields = _without_tokens(self._body)
