@@ -4,6 +4,7 @@ The site keeps the repository's layout, with the README as its home page. The RE
 """
 
 import re
+from itertools import cycle
 from pathlib import Path
 
 from mkdocs.structure.files import File, Files
@@ -61,10 +62,15 @@ def on_page_markdown(markdown, page, **_):
 
 
 def on_page_content(html, **_):
-    def scrolling_table(table):
-        # Python-Markdown keeps the backslash of an escaped bar inside code, and a header cell must not be empty.
-        cells = table[0].replace(r"\|", "|").replace("<th></th>", "<td></td>")
-        return f'<div class="table" tabindex="0">{cells}</div>'
-
+    html = re.sub(r"<table>.*?</table>", lambda table: fitted(table[0]), html, flags=re.DOTALL)
     # What scrolls sideways must be within reach of the keyboard.
-    return re.sub(r"<table>.*?</table>", scrolling_table, html, flags=re.DOTALL).replace("<pre>", '<pre tabindex="0">')
+    return html.replace("<pre>", '<pre tabindex="0">')
+
+
+def fitted(table):
+    """Each cell gets its column's heading, which a phone shows once the columns are stacked."""
+    headings = cycle(re.sub(r'<.*?>|"', "", heading) for heading in re.findall(r"<th>(.*?)</th>", table))
+    table = re.sub("<td>", lambda _: f'<td data-heading="{next(headings)}">', table)
+    # Python-Markdown keeps the backslash of an escaped bar inside code, and a header cell must not be empty.
+    table = table.replace(r"\|", "|").replace("<th></th>", "<td></td>")
+    return f'<div class="table" tabindex="0">{table}</div>'
