@@ -16,9 +16,9 @@ one JSON object a line and nothing else. Progress, errors and whatever your own 
 
 | exit | meaning | statuses |
 | --- | --- | --- |
-| 0 | go ahead | `done`, `suggested`, `undone` |
-| 1 | no | `rejected`, `unverified`, `limit`, `stuck`, `refused`, `expired`, `off`, `cancelled`, `failed` |
-| 2 | a bad call, configuration or input; nothing was done for it | |
+| 0 | done | `done`, `suggested`, `undone` |
+| 1 | no success | `rejected`, `unverified`, `limit`, `stuck`, `refused`, `expired`, `off`, `cancelled`, `failed` |
+| 2 | a wrong command, configuration or input; nothing was done | |
 | 3 | not finished | `waiting`, `needs_info`, `running`, `interrupted` |
 
 Over several inputs the exit is the first of 2, 1, 3 and 0 that occurred. A command that only reads exits 0. A journal

@@ -58,7 +58,7 @@ class _Reader:
             return
         shared = GateConfig.model_fields.keys() - {"kind"}
         kinds = {one["properties"]["kind"]["const"]: one for one in tables}
-        first = ("`kind`", self._type({"enum": list(kinds)}), "required", "What it checks.")
+        first = ("`kind`", self._type({"enum": list(kinds)}), "required", "The kind of gate.")
         yield table(HEADS, [first, *self._rows(tables[0], without=tables[0]["properties"].keys() - shared)])
         for kind, one in kinds.items():
             yield f"### {kind} gate"

@@ -33,7 +33,7 @@ class Change(Printable):
     rules_added: list[str]
     rules_dropped: list[str]
     approvers_added: list[str] = field(default_factory=list)
-    """With `approvers_dropped`, what has changed about a proposal that waits for a person as before."""
+    """Groups that would now have to approve it too. `approvers_dropped` has those that no longer would."""
     approvers_dropped: list[str] = field(default_factory=list)
 
 
@@ -48,7 +48,7 @@ class Replay(Printable):
     stricter: list[Change] = field(default_factory=list)
     """What would now be held or rejected."""
     looser: list[Change] = field(default_factory=list)
-    """What would now get through, or get further."""
+    """What would now be treated less strictly."""
 
 
 class _Again(NamedTuple):

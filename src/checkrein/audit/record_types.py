@@ -17,7 +17,7 @@ class LogEntry(TypedDict):
     stage: str
     text: str
     tone: str | None
-    """The status or the rung that gives it its colour."""
+    """The status or the level that gives it its colour."""
 
 
 class MemberRun(TypedDict):
@@ -67,9 +67,9 @@ class SessionAccount(TypedDict):
     files: dict[str, str] | None
     """For each path, `added`, `changed` or `deleted`, up to the last snapshot. None where there are no snapshots."""
     no_snapshot: str | None
-    """Why one could not be taken."""
+    """Why a snapshot could not be taken."""
     gates: dict[str, str]
-    """The last status of each."""
+    """Each gate's last status."""
 
 
 class AuditRecord(TypedDict):

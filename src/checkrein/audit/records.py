@@ -30,7 +30,7 @@ OnDamaged = Callable[[str], object] | None
 
 @dataclass(frozen=True, kw_only=True)
 class Cost(Printable):
-    """Model calls, summed. What they were not grouped by is None."""
+    """The totals of a group of model calls. A field that they were not grouped by is None."""
 
     day: str | None = None
     flow: str | None = None

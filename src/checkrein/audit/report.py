@@ -32,7 +32,7 @@ class Answers(Printable):
     """Counts of what became of the proposals that went to a person."""
 
     approved: int = 0
-    """As they were."""
+    """How many a person approved without an edit."""
     edited: int = 0
     rejected: int = 0
     expired: int = 0
@@ -71,15 +71,15 @@ class GateRecord(Printable):
     gate: str
     configured: bool
     checked: int = 0
-    """Times that it came to a result on real work. A proof, a cached repeat and a skip are not counted."""
+    """How many times it checked real work. Proofs, cached results and skips are not counted."""
     blocked: int = 0
     informed: int = 0
-    """Times that it failed where it only informs."""
+    """How many times it failed while it was not blocking."""
     broken: int = 0
     last_blocked: str | None = None
     last_run: str | None = None
     last_finding: Finding | None = None
-    """From the run that it last blocked, unless that was pruned."""
+    """A finding from the last run that it blocked, unless that run was pruned."""
     proof: ProofStatus | None = None
     """How its latest proof came out."""
 
@@ -93,7 +93,7 @@ class Fault(Printable):
     file: str | None
     runs: int
     message: str
-    """The latest."""
+    """The finding's most recent message."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,13 +104,13 @@ class Report(Printable):
     always_approved: list[str]
     never_fired: list[str]
     overrides: list[Overrides]
-    """For each flow in which a model recommends a rung."""
+    """How often the model was overruled, for each flow in which it recommends a level."""
     gates: list[GateRecord]
     recurring: list[Fault]
     """Faults that were found in more than one run, the most frequent first."""
     never_refused: list[str]
     pruned: int
-    """Refusals whose findings were pruned, so that `recurring` lacks them."""
+    """How many failed checks had their findings pruned, and so are missing from `recurring`."""
     not_covered: list[str]
     blocked: int = 0
     """Proposals that rules blocked. Like `held`, it counts each once, however many rules fired on it."""

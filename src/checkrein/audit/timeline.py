@@ -84,7 +84,7 @@ _FIXED_TITLES: dict[type[Event], tuple[str, str]] = {
 
 
 class Line(NamedTuple):
-    """A line of plain text, and the status or the rung that gives it its colour."""
+    """A line of plain text, and the status or the level that gives it its colour."""
 
     text: str
     tone: str | None = None

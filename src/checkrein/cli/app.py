@@ -16,9 +16,9 @@ _COMMANDS = (
     *("serve.serve", "worker.worker", "mcp_proxy.mcp", "hook.hook", "hook.trust", "wrap.wrap"),
 )
 _GROUPS = {
-    "token": ("Who may use the console and the API.", "serve", "add list_ revoke link"),
-    "audit": ("Evidence and retention.", "audit", "verify rebuild checkpoint key export prune copy"),
-    "policy": ("Try the rules, with no model.", "policy", "test replay prove diff"),
+    "token": ("Manage access tokens for the console and the API.", "serve", "add list_ revoke link"),
+    "audit": ("Verify, export and prune the journal.", "audit", "verify rebuild checkpoint key export prune copy"),
+    "policy": ("Test and prove the rules, without calling a model.", "policy", "test replay prove diff"),
 }
 """For each, its help, its module and its functions."""
 
@@ -29,7 +29,7 @@ def build_app(first_word: str | None = None) -> typer.Typer:
     wanted = {first_word} if first_word in commands or first_word in _GROUPS else {*commands, *_GROUPS}
     app = _typer(
         "The model proposes; code, policy and people decide.\n\n"
-        "Exit codes: 0 go ahead; 1 no; 2 a bad call, configuration or input; 3 not finished."
+        "Exit codes: 0 done; 1 no success; 2 a wrong command, configuration or input; 3 not finished."
     )
     app.callback()(_options)
     for name, (module, function) in commands.items():

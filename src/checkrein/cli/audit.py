@@ -12,14 +12,14 @@ from checkrein.core.errors import InputError
 async def verify(
     session: CommandContext,
     checkpoint: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also find what was removed since this.")
+        Path | None, typer.Option(metavar="FILE", help="Also detect what was deleted since this checkpoint.")
     ] = None,
     receipts: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Check exported receipts, not the store.")
+        str | None, typer.Option(metavar="FILE", help="Check exported receipts in place of the journal.")
     ] = None,
     key: Annotated[Path | None, typer.Option(metavar="FILE", help="The public key for --receipts.")] = None,
 ) -> int:
-    """Check that no record was changed, removed or reordered, and that the tables follow from them."""
+    """Check that no record was changed, removed or reordered, and that the derived tables match them."""
     from checkrein.audit.verification import verify_receipts
 
     if receipts is not None and key is not None:
@@ -56,7 +56,7 @@ async def rebuild(session: CommandContext) -> None:
 
 
 async def checkpoint(session: CommandContext) -> None:
-    """Print a signed checkpoint, to be kept somewhere else."""
+    """Print a signed summary of the journal. Keep it elsewhere, so that verify can detect deleted runs."""
     session.screen.json(await session.harness.audit_checkpoint(actor=session.actor))
 
 
@@ -77,7 +77,7 @@ async def key(
 async def export(
     session: CommandContext,
     run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Only this run.")] = None,
-    out: Annotated[Path, typer.Option(metavar="FOLDER", help="Where the files go.")] = Path("audit"),
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="The folder to write to.")] = Path("audit"),
 ) -> None:
     """Write one JSON file for each run, with its content."""
     paths = await session.harness.audit_export(out, run, actor=session.actor)
@@ -94,10 +94,10 @@ async def prune(
         str | None, typer.Option(metavar="DURATION", help="Such as 90d; by default audit.retention.")
     ] = None,
     person: Annotated[
-        str | None, typer.Option("--actor", metavar="WHO", help="Instead, erase every run of this person's.")
+        str | None, typer.Option("--actor", metavar="WHO", help="Erase all of this person's runs, whatever their age.")
     ] = None,
 ) -> None:
-    """Drop the content of old, finished runs, or of one person's. Their facts stay."""
+    """Erase the requests, answers and results of old finished runs, or of one person's runs. Receipts stay."""
     pruned = await session.harness.audit_prune(actor=session.actor, older_than=older_than, person=person)
     if session.screen.as_json:
         session.screen.json({"pruned": len(pruned)})

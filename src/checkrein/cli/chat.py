@@ -10,12 +10,16 @@ from checkrein.cli.context import CommandContext, Deps
 async def chat(
     session: CommandContext,
     name: Annotated[str, typer.Argument(metavar="NAME", help="An agent in the configuration.")],
-    id: Annotated[str | None, typer.Option("--id", metavar="ID", help="Go on with this conversation.")] = None,
-    input: Annotated[str | None, typer.Option(metavar="FILE", help="Facts from the host, as JSON or YAML.")] = None,
+    id: Annotated[
+        str | None, typer.Option("--id", metavar="ID", help="Continue the conversation with this id.")
+    ] = None,
+    input: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Trusted facts for the run, as JSON or YAML.")
+    ] = None,
     details: Annotated[bool, typer.Option("--details", help="Show what the tools return.")] = False,
     deps: Deps = None,
 ) -> int:
-    """Talk to an agent, one line a message. /attach FILE adds a file to the next, and Ctrl-C stops a reply."""
+    """Chat with an agent. Each line is a message, /attach FILE adds a file, and Ctrl-C stops a reply."""
     from checkrein.cli.chat_session import ChatSession
     from checkrein.files.documents import read_document
 

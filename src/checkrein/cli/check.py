@@ -17,18 +17,22 @@ if TYPE_CHECKING:
 
 async def check(
     session: CommandContext,
-    gates: Annotated[list[str] | None, typer.Argument(metavar="[GATE]...", help="By default all of them.")] = None,
-    prove: Annotated[bool, typer.Option("--prove", help="Put each gate's defects in a copy, and see it fail.")] = False,
-    again: Annotated[bool, typer.Option("--again", help="Run gates whose inputs are unchanged too.")] = False,
+    gates: Annotated[
+        list[str] | None, typer.Argument(metavar="[GATE]...", help="The gates to run; by default all of them.")
+    ] = None,
+    prove: Annotated[
+        bool, typer.Option("--prove", help="Test the gates: plant their defects in a copy, and expect failure.")
+    ] = False,
+    again: Annotated[bool, typer.Option("--again", help="Ignore cached results, and run every gate.")] = False,
     keep_going: Annotated[
-        bool, typer.Option("--keep-going", help="Start expensive gates after a failure too.")
+        bool, typer.Option("--keep-going", help="Run the slow gates even after another has failed.")
     ] = False,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report as JUnit XML too.")] = None,
     sarif: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the report as SARIF too.")] = None,
     github: GitHub = None,
-    sandbox: Annotated[bool, typer.Option("--sandbox", help="Run them as a team or a workspace would.")] = False,
+    sandbox: Annotated[bool, typer.Option("--sandbox", help="Run the gates in the sandbox, as a team would.")] = False,
 ) -> int:
-    """Run the gates."""
+    """Run the gates, which are the project's checks."""
     from checkrein.kernel.progress import LISTENER
 
     screen = session.screen

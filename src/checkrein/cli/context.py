@@ -30,17 +30,17 @@ _ON_A_JOURNAL = ("approvals", "approve", "reject", "runs", "show", "undo")
 
 Command = Callable[..., Awaitable[int | None]]
 C = TypeVar("C", bound=Command)
-Reason = Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.")]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="The reason, which is recorded.")]
 Attach = Annotated[
     list[Path] | None,
     typer.Option("--attach", metavar="FILE", help="A picture or a PDF for the model; repeat it for more."),
 ]
-NoWait = Annotated[bool, typer.Option("--no-wait", help="Only record the start, and leave the run to a worker.")]
+NoWait = Annotated[bool, typer.Option("--no-wait", help="Queue the run for a worker, and return at once.")]
 Deps = Annotated[
-    str | None, typer.Option(metavar="FILE.py:NAME", help="A function that returns the deps for the runs done here.")
+    str | None, typer.Option(metavar="FILE.py:NAME", help="A function whose result your code gets as context.deps.")
 ]
 GitHub = Annotated[
-    bool | None, typer.Option("--github/--no-github", help="Print annotations; by default in GitHub Actions.")
+    bool | None, typer.Option("--github/--no-github", help="Print GitHub annotations; on by default in Actions.")
 ]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
 
@@ -65,14 +65,14 @@ class CommandContext:
                 help=_CONFIG_HELP,
             ),
         ] = None,
-        as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")] = False,
+        as_json: Annotated[bool, typer.Option("--json", help="Print JSON, one object on each line.")] = False,
         who: Annotated[
-            str | None, typer.Option("--as", metavar="WHO", help="Who acts; by default the system's user.")
+            str | None, typer.Option("--as", metavar="WHO", help="The person to act as; by default your login name.")
         ] = None,
         tenant: Annotated[
-            str | None, typer.Option(metavar="NAME", help="See and touch only this tenant's runs.")
+            str | None, typer.Option(metavar="NAME", help="Act within this tenant, and see only its runs.")
         ] = None,
-        user: Annotated[bool, typer.Option("--user", help="Use your own policy, for every repository.")] = False,
+        user: Annotated[bool, typer.Option("--user", help="Use your personal policy, in ~/.config/checkrein.")] = False,
     ) -> None:
         if user and config is not None:
             raise typer.BadParameter("pass --user or --config, and not both")

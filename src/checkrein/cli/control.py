@@ -19,18 +19,20 @@ if TYPE_CHECKING:
     from checkrein.harness import Harness
 
 ApprovalId = Annotated[str, typer.Argument(metavar="ID", help="An approval's id.")]
-Resume = Annotated[bool, typer.Option("--resume", help="Go on with the run here, and exit as it does.")]
+Resume = Annotated[bool, typer.Option("--resume", help="Also continue the run now, and exit with its status.")]
 Target = Annotated[str | None, typer.Argument(metavar="[NAME]", help="A flow, a tool or a model.")]
-Everything = Annotated[bool, typer.Option("--all", help="Everything at once.")]
+Everything = Annotated[bool, typer.Option("--all", help="Every flow, tool and model.")]
 
 
 async def resume(
     session: CommandContext,
     run: RunId,
-    message: Annotated[str | None, typer.Option(metavar="TEXT", help="Follow up on a finished run.")] = None,
+    message: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Send a follow-up message to a finished run.")
+    ] = None,
     attach: Attach = None,
 ) -> int:
-    """Go on with a run that was approved, interrupted or stopped."""
+    """Continue a run that was approved, interrupted or stopped."""
     from checkrein.cli.interactive import attend
 
     return await attend(
@@ -43,10 +45,12 @@ async def signal(
     run: RunId,
     event: Annotated[str, typer.Argument(metavar="EVENT", help="The event's name.")],
     data: Annotated[Path | None, typer.Option(metavar="FILE", help="JSON or YAML; - for standard input.")] = None,
-    key: Annotated[str | None, typer.Option(metavar="TEXT", help="Sent again with this key, it counts once.")] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="An idempotency key: a repeat with it is ignored.")
+    ] = None,
     resume: Resume = False,
 ) -> int:
-    """Send an outside event to a run."""
+    """Send a run the event that it waits for, such as the end of a build."""
     from checkrein.files.documents import read_document
 
     given = None if data is None else read_document(data)
@@ -55,7 +59,7 @@ async def signal(
 
 
 async def cancel(session: CommandContext, run: RunId, reason: Reason = "") -> int:
-    """End an unfinished run."""
+    """Cancel an unfinished run, and close its approvals."""
     result = await session.harness.cancel(run, actor=session.actor, reason=reason)
     show_result(session.screen, published(session.screen, session.harness, result.to_json()))
     return exit_of(result.status)
@@ -63,9 +67,11 @@ async def cancel(session: CommandContext, run: RunId, reason: Reason = "") -> in
 
 async def approvals(
     session: CommandContext,
-    standing: Annotated[bool, typer.Option("--standing", help="List the standing approvals instead.")] = False,
+    standing: Annotated[
+        bool, typer.Option("--standing", help="List those given with approve --always instead.")
+    ] = False,
 ) -> int:
-    """List what waits for a person, oldest first."""
+    """List the pending approvals, oldest first."""
     if standing:
         show_standing(session.screen, await session.harness.standing_approvals(actor=session.actor))
         return GO
@@ -81,16 +87,20 @@ async def approvals(
 async def approve(
     session: CommandContext,
     approval: ApprovalId,
-    edit: Annotated[Path | None, typer.Option(metavar="FILE", help="The whole new request, arguments or plan.")] = None,
+    edit: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Approve this edited request, arguments or plan instead.")
+    ] = None,
     reason: Reason = "",
-    happened: Annotated[bool, typer.Option("--happened", help="An effect of unknown outcome did take place.")] = False,
-    always: Annotated[bool, typer.Option("--always", help="Let the same guarded call pass from now on.")] = False,
+    happened: Annotated[
+        bool, typer.Option("--happened", help="The interrupted call did take effect: do not repeat it.")
+    ] = False,
+    always: Annotated[bool, typer.Option("--always", help="For a guard: stop asking about this same call.")] = False,
     lasts: Annotated[
         str | None, typer.Option("--for", metavar="DURATION", help="With --always: for how long; by default 30d.")
     ] = None,
     resume: Resume = False,
 ) -> int:
-    """Say yes to what waits."""
+    """Approve a pending approval. The run continues only with --resume, or under a worker."""
     from checkrein.files.documents import read_edit
 
     edited = None if edit is None else read_edit(edit)
@@ -114,7 +124,7 @@ async def reject(
     resume: Resume = False,
     revise: Annotated[bool, typer.Option("--revise", help="Send a team's plan back with the reason.")] = False,
 ) -> int:
-    """Say no to what waits, or withdraw a standing approval."""
+    """Reject a pending approval, or withdraw one that was given with --always."""
     answering = session.harness.reject(approval, actor=session.actor, reason=reason, resume=resume, revise=revise)
     return await _answered(session, answering, resume)
 
@@ -133,7 +143,7 @@ async def login(
     session: CommandContext,
     origin: Annotated[str, typer.Argument(metavar="ORIGIN", help="One of the browser's origins, or a page on it.")],
 ) -> int:
-    """Sign in to a site in a visible window, for the runs that follow."""
+    """Sign in to a site yourself, in a browser window. Later runs reuse that sign-in."""
     from checkrein.kernel.progress import LISTENER
 
     LISTENER.set(session.screen.progress)
@@ -143,7 +153,7 @@ async def login(
 
 
 async def off(session: CommandContext, name: Target = None, all: Everything = False, reason: Reason = "") -> None:
-    """Stop a flow, a tool or a model before its next call."""
+    """Switch off a flow, a tool or a model, in every process, from its next call."""
     try:
         harness = session.harness
     except ConfigError as error:
@@ -184,7 +194,7 @@ def _without_settings(session: CommandContext, error: ConfigError) -> "Harness":
 
 
 async def on(session: CommandContext, name: Target = None, all: Everything = False, reason: Reason = "") -> None:
-    """Lift a switch."""
+    """Switch a flow, a tool or a model back on."""
     _recorded(session, (await session.harness.on(name, actor=session.actor, all=all, reason=reason)).to_json())
 
 

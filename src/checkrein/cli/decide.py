@@ -13,8 +13,10 @@ async def decide(
     files: Annotated[
         list[str], typer.Argument(metavar="FILE...", help="JSON, JSON Lines, YAML or CSV; - is standard input.")
     ],
-    again: Annotated[bool, typer.Option("--again", help="Rule afresh on a request whose id has been seen.")] = False,
-    jobs: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="How many requests at once.")] = 8,
+    again: Annotated[
+        bool, typer.Option("--again", help="Decide a request again, even if its id was used before.")
+    ] = False,
+    jobs: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="How many requests to decide at once.")] = 8,
     no_wait: NoWait = False,
     attach: Attach = None,
     date_order: Annotated[
@@ -24,7 +26,7 @@ async def decide(
         Literal[".", ","] | None, typer.Option(help="Which of the two stands before the decimals in a CSV's numbers.")
     ] = None,
 ) -> int:
-    """Rule on requests."""
+    """Decide requests: the model recommends, and the rules can overrule it."""
     from checkrein.cli.batch import decide_all
 
     return await decide_all(

@@ -26,16 +26,20 @@ async def eval_(
     session: CommandContext,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The cases, as YAML or JSON.")],
     repeat: Annotated[
-        int | None, typer.Option(min=1, max=1000, metavar="N", help="How often each case is tried; by default once.")
+        int | None, typer.Option(min=1, max=1000, metavar="N", help="How many times to run each case; by default once.")
     ] = None,
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="The model for every flow.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Use this model in every flow.")] = None,
     against: Annotated[str | None, typer.Option(metavar="WHAT", help=_AGAINST)] = None,
-    usd: Annotated[float | None, typer.Option(metavar="AMOUNT", help="The most that it may spend.")] = None,
+    usd: Annotated[
+        float | None, typer.Option(metavar="AMOUNT", help="The most that the eval may spend, in USD.")
+    ] = None,
     junit: Annotated[Path | None, typer.Option(metavar="PATH", help="Also write the report as JUnit XML.")] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on with this file's last eval.")] = False,
-    rescore: Annotated[bool, typer.Option("--rescore", help="Score this file's last eval again; no call.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue this file's last eval.")] = False,
+    rescore: Annotated[
+        bool, typer.Option("--rescore", help="Score this file's last eval again, with no new runs.")
+    ] = False,
 ) -> int:
-    """Run cases against a flow, and report how often it passes."""
+    """Run test cases against a flow and its model, and report how often they pass."""
     from checkrein.evals.cases import read_eval
     from checkrein.evals.folder import EvalFolder, Plan
     from checkrein.evals.report import compare, missed, summarise

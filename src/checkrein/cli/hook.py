@@ -21,10 +21,10 @@ async def hook(
         list[str] | None,
         typer.Argument(metavar="[install] HOST", help=f"One of: {', '.join(HOSTS.built_in)}, or a plugin's."),
     ] = None,
-    remove: Annotated[bool, typer.Option("--remove", help="With install: take the hooks out again.")] = False,
-    stop: Annotated[bool, typer.Option("--stop", help="End this project's resident process.")] = False,
+    remove: Annotated[bool, typer.Option("--remove", help="With install: remove the hooks.")] = False,
+    stop: Annotated[bool, typer.Option("--stop", help="Stop the background process that answers hooks.")] = False,
 ) -> None:
-    """Answer a coding agent's hook, or install it in the agent's settings."""
+    """Guard a coding agent: hook install HOST sets it up, and the agent then calls hook HOST itself."""
     config = Path(client.locate(None if session.config is None else str(session.config)))
     hosts = HOSTS.names()
     match words or [], remove, stop:
@@ -44,9 +44,9 @@ async def hook(
 @without("config", "user", "who", "tenant")
 async def trust(
     session: CommandContext,
-    remove: Annotated[bool, typer.Option("--remove", help="Withdraw the trust.")] = False,
+    remove: Annotated[bool, typer.Option("--remove", help="Stop trusting the file.")] = False,
 ) -> None:
-    """Let this repository's checkrein.toml run its gates under your own policy, until that file changes."""
+    """Let your --user policy run the gates and code in this repository's checkrein.toml, until that file changes."""
     from checkrein.files.config import FILE_NAME, STATE_FOLDER, read_config
     from checkrein.files.git import top_of
 

@@ -26,13 +26,13 @@ _PLUMBING = {"config", "proposal", "step", "deadline", "call", "changes", "basel
 
 async def runs(
     session: CommandContext,
-    name: Annotated[str | None, typer.Option(metavar="FLOW", help="Only this flow's.")] = None,
+    name: Annotated[str | None, typer.Option(metavar="FLOW", help="Only runs of this flow.")] = None,
     status: Annotated[
         str | None, typer.Option("--status", metavar="STATUS", help="Only those with this status.")
     ] = None,
     last: Annotated[
         int | None,
-        typer.Option(min=1, metavar="N", help=f"Only the newest N; by default {SCREENFUL}, or all with --json."),
+        typer.Option(min=1, metavar="N", help=f"Show only the newest N; by default {SCREENFUL}, or all with --json."),
     ] = None,
     since: Annotated[
         str | None,
@@ -85,7 +85,7 @@ async def show(
     prompts: Annotated[bool, typer.Option("--prompts", help="Print what each model call was sent.")] = False,
     case: Annotated[bool, typer.Option("--case", help="Print it as a case for an eval.")] = False,
 ) -> None:
-    """Open a run's audit record."""
+    """Show a run's result and every step that was recorded."""
     if script + prompts + case > 1:
         raise InputError("pass only one of --script, --prompts and --case")
     await find_among_evals(session, run)
@@ -135,13 +135,16 @@ def _facts(receipt: dict[str, Any]) -> str:
 async def costs(
     session: CommandContext,
     by: Annotated[
-        str, typer.Option(metavar="GROUPS", help="With commas: project, day, flow, tenant, model, cycle, task, role.")
+        str,
+        typer.Option(
+            metavar="GROUPS", help="Group by, with commas: project, day, flow, tenant, model, cycle, task, role."
+        ),
     ] = "flow,model",
     since: Annotated[
         datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="DAY", help="From this UTC day on.")
     ] = None,
 ) -> None:
-    """Sum up model calls, tokens and money."""
+    """Show how many model calls were made, with their tokens and cost."""
     screen, groups = session.screen, by.replace(",", " ").lower().split()
     # A task's number means something only in its own cycle.
     groups = list(dict.fromkeys(one for group in groups for one in (["cycle"] * (group == "task") + [group])))
@@ -178,9 +181,9 @@ async def costs(
 
 async def receipts(
     session: CommandContext,
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Only this run's.")] = None,
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Only this run's receipts.")] = None,
 ) -> None:
-    """Print the signed facts, which hold no content."""
+    """Print signed receipts: who did what and when, without requests, answers or results."""
     from checkrein.audit import records
 
     def stream() -> None:

@@ -11,12 +11,16 @@ async def run(
     session: CommandContext,
     name: Annotated[str, typer.Argument(metavar="NAME", help="An agent or a team in the configuration.")],
     goal: Annotated[str, typer.Argument(metavar="GOAL", help="What it should do.")],
-    input: Annotated[str | None, typer.Option(metavar="FILE", help="Facts from the host, as JSON or YAML.")] = None,
-    again: Annotated[bool, typer.Option("--again", help="Start afresh for an input whose id has been seen.")] = False,
+    input: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Trusted facts for the run, as JSON or YAML.")
+    ] = None,
+    again: Annotated[
+        bool, typer.Option("--again", help="Start a new run, even if the input's id was used before.")
+    ] = False,
     no_wait: NoWait = False,
     attach: Attach = None,
 ) -> int:
-    """Give an agent a goal, or a team a demand."""
+    """Run an agent or a team on a goal."""
     from checkrein.cli.interactive import attend
     from checkrein.files.documents import read_document
 

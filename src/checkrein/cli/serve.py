@@ -21,7 +21,9 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="Whose token it is. Th
 @without("tenant")
 async def serve(
     session: CommandContext,
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any that is free.")] = PORT,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="The port to listen on; 0 picks a free one.")
+    ] = PORT,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Another host name to answer to, such as a proxy's.")
@@ -29,9 +31,11 @@ async def serve(
     grace: Grace = "25s",
     rate: Annotated[str, typer.Option("--rate", metavar="RATE", help="How many requests each token may make.")] = RATE,
     deps: Deps = None,
-    eval: Annotated[str | None, typer.Option("--eval", metavar="ID", help="Serve this eval's journal.")] = None,
+    eval: Annotated[
+        str | None, typer.Option("--eval", metavar="ID", help="Show this eval's runs in place of the project's.")
+    ] = None,
 ) -> None:
-    """Serve the console and the API, and go on with runs that are due."""
+    """Serve the web console and the HTTP API, and do a worker's job too."""
     from checkrein.kernel.tokens import lacks_first_admin
 
     with needs_extra("console"):
@@ -74,7 +78,7 @@ async def add(
     name: Name,
     role: Annotated[str, typer.Option("--role", metavar="ROLE", help="viewer, requester, approver or admin.")],
 ) -> None:
-    """Make a token and print it, this once. With --tenant, it sees only that tenant's runs."""
+    """Create an access token. It is shown only once. With --tenant, it sees only that tenant's runs."""
     actor = session.actor
     token = await session.harness.token_add(name, role, tenant=actor.tenant, actor=replace(actor, tenant=None))
     if session.screen.as_json:
@@ -84,7 +88,7 @@ async def add(
 
 
 async def list_(session: CommandContext) -> None:
-    """List the tokens that work."""
+    """List the tokens that have not been revoked."""
     found = await session.harness.token_list(actor=session.actor)
     if session.screen.as_json:
         for token in found:
@@ -96,7 +100,7 @@ async def list_(session: CommandContext) -> None:
 
 
 async def revoke(session: CommandContext, name: Name) -> None:
-    """End a token and its sessions, at once and in every process."""
+    """Revoke a token and end its sessions, at once and in every process."""
     result = await session.harness.token_revoke(name, actor=session.actor)
     if session.screen.as_json:
         session.screen.json(result)
@@ -108,10 +112,10 @@ async def link(
     session: CommandContext,
     name: Name,
     url: Annotated[
-        str, typer.Option("--url", metavar="URL", help="Where the console is, if not where it was last served.")
+        str, typer.Option("--url", metavar="URL", help="The console's address, if it is not the one last served.")
     ] = URL,
 ) -> None:
-    """Print a link that signs a browser in, once and within an hour."""
+    """Print a sign-in link for the console. It works once, within an hour."""
     served = session.project.kernel.folder / _ADDRESS_FILE
     # Only the default is this very object. The same address, typed out, is kept.
     url = served.read_text("utf-8") if url is URL and served.exists() else url

@@ -35,7 +35,7 @@ async def init(
         str, typer.Argument(metavar="[TEMPLATE]", help=f"One of: {', '.join(FIRST_STEPS)}.")
     ] = "decision",
 ) -> None:
-    """Write a working project into this folder."""
+    """Create a small working project in this folder."""
     if template not in FIRST_STEPS:
         raise NotFound(f'there is no template "{template}"; {hint(template, FIRST_STEPS)}')
     config = session.config or Path("checkrein.toml")
@@ -106,9 +106,11 @@ def write_template(template: Path, config: Path, glob: str) -> list[str]:
 @without("who", "tenant")
 async def doctor(
     session: CommandContext,
-    call: Annotated[bool, typer.Option("--call", help="Also try each model, with a contract and a tool.")] = False,
+    call: Annotated[
+        bool, typer.Option("--call", help="Also send each model a few test requests, which may cost money.")
+    ] = False,
 ) -> int:
-    """Check the configuration, the keys and the outside programs."""
+    """Check the configuration, the journal, the API keys and the programs that the project needs."""
     from checkrein.files.config import find_config
     from checkrein.hosts.install import examine
 

@@ -17,7 +17,7 @@ async def suggest(
     file: Annotated[str, typer.Argument(metavar="FILE", help="The input, as JSON or YAML; - is standard input.")],
     attach: Attach = None,
 ) -> int:
-    """Ask for a suggestion, and get the grant to accept it."""
+    """Ask a capability for a suggestion. Prints it with a grant, the token that accept needs."""
     from checkrein.files.documents import read_document
 
     harness, given = session.harness, read_document(file)
@@ -29,9 +29,13 @@ async def suggest(
 
 async def accept(
     session: CommandContext,
-    grant: Annotated[str, typer.Argument(metavar="GRANT", help="The grant that suggest gave.")],
-    edit: Annotated[Path | None, typer.Option(metavar="FILE", help="The whole new answer.")] = None,
-    subject: Annotated[str | None, typer.Option(metavar="ID", help="Refuse unless the grant is for this.")] = None,
+    grant: Annotated[str, typer.Argument(metavar="GRANT", help="The token that suggest printed.")],
+    edit: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Your edited version of the whole suggestion.")
+    ] = None,
+    subject: Annotated[
+        str | None, typer.Option(metavar="ID", help="Refuse unless the suggestion is about this subject.")
+    ] = None,
 ) -> int:
     """Accept a suggestion, as it is or edited."""
     from checkrein.files.documents import read_edit
@@ -49,7 +53,9 @@ async def undo(
     to: Annotated[
         int | None, typer.Option(metavar="CALL", help="For a coding agent's session: go back to just before this call.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Also put back files that were edited since.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Also restore files that you edited after the agent did.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the files that would change.")] = False,
 ) -> int:
     """Reverse what a run did, or put back the files that a coding agent changed."""

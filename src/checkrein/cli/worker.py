@@ -28,7 +28,7 @@ async def worker(
     grace: Grace = "25s",
     deps: Deps = None,
 ) -> None:
-    """Go on with runs that are due, expire approvals, apply retention and send webhooks."""
+    """Keep continuing runs that are ready. Also expire approvals, prune old content and send webhooks."""
     import asyncio
 
     seconds = grace_seconds(grace)

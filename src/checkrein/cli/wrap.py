@@ -11,9 +11,9 @@ from checkrein.cli.context import CommandContext, without
 @without("as_json")
 async def wrap(
     session: CommandContext,
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="Such as claude, or any program.")],
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The command to run, such as claude.")],
 ) -> int:
-    """Run an outside agent inside the sandbox, and exit as it does."""
+    """Run a coding agent, or any command, in the sandbox, and exit with its exit code."""
     from checkrein.files.config import find_config
     from checkrein.files.user_policy import user_policy
     from checkrein.hosts.wrap.run import wrap

@@ -14,15 +14,15 @@ class AgentLimits(Limits):
     """An agent's limits: those of any flow, and how much work one run may do."""
 
     steps: Count = 12
-    """Turns of the model."""
+    """The most model calls in a run."""
     tool_calls: Annotated[int, Field(strict=True, ge=0)] | None = None
-    """Proposed calls, whether or not they run."""
+    """The most tool calls that the model may propose, whether or not they run."""
     tokens: Count | None = None
-    """All four buckets together."""
+    """The most tokens in a run: input, output, cache reads and cache writes together."""
     time: Duration | None = None
-    """Time at work. Waiting for a person does not count."""
+    """The longest that a run may work. Waiting for a person does not count."""
     verify_attempts: Count = 3
-    """How often the gates are run before the run ends as `unverified`."""
+    """How many tries the model gets to pass the gates, before the run ends as `unverified`."""
 
 
 class AgentConfig(SignalConfig, FlowConfig):
@@ -31,46 +31,46 @@ class AgentConfig(SignalConfig, FlowConfig):
     tools: Annotated[list[Code], listed] = []
     """Functions, a toolset such as `browser` or `workspace`, `mcp:SERVER`, `SERVER.tool` or `agent:NAME`."""
     input: ContractSource | None = None
-    """The contract of facts from the host. Rules can trust them, and the model is shown those in `sends`."""
+    """The contract of the facts that your application passes in. Rules can trust them, and the model sees `sends`."""
     sends: Names | None = None
-    """The only fields of `input` that reach its model, or a child's; all if left out. Rules see every field."""
+    """The only fields of `input` sent to its model or a child agent's; by default all. Rules see every field."""
     id_field: str | None = None
-    """The input's own id. There is then one run for each tenant and id."""
+    """The field that holds the input's id. A tenant's repeat of an id gets the first run's result."""
     answer: ContractSource | None = None
     """The final answer's contract. Without one it is text."""
     untrusted_goal: bool = False
-    """Whether the goal is a stranger's text."""
+    """Whether the goal may come from an attacker. Rules then see `run.untrusted` from the start."""
     verify: Names = []
     """The gates that must pass before the run is done."""
     result_chars: Annotated[int, Field(strict=True, ge=100)] = 4000
-    """How much of a tool's result the model is sent at once. With the workspace, up to 40,000 if left out."""
+    """How many characters of a tool's result are sent at once. With the workspace, the default is up to 40,000."""
     stream: bool = False
-    """In a conversation, its text may be shown while it is written, before any check of the whole."""
+    """Whether a conversation may show the model's text as it is written, before the whole answer is checked."""
     idle_for: Duration = timedelta(days=30)
     """A conversation ends when its actor has been silent for this long, unless a call waits for someone else."""
     limits: AgentLimits = Field(default_factory=AgentLimits)
-    """A run that meets one stops as `limit`."""
+    """Limits on spending and use. A run that reaches one stops with the status `limit`."""
 
 
 class ToolConfig(Section):
     """The options of `@tool`. What is set here overrides the decorator."""
 
     read_only: bool = False
-    """It changes nothing: it starts at `auto_approve`, is safe to repeat, and runs beside others."""
+    """Whether the tool changes nothing. It then starts at `auto_approve`, is safe to repeat, and runs in parallel."""
     floor: RungName | None = None
-    """The starting rung. Without it or `read_only`, that is `human_review`."""
+    """The level of a call before any rule fires. By default `human_review`, or `auto_approve` with `read_only`."""
     idempotent: bool = False
-    """Running it again with the same `idempotency_key` does no more than running it once."""
+    """Whether a second call with the same `idempotency_key` is harmless. It is then repeated after a crash."""
     untrusted: bool = False
-    """Strangers can write its results."""
+    """Whether an attacker could write its results, as with mail or web pages. Rules then see `run.untrusted`."""
     undo: Code | None = None
     """`undo(args, result)` reverses a call."""
     timeout: Duration | None = None
-    """Five minutes by default."""
+    """How long a call may take; by default five minutes."""
     confirm: bool = False
-    """The run's own actor must say yes to each call, beside any approver groups. No allow entry lifts that."""
+    """Whether the requester must confirm each call, in addition to any approvers. No allow entry lifts that."""
     preview: Code | None = None
-    """Returns what the person who is asked is shown. It may take any of the call's arguments, `input` and a Context."""
+    """A function that describes a call to its approver. It may take the call's arguments, `input` and a Context."""
 
 
 class McpConfig(Section):
@@ -87,7 +87,7 @@ class McpConfig(Section):
     trust_hints: bool = False
     """Believe the server when it says that a tool is read-only or idempotent."""
     start_timeout: Duration = timedelta(minutes=1)
-    """To connect and list its tools."""
+    """How long the server may take to connect and list its tools."""
 
     @model_validator(mode="after")
     def _check_alternatives(self) -> Self:

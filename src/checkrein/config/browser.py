@@ -52,7 +52,7 @@ class LoginStep(Section):
     when: Text
     """A CSS selector that shows only on this page of the sign-in."""
     text: dict[str, str] = {}
-    """For each field's selector, what is no secret and so is not masked, such as the user name `admin`."""
+    """For each field's selector, plain text to type, such as the user name `admin`. It is not masked."""
     fill: dict[str, str] = {}
     """For each field's selector, the name of a secret."""
     totp: dict[str, str] = {}
@@ -73,7 +73,7 @@ class LoginConfig(LoginStep):
     handler: Code | None = None
     """`async def sign_in(page)` is given Playwright's page, in place of `fill`."""
     attempts: Annotated[Count, Field(le=5)] = 2
-    """Tries in a row before a person is asked."""
+    """How many failed sign-ins in a row are allowed before a person is asked."""
 
     @model_validator(mode="after")
     def _check_alternatives(self) -> Self:
@@ -97,23 +97,23 @@ class BrowserConfig(Section):
     """Where the tool `browser` may go, and how it signs in."""
 
     origins: Annotated[list[Origin], listed, Field(min_length=1)]
-    """All that the browser can reach."""
+    """The only origins that the browser can reach, such as `https://shop.example`."""
     logins: list[LoginConfig] = []
     """How code signs in. `when` recognises the sign-in page, and the form there is the first step."""
     login_origins: Annotated[list[Origin], listed] = []
-    """What a person's window can reach besides, such as a CAPTCHA's provider."""
+    """More origins that the window of `checkrein login` can reach, such as a CAPTCHA's provider."""
     sandbox: bool = False
-    """Chromium's own, which root and most containers cannot use."""
+    """Whether to use Chromium's own sandbox. It does not work as root or in most containers."""
     folder: Text | None = None
-    """Uploads come from here and downloads go here. Without it there are neither."""
+    """The folder that uploads come from and downloads go to. Without it, both are refused."""
     page_chars: Annotated[int, Field(strict=True, ge=500)] = 8000
-    """How much of a page the model is sent at once."""
+    """How many characters of a page the model is sent at once."""
     timeout: Duration = timedelta(seconds=15)
-    """For a page to load, for a control to become ready, and for each step of a sign-in."""
+    """How long to wait for a page to load, for a control to become ready, and for each step of a sign-in."""
     approval_wait: Annotated[Duration, AfterValidator(_short)] = timedelta(seconds=30)
-    """How long the browser keeps a held request waiting for its approval, before the run parks. At most 10 minutes."""
+    """How long the browser keeps a request open for its approval, before the run pauses. At most 10 minutes."""
     passwords_from_goal: bool = False
-    """Lets the model type a password that the goal gives, in a form that is no sign-in."""
+    """Whether the model may type a password from the goal into a form other than a sign-in."""
 
     @model_validator(mode="after")
     def _logins_in_origins(self) -> Self:

@@ -24,7 +24,7 @@ class Defect(Section):
     """A small fault that a gate must refuse: an edit of one file, or a patch."""
 
     name: Text
-    """What the proof calls it."""
+    """The defect's name in the report."""
     file: Text | None = None
     """The file to change."""
     find: Annotated[str, Field(min_length=1)] | None = None
@@ -64,21 +64,21 @@ class GateConfig(Section):
 
     kind: str
     needs: Names = []
-    """Gates that run first. If one blocks or is skipped, this one is skipped."""
+    """Gates that must run first. If a blocking one does not pass, or one is skipped, this one is skipped."""
     blocking: bool = True
-    """With `false` it only informs, and never changes the exit."""
+    """If `false`, the gate's findings are shown, but it never fails the check."""
     counts_in: Text | None = None
-    """A variable such as `CI`, or `NAME=value`, that marks the place that publishes. Elsewhere it only informs."""
+    """An environment variable such as `CI`, or `NAME=value`. The gate is blocking only where that is set."""
     timeout: Duration = timedelta(minutes=10)
-    """Past it the gate is `broken`."""
+    """How long the gate may run. After that its status is `broken`."""
     inputs: Names = []
     """The files that decide its result. While they and its settings are unchanged, it is not run again."""
     protect: Names = []
     """Files that an agent may not change without a person."""
     allow_new: Names = []
-    """Protected files that an agent may add without a person, such as new tests, unless they steer a test runner."""
+    """Protected files that an agent may create freely, such as new tests. Test runner configuration is excepted."""
     defects: list[Defect] = []
-    """Faults that `check --prove` puts in, to see it fail."""
+    """Faults that `check --prove` plants in a copy of the project, to show that the gate catches them."""
 
     @model_serializer(mode="wrap")
     def _keep_kind(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo) -> Any:
@@ -90,11 +90,11 @@ class MeasuredGateConfig(GateConfig):
     """The settings of a gate that can give a score. With a bound, the median of its samples is judged."""
 
     samples: Annotated[Count, Field(le=99)] = 1
-    """How often it is run for a score. The median is judged."""
+    """How many times to run it for a score. The median is used."""
     at_least: float | None = None
-    """The least score that passes."""
+    """The lowest score that passes."""
     at_most: float | None = None
-    """The greatest score that passes."""
+    """The highest score that passes."""
 
     @property
     def measures(self) -> bool:
@@ -112,7 +112,7 @@ class CommandGateConfig(MeasuredGateConfig):
 
     kind: Literal["command"] = "command"
     run: Text
-    """A shell line, run in the project's folder. With a bound, the last line that it prints is the score."""
+    """A shell line, run in the project's folder. With `at_least` or `at_most`, its last line of output is the score."""
     junit: Names = []
     """The JUnit XML that it writes: files or globs. Not together with `at_least` or `at_most`."""
 
@@ -128,13 +128,13 @@ class ContractGateConfig(GateConfig):
 
     kind: Literal["contract"] = "contract"
     files: Globs
-    """JSON, YAML and TOML files are checked whole, and any other by its front matter."""
+    """The files to check. JSON, YAML and TOML files are checked whole, and any other by its front matter."""
     contract: ContractSource | None = Field(default=None, alias="schema")
     """A JSON Schema, as a file or an inline table, or a pydantic model as `file.py:Name`."""
     vocabulary: dict[Text, Text] = {}
-    """For a field, the file of its values: one a line, or a list in a `.json`, `.yaml` or `.yml` file."""
+    """For a field, a file of its allowed values: one on each line, or a list in a `.json`, `.yaml` or `.yml` file."""
     unique: Names = []
-    """Fields whose value may occur once in all the files."""
+    """Fields whose value must be different in every file."""
 
 
 class PythonGateConfig(MeasuredGateConfig):
@@ -142,7 +142,8 @@ class PythonGateConfig(MeasuredGateConfig):
 
     kind: Literal["python"] = "python"
     check: Code
-    """`check(evidence)` returns a list of problems, empty when it passes; or, with a bound, a number."""
+    """`check(evidence)` returns a list of problems, empty for a pass. With `at_least` or `at_most`, it returns a
+    score."""
 
 
 class JudgeGateConfig(GateConfig):
@@ -156,7 +157,7 @@ class JudgeGateConfig(GateConfig):
     files: Names = []
     """Files that the judge is shown as evidence."""
     instructions: Annotated[str, OR_FILE] = ""
-    """More for the judge to go by."""
+    """Further instructions for the model that judges."""
 
 
 class UncachedGateConfig(GateConfig):
@@ -182,7 +183,7 @@ class HumanGateConfig(UncachedGateConfig, ApprovalConfig):
 
     kind: Literal["human"] = "human"
     files: Globs
-    """What is signed off. Any change to them needs a new sign-off."""
+    """The files that a person signs off. Any change to them needs a new sign-off."""
     question: Text = "Are these files fit to ship?"
     """What the approver is asked."""
 
@@ -191,6 +192,6 @@ class CheckConfig(Section):
     """The settings of `checkrein check`."""
 
     not_covered: Names = []
-    """What no gate checks. It ends every report."""
+    """What no gate checks, so that a person must. Every report ends with this list."""
     limits: Caps = Field(default_factory=Caps)
-    """For the judges' calls."""
+    """Spending limits for the model calls of `judge` gates."""

@@ -12,7 +12,7 @@ class GuardLimits(Caps):
     """The guard's limits. Money is for an integration's model requests, and for the judges among the gates."""
 
     verify_attempts: Count = 3
-    """How often the gates are run at one stop, before it is let through as `unverified`."""
+    """How many tries the agent gets to pass the gates, before it may stop as `unverified`."""
 
 
 class GuardConfig(ApprovalConfig):
@@ -23,9 +23,9 @@ class GuardConfig(ApprovalConfig):
     protect: Names = []
     """Files that the agent may not change without a person."""
     tools: Names = []
-    """The host's other tools, guarded functions and an integration's tools, that rules name. A glob also serves."""
+    """Names or globs of the tools that your rules refer to, other than a coding agent's shell and file tools."""
     unruled_tools: Names = []
-    """Tools that an integration cannot rule on and lets through, such as a provider's `web_search`. A glob serves."""
+    """Names or globs of tools that an integration lets through unchecked, such as a provider's `web_search`."""
     watch_only: bool = False
     """Record what the rules say, and block nothing."""
     snapshots: bool = True
@@ -33,6 +33,6 @@ class GuardConfig(ApprovalConfig):
     keep_snapshots: Duration = timedelta(days=14)
     """How long snapshots are kept, and the files that an undo replaced."""
     approval_wait: Duration = timedelta(seconds=45)
-    """How long a held call to an MCP server or a guarded function waits, before it returns the approval's id."""
+    """How long a call to an MCP server or a guarded function blocks for an approval, before returning its id."""
     limits: GuardLimits = Field(default_factory=GuardLimits)
-    """A run is one session."""
+    """Limits for the guard, where a run is one session of the agent."""

@@ -23,7 +23,7 @@ class LighthouseFloors(Section):
     """The least score in each of Lighthouse's categories, under its own names."""
 
     performance: Floor = 0.9
-    """It only informs, unless `timing_blocks` is set."""
+    """For Lighthouse's category Performance. It fails the gate only with `timing_blocks`."""
     accessibility: Floor = 0.9
     """For Lighthouse's category Accessibility."""
     best_practices: Floor = Field(
@@ -49,13 +49,13 @@ class LighthouseGateConfig(GateConfig):
     floors: LighthouseFloors = Field(default_factory=LighthouseFloors)
     """The least score, from 0 to 1, in each of Lighthouse's categories."""
     lcp_ms: Bound = 2500
-    """The most for Largest Contentful Paint."""
+    """The highest Largest Contentful Paint that passes, in milliseconds."""
     cls: Bound = 0.1
-    """The most for Cumulative Layout Shift."""
+    """The highest Cumulative Layout Shift that passes."""
     samples: Annotated[Count, Field(le=99)] = 1
-    """Runs for each page. The median is judged."""
+    """How many times to measure each page. The median is used."""
     timing_blocks: bool = False
-    """Whether the performance score and LCP can fail the gate. They depend on the machine, so they only inform."""
+    """Whether the performance score and LCP can fail the gate. Off by default, since they depend on the machine."""
     other_hosts: bool = False
     """Whether pages may load from other hosts, such as a font service."""
     program: Text | None = None

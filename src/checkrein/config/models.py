@@ -21,9 +21,9 @@ class PriceConfig(Section):
     output: Usd
     """For tokens of the answer, thinking included."""
     cache_read: Usd | None = None
-    """Left out, it equals `input`."""
+    """The price of these cached tokens. By default the same as `input`."""
     cache_write: Usd | None = None
-    """Left out, it equals `input`."""
+    """The price of these cached tokens. By default the same as `input`."""
 
 
 class ModelConfig(Section):
@@ -32,19 +32,19 @@ class ModelConfig(Section):
     use: ModelSource
     """Any pydantic-ai model name, `local:REPO_OR_FILE` or `scripted:FILE`. In Python, also a pydantic-ai `Model`."""
     base_url: Text | None = None
-    """Another endpoint than the provider's own. It is sent no key unless `api_key_env` is set."""
+    """An endpoint to use in place of the provider's own. It is sent no key unless `api_key_env` is set."""
     api_key_env: Text | None = None
     """The environment variable that holds the key, in place of the provider's usual one."""
     max_output_tokens: Count = 1024
-    """The longest answer, thinking included. Left out, a hosted model gets up to 16,000 where there is room."""
+    """The most tokens in an answer, thinking included. If unset, a hosted model gets up to 16,000, as limits allow."""
     context_tokens: Count | None = None
-    """The size of the model's window. Left out, the listed size or 128,000; 8,192 for `local:`, 4,096 for `ollama:`."""
+    """The context window. By default the listed size or 128,000; 8,192 for `local:`, and 4,096 for `ollama:`."""
     native_tools: bool | None = None
-    """False gives a model its tools through a schema of actions. That is the default only for `local:`."""
+    """Whether to use the provider's tool calling. If false, as for `local:`, the model writes its calls as JSON."""
     vision: bool = False
     """Whether it takes pictures and PDFs. Attachments and the browser's screenshots go only to a model that does."""
     price: PriceConfig | None = None
-    """Needed under a money cap when the model is not in the genai-prices list."""
+    """USD for a million tokens. A spending cap needs it if the model is not in the genai-prices list."""
     timeout: Duration = timedelta(minutes=2)
     """The longest wait for one attempt."""
     retries: Annotated[int, Field(strict=True, ge=0, le=10)] = 2

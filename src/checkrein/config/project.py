@@ -52,13 +52,13 @@ class Budget(Section):
     """Limits on spending over all flows, in USD."""
 
     usd_per_day: Usd | None = None
-    """For the whole project, by UTC day."""
+    """The most that the project may spend in a UTC day."""
     usd_per_month: Usd | None = None
-    """For the whole project, by UTC month."""
+    """The most that the project may spend in a UTC month."""
     usd_per_tenant_day: Usd | None = None
-    """For each tenant, by UTC day."""
+    """The most that each tenant may spend in a UTC day."""
     usd_per_tenant_month: Usd | None = None
-    """For each tenant, by UTC month."""
+    """The most that each tenant may spend in a UTC month."""
 
 
 class SecretConfig(Section):
@@ -72,22 +72,22 @@ class AuditConfig(Section):
     """How long the journal keeps content."""
 
     retention: Lifetime = None
-    """How long `audit prune` and the worker leave the content of a finished run."""
+    """How long a finished run's content is kept before `audit prune` or the worker erases it."""
 
 
 def _some_time(window: timedelta) -> timedelta:
     if window < timedelta(milliseconds=1):
-        raise ValueError("a window needs a span of time above 0")
+        raise ValueError("the window must be longer than 0")
     return window
 
 
 class Allow(Section):
-    """A condition under which the starting rung is `auto_approve`. Rules still apply."""
+    """A condition under which a proposal starts at `auto_approve`, whatever its floor. Rules still apply."""
 
     id: Text
     """Its name in records. No two rules or allow entries share one."""
     on: Annotated[Names, Field(min_length=1)]
-    """A flow or a tool. A list or a glob also serves. Letter case counts."""
+    """The flows or tools that it applies to: a name, a glob or a list. Letter case counts."""
     when: Text
     """A condition in CEL."""
 
@@ -96,11 +96,11 @@ class Rule(Allow):
     """A condition under which the ruling is at least `then`."""
 
     then: RungName
-    """The least rung where it fires."""
+    """The level that the ruling is raised to when this fires."""
     reason: str = ""
     """What people and models are told. It can quote a value, as in `{args.amount}`."""
     approvers: Names = []
-    """Groups of which one member each must approve."""
+    """Groups from `[groups]`. When this fires, one member of each must approve."""
 
 
 class Invariant(Section):
@@ -113,7 +113,7 @@ class Invariant(Section):
     when: Text = "true"
     """A condition in CEL, as in a rule."""
     at_least: RungName = "human_review"
-    """The least rung wherever the condition holds. A confirmation alone is no review."""
+    """The ruling must be at least this strict whenever `when` is true. A confirmation does not count as a review."""
     approvers: Names = []
     """Groups that must then approve, unless the proposal is rejected."""
 
@@ -136,9 +136,10 @@ class LookupConfig(Section):
     on: Annotated[Names, Field(min_length=1)]
     """The flows or tools whose rules can read it, as a rule names them."""
     get: Code
-    """It may take any of the call's arguments, `input` and a Context. Its return type is its contract."""
+    """The function. It may take the call's arguments, `input` and a Context. Rules are checked against its return
+    type."""
     timeout: Duration = timedelta(seconds=10)
-    """After this, or if it raises, the rules that read it fire."""
+    """How long the function may take. If it takes longer or raises, the rules that read it fire."""
 
 
 class Quota(Section):
@@ -149,19 +150,20 @@ class Quota(Section):
     on: Annotated[Names, Field(min_length=1)]
     """The flows or tools whose effects count, as a rule names them."""
     amount: Text = "1"
-    """What one effect counts for, in CEL."""
+    """A CEL expression for what each call adds to the total."""
     per: Text | None = None
-    """In CEL: there is a total for each of its values. Left out, there is one."""
+    """A CEL expression, such as a customer's id. Each of its values has its own total. By default there is one
+    total."""
     limit: Annotated[Decimal, Field(ge=0, le=10**12)]
-    """The highest total that does not fire it."""
+    """The highest total that is allowed. A call that would exceed it fires the quota."""
     window: Annotated[Duration, AfterValidator(_some_time)]
-    """How far back the total reaches, at any moment."""
+    """The sliding period that the total covers, such as `1d`."""
     then: Annotated[Literal["human_review", "reject"], lowercased] = "human_review"
-    """The least rung where it fires."""
+    """The level that the ruling is raised to when this fires."""
     reason: str = ""
     """What people and models are told. By default it names the limit and the window."""
     approvers: Names = []
-    """Groups of which one member each must approve."""
+    """Groups from `[groups]`. When this fires, one member of each must approve."""
 
 
 def _calling_file() -> Path | None:
@@ -185,9 +187,9 @@ class Config(Section):
     leave_out: Names = []
     """The ids of rules to leave out of the packs that `include` names."""
     models: dict[Name, ModelConfig] = {}
-    """The models that flows and judges name."""
+    """The language models, under names that flows and judge gates refer to."""
     budget: Budget = Field(default_factory=Budget)
-    """Caps on money, over all flows."""
+    """Caps on what model calls may cost, in USD, across all flows."""
     groups: dict[Name, Names] = {}
     """For each group of approvers or senders, the names of its members."""
     sign_in: SignInConfig | None = None
@@ -195,21 +197,21 @@ class Config(Section):
     secrets: dict[Name, SecretConfig] = {}
     """Values that are kept from models, the journal and logs."""
     audit: AuditConfig = Field(default_factory=AuditConfig)
-    """What the journal keeps."""
+    """How long the journal keeps requests, answers and results."""
     webhooks: dict[Name, WebhookConfig] = {}
-    """Whom to tell when something waits or ends."""
+    """HTTP notifications for when an approval opens, or a run waits or ends."""
     temporal: TemporalConfig = Field(default_factory=TemporalConfig)
     """The server that hands runs to workers on many machines."""
     decisions: dict[Name, DecisionConfig] = {}
-    """Flows that rule on a request."""
+    """Flows in which the model recommends what to do with a request, and the rules can overrule it."""
     capabilities: dict[Name, CapabilityConfig] = {}
     """Flows that make a suggestion to one person."""
     agents: dict[Name, AgentConfig] = {}
-    """Flows that call tools until a goal is met."""
+    """Flows in which the model calls tools until it has met a goal."""
     teams: dict[Name, TeamConfig] = {}
-    """Flows that take a demand on a repository to a tested branch."""
+    """Flows in which several agents turn a change request, called a demand, into a tested git branch."""
     guard: GuardConfig = Field(default_factory=GuardConfig)
-    """The guard around outside agents."""
+    """How agents that Checkrein does not run are guarded: coding agents, MCP clients and other frameworks."""
     tools: dict[str, ToolConfig] = {}
     """The options of `@tool`, for any tool. The name can be a glob, and what is set overrides the decorator."""
     mcp: dict[Name, McpConfig] = {}
@@ -219,21 +221,21 @@ class Config(Section):
     toolsets: ToolsetTables = {}
     """The settings of toolsets that installed packages add. Each package names its own keys."""
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
-    """Where the workspace's commands run."""
+    """The sandbox in which agents' shell commands run."""
     gates: dict[Name, AnyGate] = {}
-    """Checks of work. Each kind adds settings to these."""
+    """Checks that work must pass. Every gate has these settings, and each kind adds its own."""
     check: CheckConfig = Field(default_factory=CheckConfig)
-    """For `checkrein check`."""
+    """Settings for `checkrein check`."""
     rules: list[Rule] = []
-    """Where a rule fires, the ruling is at least `then`."""
+    """Conditions on what a model proposes. When a rule fires, the ruling is at least as strict as its `then`."""
     allow: list[Allow] = []
-    """Where an entry matches, the starting rung is `auto_approve`. Rules still apply."""
+    """Conditions under which a proposal starts at `auto_approve`, whatever its floor. Rules still apply."""
     lookups: dict[Name, LookupConfig] = {}
-    """Functions that give rules live state."""
+    """Functions that fetch current data for rules to read."""
     quotas: list[Quota] = []
-    """Limits on what adds up across runs."""
+    """Limits on a total across runs, such as the refunds of one day."""
     invariants: list[Invariant] = []
-    """What `policy prove` must show of the rules."""
+    """Properties of the rules that `policy prove` must prove for every valid input."""
     _included: Included | None = PrivateAttr(None)
 
     @property

@@ -14,13 +14,13 @@ class SandboxConfig(Section):
     """The sandbox in which the workspace's commands run."""
 
     time: Duration = timedelta(minutes=2)
-    """For one of an agent's commands. A gate has its own `timeout`."""
+    """How long one of an agent's commands may run. A gate has its own `timeout`."""
     memory_mb: Annotated[int, Field(strict=True, ge=16)] = 4096
-    """For all the processes of a command together."""
+    """The most memory that a command's processes may use together."""
     processes: Count = 256
-    """At one time."""
+    """The most processes that a command may have at once."""
     output_mb: Count = 16
-    """What a command may print. The model gets 100,000 characters from each end."""
+    """The most that a command may print. The model gets the first and last 100,000 characters."""
     python: Text | None = None
     """The project's interpreter. By default that of `.venv` or `venv`, or else the one that runs Checkrein."""
     read: Names = []
@@ -28,9 +28,9 @@ class SandboxConfig(Section):
     hosts: Annotated[list[Annotated[str, AfterValidator(lambda entry: str(Host.parse(entry)))]], listed] = []
     """The only hosts that commands may reach, such as `mirror.example`, `*.mirror.example` or `localhost:8080`."""
     env: dict[str, str] = {}
-    """Variables for commands, which otherwise get none of yours."""
+    """Environment variables for commands, which inherit none of yours."""
     run_without_a_sandbox: bool = False
-    """Run commands as they are, with all your own access to files and the network."""
+    """Run commands with no sandbox, and so with all your own access to files and the network."""
 
     @model_validator(mode="after")
     def _hosts_need_a_sandbox(self) -> Self:

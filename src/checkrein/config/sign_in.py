@@ -46,9 +46,9 @@ class SignInConfig(Section):
     client_secret: str | None = None
     """The secret, from `[secrets]`, that the provider gave the console. Left out, the console is a public client."""
     label: Text = "your company account"
-    """The button reads "Sign in with" and this."""
+    """The provider's name on the button, after "Sign in with"."""
     scopes: Names = ["email", "profile"]
-    """What to ask for, besides `openid`."""
+    """The OAuth scopes to request, besides `openid`."""
     name_claim: Text = "email"
     """The claim that becomes the person's name in the record. An `email` must be verified."""
     groups_claim: Text = "groups"
@@ -58,7 +58,7 @@ class SignInConfig(Section):
     tenant_claim: Text | None = None
     """The claim that holds the tenant. Where it is set, a person without that claim is refused."""
     roles: Annotated[dict[Role, Names], BeforeValidator(_known_roles), Field(min_length=1)]
-    """For each role, the claim's values that give it. The highest counts, and a person with none is refused."""
+    """For each role, the claim values that grant it. A person gets their highest role, and without one is refused."""
     groups: dict[Name, Names] = {}
     """For each group in `[groups]`, the provider's groups whose members belong to it."""
     session: Annotated[Duration, AfterValidator(_session)] = timedelta(hours=8)

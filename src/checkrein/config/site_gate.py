@@ -55,7 +55,7 @@ class SiteGateConfig(GateConfig):
     content: Text | None = None
     """A selector for the elements that hold rendered Markdown. Nothing in them may run, whatever its source."""
     draft: dict[Text, bool | Text] = {"draft": True}
-    """Front matter that marks a draft, such as `{ published = false, status = "draft" }`. Any one does."""
+    """Front matter that marks a draft, such as `{ published = false, status = "draft" }`. One match is enough."""
     route: Annotated[Text, AfterValidator(_with_slug)] | None = None
     """A post's path in the site, such as `/posts/{slug}/`. Without it, any path that ends in a draft's slug counts."""
     navigation: Text = "nav"

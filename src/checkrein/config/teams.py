@@ -28,11 +28,11 @@ class TeamLimits(AgentLimits):
     """A team's limits. Money is for the whole team, and steps, calls, tokens and time are for each member's run."""
 
     usd: Usd = Decimal(5)
-    """For one demand. The approver of a plan is told this, so it always has a value."""
+    """The most that one demand may cost, in USD. It cannot be unlimited, since the plan's approver is shown it."""
     steps: Count = 30
-    """Turns of the model, in each run of a chair or a role."""
+    """The most model calls in each member's run."""
     tasks: Annotated[Count, Field(le=100)] = 12
-    """The most that a plan can have."""
+    """The most tasks that a plan can have."""
     at_once: Count = 4
     """How many tasks are worked on side by side."""
 
@@ -41,9 +41,9 @@ class TeamModels(Section):
     """A team's two models, as names from `[models]`."""
 
     light: str
-    """Rates each demand, and does the simple ones."""
+    """The model that rates each demand as simple or complex, and does the simple ones."""
     heavy: str
-    """Does complex demands, and tasks that the light model could not finish."""
+    """The model for complex demands, and for tasks that the light model could not finish."""
 
 
 class RoleConfig(Section):
@@ -52,13 +52,13 @@ class RoleConfig(Section):
     instructions: Annotated[Text, OR_FILE]
     """What the role is told: a text, or `file:FILE`."""
     tools: Annotated[list[Code], listed] = []
-    """As an agent's, but for `agent:NAME`."""
+    """The role's tools, written as for an agent. `agent:NAME` is not allowed."""
     writes: Names = []
     """Globs for the files that it may change. A role with none is given no task."""
     commands: Names = []
-    """The programs that its shell lines may name, beside the team's `commands`."""
+    """The programs that it may run, in addition to the team's `commands`."""
     result_chars: ResultChars | None = None
-    """In place of the team's."""
+    """Overrides the team's `result_chars` for this role."""
 
 
 class MemberConfig(AgentConfig):
@@ -77,23 +77,23 @@ class TeamConfig(SignalConfig, BaseFlowConfig):
     instructions: Annotated[str, OR_FILE] = ""
     """What every chair and role is told about the project: a text, or `file:FILE`."""
     models: TeamModels
-    """The two may be the same."""
+    """The team's two models, from `[models]`. They may be the same one."""
     council: Annotated[list[Name], listed] = list(CHAIRS)
-    """The chairs that give an opinion on a complex demand. A role can be one. With `[]` no council sits."""
+    """The advisers, called chairs, who review a complex demand before planning. A role can be one. `[]` means none."""
     chairs: dict[Name, Text] = {}
-    """What a chair of your own answers for, as in `{ legal = "Licences." }`. Name it in `council` too."""
+    """Advisers of your own, each with its concern, as in `{ legal = "Licences." }`. List them in `council` too."""
     planner: str
     """The role that plans. It can only read."""
     roles: dict[Name, RoleConfig]
-    """Who plans and works."""
+    """The agents that plan and do the work, by name."""
     commands: Names = []
-    """Programs that every role with `writes` may name, such as `git` and `tail`."""
+    """Programs that every role with `writes` may run, such as `git` and `tail`."""
     result_chars: ResultChars | None = None
-    """How much of a tool's result a member is sent at once. If left out, 40,000, or less for a small window."""
+    """How many characters of a tool's result are sent at once. By default 40,000, or fewer for a small context."""
     verify: Annotated[Names, Field(min_length=1)]
-    """The gates that close every task, and then the whole. One at least must block."""
+    """The gates that each task must pass, and then the merged work. At least one must be blocking."""
     mend_attempts: Annotated[int, Field(strict=True, ge=0, le=10)] = 2
-    """How often a role is asked to mend a whole that fails its gates."""
+    """How many times a role is asked to fix the merged work if it fails its gates."""
     setup: Text | None = None
     """A shell line that prepares each worktree, in the sandbox. What it makes is kept, if git ignores it."""
     setup_time: Duration = timedelta(minutes=10)
@@ -101,9 +101,9 @@ class TeamConfig(SignalConfig, BaseFlowConfig):
     carry: Names = []
     """Globs for files of yours that git ignores and that each worktree needs, such as a generated version file."""
     untrusted_goal: bool = False
-    """Whether the demand is a stranger's text."""
+    """Whether the demand may come from an attacker. Rules then see `run.untrusted` from the start."""
     limits: TeamLimits = Field(default_factory=TeamLimits)
-    """Money is for the whole team. Steps, calls, tokens, time and attempts are for each chair's or role's run."""
+    """Spending limits cover the whole team. Steps, calls, tokens, time and attempts count for each member's run."""
 
     @property
     def model(self) -> str:

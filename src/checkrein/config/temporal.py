@@ -15,7 +15,7 @@ class TlsConfig(Section):
     ca: Text | None = None
     """A PEM file of the authorities to trust, in place of the system's."""
     certificate: Text | None = None
-    """A PEM file with the client's own, for a server that asks for one."""
+    """A PEM file with the client certificate, for a server that requires one."""
     key: Text | None = None
     """A PEM file with that certificate's key."""
     server_name: Text | None = None
@@ -34,17 +34,17 @@ class TemporalConfig(Section):
     address: Text | None = None
     """`host:port`. The variable `CHECKREIN_TEMPORAL` takes its place."""
     namespace: Text = "default"
-    """It must exist."""
+    """The Temporal namespace, which must already exist."""
     task_queue: Text | None = None
-    """Left out, a name made from the journal. A copy of a journal has the same, so give a copy another."""
+    """By default a name derived from the journal. A copy of the journal derives the same name, so set one for it."""
     tls: bool | TlsConfig | None = None
-    """Left out, it is on where there is an API key."""
+    """How to connect over TLS. By default TLS is on only if `api_key` is set."""
     api_key: str | None = None
-    """The name of a secret."""
+    """The name of the secret that holds the API key."""
     heartbeat: Duration = Field(default=timedelta(seconds=30))
     """How long a worker may be silent before its runs go to another; at least `1s`."""
     at_once: Count = 32
-    """Runs that a worker advances side by side. It takes as many again that are bound to its machine."""
+    """How many runs a worker works on at once. It also takes as many that can only run on its own machine."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -21,17 +21,17 @@ class Context:
 
     actor: Actor
     deps: Any
-    """The host's own objects, as passed to the verb that moves the run."""
+    """Your application's objects, as passed in `deps` to the `Harness` method that is running this."""
     secrets: Mapping[str, str]
-    """The values of those in `[secrets]`, by name."""
+    """The values of the secrets in `[secrets]`, by name."""
     idempotency_key: str
-    """The same for every try of one effect."""
+    """A key that stays the same when this call is retried. Pass it to services that deduplicate requests."""
     run: str
     """The run's id."""
 
 
 class ToolError(Exception):
-    """A tool's own report that it failed, which goes to the model as it is."""
+    """Raise this in a tool to report a failure. The model gets the message unchanged."""
 
 
 @overload
@@ -49,7 +49,7 @@ def tool(
     preview: str | Callable[..., Any] | None = None,
 ) -> Callable[[F], F]: ...
 def tool(function: F | None = None, /, **options: Any) -> F | Callable[[F], F]:
-    """Say how a function may be run. It stays an ordinary function."""
+    """Mark a function as a tool, with the options of `[tools.NAME]`. It can still be called as an ordinary function."""
     if type(options.get("timeout")) in (int, float):
         options["timeout"] = timedelta(seconds=options["timeout"])
     try:

@@ -37,9 +37,9 @@ class WebhookConfig(Section):
     format: Literal["standard", "slack"] = "standard"
     """The shape of a message."""
     events: Annotated[list[Topic], listed, Field(min_length=1)] = list(get_args(Topic))
-    """What to tell of."""
+    """The events that are sent."""
     flows: Names = []
-    """Only runs of these flows, and their children. Left out, all, and `check` too."""
+    """Send events only for these flows and their child runs. By default for all flows, and for `check`."""
     console: Address | None = None
     """The console's address, so that a message can link to its page."""
 

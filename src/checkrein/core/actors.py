@@ -23,14 +23,14 @@ ACTOR_SCHEMA = {
 
 @dataclass(frozen=True, slots=True)
 class Actor:
-    """A person or a program. One with a tenant sees and touches only that tenant's runs."""
+    """The person or program that acts. An actor with a tenant can see and change only that tenant's runs."""
 
     id: str
     tenant: str | None = None
     groups: Sequence[str] = ()
     """Groups beyond those that the configuration gives this id."""
     authenticated: bool = False
-    """Whether the host proved the identity. Otherwise the record says that it was asserted."""
+    """Whether your application verified this identity. If not, the record marks it as `asserted`."""
     issuer: str | None = None
     """The identity provider that authenticated the person, where one did."""
 

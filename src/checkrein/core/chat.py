@@ -11,11 +11,11 @@ CallOutcome = Literal["done", "failed", "rejected", "declined", "withdrawn", "ex
 
 @dataclass(frozen=True, kw_only=True)
 class TextEvent(Printable):
-    """A piece of what the model says, or the news that what it said so far does not count."""
+    """A piece of the model's text, or a notice that earlier pieces are withdrawn."""
 
     type: Literal["text"] = "text"
     part: str
-    """The pieces of one passage share it."""
+    """An id that the pieces of one passage share."""
     text: str
     withdrawn: bool = False
     """If so, `text` is empty, and the earlier pieces of this `part` are to be taken off the screen."""

@@ -10,7 +10,7 @@ from typing import Any
 
 
 class CheckreinError(Exception):
-    """The root of every error that Checkrein raises."""
+    """The base class of every error that Checkrein raises."""
 
 
 class ConfigError(CheckreinError):

@@ -29,7 +29,7 @@ class ChildUsage(TypedDict):
 
 
 class FiredRule(TypedDict):
-    """A rule that raised a proposal. With an `error`, it could not be evaluated and so counts as fired."""
+    """A rule that fired. If it has an `error`, it could not be evaluated, which counts as firing."""
 
     id: str
     rung: Rung
@@ -50,10 +50,10 @@ class QuotaTotal(TypedDict):
 
     quota: str
     key: str
-    """Stands for the quota, the tenant and the value of `per`, none of which can be read from it."""
+    """An opaque id for this combination of the quota, the tenant and the value of `per`."""
     amount: str
     total: str
-    """With the amount."""
+    """The total, including this proposal's amount."""
     limit: str
     window: str
 

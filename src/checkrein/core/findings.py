@@ -43,13 +43,13 @@ class Evidence:
     goal: str | None = None
     input: Any = None
     answer: Any = None
-    """The agent's claim."""
+    """The agent's final answer."""
     calls: Sequence[Call] = ()
     """Each has its `tool`, `args`, `status` and `result`."""
     page: Page | None = None
     """The browser's page as it is now, where the run has one open."""
     diff: str | None = None
-    """In a team, what the task or the whole has changed, as git writes it."""
+    """In a team, the git diff of the task, or of all tasks together."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +72,7 @@ class Finding(Printable):
 
 @dataclass(slots=True)
 class Outcome:
-    """What one kind of gate hands back. It has passed if no finding counts against it."""
+    """What a gate's `check` returns. The gate passes if it has no findings, or only ones that inform."""
 
     findings: list[Finding] = field(default_factory=list)
     note: str = ""
@@ -101,7 +101,7 @@ class Outcome:
 
 
 class GateBroken(Exception):
-    """The gate could not do its work, so nothing is known of the work. That is never a pass."""
+    """Raised when a gate cannot run its check. The gate is then `broken`, which never counts as a pass."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,12 +161,12 @@ class CheckReport(Printable):
 
 @dataclass(frozen=True, slots=True)
 class Trial(Printable):
-    """What a gate made of one defect."""
+    """Whether a gate caught one planted defect."""
 
     defect: str
     refused: bool
     reason: str
-    """The finding that refused it, or else what went wrong."""
+    """The finding that caught the defect, or else what went wrong."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,7 +29,7 @@ class TokenCounts(TypedDict):
 
 
 class Tokens(NamedTuple):
-    """Four buckets with no overlap: `input` leaves out what was read from or written to a cache."""
+    """Four token counts that do not overlap: `input` excludes what was read from or written to a cache."""
 
     input: int = 0
     output: int = 0

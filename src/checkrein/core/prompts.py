@@ -26,7 +26,7 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class ToolSchema:
-    """A tool as a model is told of it."""
+    """A tool's name, description and schema, as they are sent to a model."""
 
     name: str
     description: str
@@ -82,7 +82,7 @@ class Prompt:
     size: int = 0
     """The bytes of all that is sent. No tokenizer makes more tokens of a text than it has bytes."""
     max_output_tokens: int | None = None
-    """The longest answer that was reserved for."""
+    """The most tokens that the answer may have. The budget reserved that many."""
     on_text: Callable[[str], None] | None = field(default=None, repr=False, compare=False)
     """Where the text is streamed, the model passes each piece to this as it is written."""
 

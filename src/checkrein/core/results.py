@@ -53,22 +53,22 @@ class TaskSummary(TypedDict):
 
 @dataclass(frozen=True, kw_only=True)
 class Result(Printable):
-    """A run as it stands: its status, its output and its cost."""
+    """A run's current status, output and cost."""
 
     run: str
     """Its id."""
     name: str
     """The flow's name."""
     status: Status
-    """How it stands, which also gives the exit code of a command."""
+    """The run's status, which also decides a command's exit code."""
     reason: str
-    """Why, for a person to read."""
+    """Why it has that status, in words for a person."""
     cause: str | None = None
     """For some outcomes, the reason in one word: why a grant was refused, say."""
     output: Any
-    """What the model gave, where the kind of result says so."""
+    """The model's answer. Each subclass says when it is set."""
     approvals: list[str]
-    """The ids of those that are open."""
+    """The ids of the run's pending approvals."""
     waits: list[WaitInfo] = field(default_factory=list)
     """The `id`, `run`, `tool`, `event` and `until` of each event or time that it, or a run below it, waits for."""
     cost_usd: str | None
@@ -89,17 +89,17 @@ class Decision(Result):
     """The result of `decide`. Its `output` is the model's answer, where that was valid."""
 
     recommended: Rung | None
-    """The model's rung, or None where it gave no valid answer."""
+    """The level that the model recommended, or None if it gave no valid answer."""
     decision: Rung | None
     """None where the switch or a limit stopped the run before a ruling."""
     overridden: bool
     """Whether the decision differs from the recommendation."""
     rules: list[str]
-    """The ids of those that fired."""
+    """The ids of the rules that fired."""
     effect: Any
     """What `act` returned."""
     amends: str | None
-    """The run that asked for more information."""
+    """The earlier run that asked for more information, if this request answers it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +109,7 @@ class Suggestion(Result):
     grant: str | None = None
     """Only `suggest` returns it. It is not stored."""
     expires: str | None = None
-    """When the grant ends or, once accepted, the time for an undo."""
+    """When the grant expires or, once the suggestion is accepted, the deadline for an undo."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,7 +130,7 @@ class TeamResult(AgentResult):
 
     complexity: str | None
     minutes: str | None
-    """Markdown, where the council sat."""
+    """The council's opinions as Markdown, if it was asked."""
     tasks: list[TaskSummary]
     branch: str | None
     """Where the finished tasks are. Unless the run is `done`, its name ends in `-unverified`."""
@@ -179,9 +179,9 @@ class Approval(Printable):
     screenshot: str | None
     """A PNG in base64."""
     lookups: dict[str, Any] = field(default_factory=dict)
-    """The value of each look-up that the rules read. Like `quotas`, it is empty for one who is only to confirm."""
+    """The value of each look-up that the rules read. It and `quotas` are empty for a requester who only confirms."""
     quotas: list[QuotaTotal] = field(default_factory=list)
-    """The `quota`, `amount`, `total`, `limit` and `window` of each that counts it. A yes holds up to that total."""
+    """Each quota that counts this call, with its `total` and `limit`. The approval is valid up to that total."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,7 +200,7 @@ class ApprovalDetail(Approval):
     """For a decision, what the model answered."""
     goal: str | None
     approved_by: list[str]
-    """Those whose yes stands so far."""
+    """Who has approved it so far."""
     edited_by: str | None
     can_stand: bool = False
     """Whether it can be approved with `always`."""

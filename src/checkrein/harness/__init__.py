@@ -24,8 +24,8 @@ _DATABASE_URL = re.compile(r"\s*(?:postgres[\w+]*|sqlite)://.", re.IGNORECASE)
 class Harness(StartMethods, ControlMethods, ReadMethods, AdminMethods):
     """One project: its flows, its policy and its journal.
 
-    A verb that changes anything needs an `actor`. One that only reads takes an `actor` to see as that
-    actor does, and without one sees everything. `deps` is passed to any of your functions that a verb calls.
+    A method that changes anything needs an `actor`. A method that only reads shows what its `actor` may see, or
+    everything if it has none. `deps` is passed to your own functions as `context.deps`.
     """
 
     def __init__(self, config: Config, *, clock: Clock | None = None, database: str | None = None) -> None:
@@ -56,7 +56,8 @@ class Harness(StartMethods, ControlMethods, ReadMethods, AdminMethods):
             return cls(config, clock=clock) if database is None else cls(config, clock=clock, database=database)
 
     async def policy_diff(self, old: str | Path) -> PolicyProof:
-        """Prove that nothing gets further than under `old`, a file or a git revision. It needs the extra `prove`."""
+        """Prove that no ruling is less strict than under `old`, a file or a git revision. It needs the extra
+        `prove`."""
         with needs_extra("prove"):
             from checkrein.proofs.diff import diff
             from checkrein.proofs.revisions import earlier

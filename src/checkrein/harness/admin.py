@@ -39,11 +39,12 @@ class AdminMethods(HarnessBase):
         return await asyncio.to_thread(verification.verify, self._kernel, actor, checkpoint)
 
     async def audit_rebuild(self, *, actor: Actor) -> dict[str, int]:
-        """Restore the tables that follow from the signed events. Returns how many rows were mended in each."""
+        """Rebuild the derived tables from the signed events. Returns how many rows were corrected in each."""
         return await rebuild.rebuild(self._kernel, self._kernel.identify(actor))
 
     async def audit_checkpoint(self, *, actor: Actor | None = None) -> Checkpoint:
-        """A signed statement of what the journal holds now, to be kept somewhere else."""
+        """A signed summary of the journal as it is now. Keep it elsewhere, so that `audit_verify` can detect deleted
+        runs."""
         return await asyncio.to_thread(verification.make_checkpoint, self._kernel, actor)
 
     async def audit_key(self) -> str:
@@ -68,9 +69,9 @@ class AdminMethods(HarnessBase):
     async def audit_prune(
         self, *, actor: Actor, older_than: str | timedelta | None = None, deps: Any = None, person: str | None = None
     ) -> list[str]:
-        """Drop the content of finished runs that are past the retention period. Returns their ids.
+        """Erase the content of finished runs that are past the retention period. Returns their ids.
 
-        With the id of a `person`, drop that of every run of theirs instead, and first cancel those that are unfinished.
+        With the id of a `person`, erase all of their runs instead, after cancelling those that are unfinished.
         """
         if person is not None:
             if older_than is not None:
@@ -88,7 +89,7 @@ class AdminMethods(HarnessBase):
         return await asyncio.to_thread(policy_testing.test_policy, self._project, files)
 
     async def policy_replay(self, *, actor: Actor | None = None) -> Replay:
-        """What today's rules would change over recorded history. No model is called."""
+        """Apply the current rules to past runs, and report which rulings would change. No model is called."""
         return await asyncio.to_thread(replay, self._project, actor)
 
     async def policy_prove(self) -> PolicyProof:
@@ -98,21 +99,21 @@ class AdminMethods(HarnessBase):
         return await asyncio.to_thread(prove, self._project)
 
     async def token_add(self, name: str, role: str, *, actor: Actor, tenant: str | None = None) -> tokens.Token:
-        """A token for the console and the API. Its `secret` is returned this once."""
+        """Create an access token for the console and the API. Its `secret` is returned only here."""
         return await tokens.add(self._kernel, name, role, tenant, self._kernel.identify(actor))
 
     async def token_list(self, *, actor: Actor | None = None) -> list[tokens.Token]:
-        """The tokens that work, without their secrets."""
+        """The tokens that have not been revoked, without their secrets."""
         return await self._kernel.read(tokens.listed, self._kernel, actor)
 
     async def token_revoke(self, name: str, *, actor: Actor) -> Result:
-        """End a token and its sessions, at once and in every process."""
+        """Revoke a token and end its sessions, at once and in every process."""
         return await records.load_result(
             self._kernel, (await tokens.revoke(self._kernel, name, self._kernel.identify(actor))).state
         )
 
     async def token_link(self, name: str, url: str, *, actor: Actor) -> str:
-        """An address that signs a browser in to the console at `url`, once and within an hour."""
+        """A sign-in link for the console at `url`. It works once, within an hour."""
         code = await tokens.link(self._kernel, name, self._kernel.identify(actor))
         return f"{url.rstrip('/')}/sign-in?code={code}"
 

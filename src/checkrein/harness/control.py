@@ -45,7 +45,7 @@ class ControlMethods(HarnessBase):
         resume: bool = False,
         deps: Any = None,
     ) -> Result:
-        """Record a yes. Nothing takes effect here unless `resume` is set.
+        """Approve a pending approval. The run continues in this call only if `resume` is set.
 
         `edit` replaces the approval's `args`. `happened` says that an effect of unknown outcome did
         take place; without it, approving such an effect runs it again. With the `version` that the person saw,
@@ -125,9 +125,9 @@ class ControlMethods(HarnessBase):
         deps: Any = None,
         attachments: Sequence[AttachmentSource] = (),
     ) -> Result:
-        """Go on with a run that was approved, interrupted, or stopped by the switch, a limit or an outage.
+        """Continue a run that was approved, interrupted, or stopped by the switch, a limit or an outage.
 
-        With `message`, go on with an agent's run that has finished or was interrupted, or follow up on a team's branch.
+        With `message`, continue an agent's run that has finished or was interrupted, or follow up on a team's branch.
         """
         from checkrein.flows.agent.loop import AgentFlow
         from checkrein.flows.team.flow import TeamFlow
@@ -189,17 +189,17 @@ class ControlMethods(HarnessBase):
     async def off(
         self, name: str | None = None, *, actor: Actor, all: bool = False, reason: str = "", deps: Any = None
     ) -> Result:
-        """Stop a flow, a tool or a model before its next call, in every process."""
+        """Switch off a flow, a tool or a model, in every process, from its next call."""
         return await self._flip(name, all, "off", actor, reason)
 
     async def on(
         self, name: str | None = None, *, actor: Actor, all: bool = False, reason: str = "", deps: Any = None
     ) -> Result:
-        """Lift one switch, or with `all` every one."""
+        """Switch a flow, a tool or a model back on, or with `all` everything."""
         return await self._flip(name, all, "on", actor, reason)
 
     async def worker(self, *, deps: Any = None, stop: asyncio.Event | None = None) -> None:
-        """Go on with runs that are due, expire approvals, apply the retention period and send webhooks.
+        """Keep continuing runs that are ready, and also expire approvals, apply the retention period and send webhooks.
 
         Once `stop` is set it takes no more runs, and returns when those under way have ended or have to wait.
         Cancelling it interrupts them.

@@ -24,7 +24,7 @@ class ReadMethods(HarnessBase):
     """The part of `Harness` that reads the journal."""
 
     async def result(self, run: str, *, actor: Actor | None = None, wait: bool = False) -> Result:
-        """A run as it stands. With `wait`, once it is no longer `running`."""
+        """A run's current result. With `wait`, it first waits until the run is no longer `running`."""
         kernel = self._kernel
         state = await kernel.read(lambda: kernel.journal.fold(next(records.rows_of(kernel, actor, run))))
         return await records.load_result(self._kernel, await self._dispatch.follow(state) if wait else state)
@@ -45,12 +45,12 @@ class ReadMethods(HarnessBase):
         since: date | None = None,
         on_damaged: records.OnDamaged = None,
     ) -> list[Result]:
-        """Oldest first. A page is the `last` few `before` the oldest run of the one before.
+        """List runs, oldest first. To page back, pass a count as `last` and the oldest id so far as `before`.
 
         `search` is an id, a flow, a person, a rule, a request's id or words of a person's reason, or else words in a
         recent run's goal, input or reason.
-        `since` keeps the runs in which something has happened from that day or time on, which is UTC unless it says.
-        A run that cannot be read raises StoreError, unless `on_damaged` is there to be given its id.
+        `since` keeps the runs in which something has happened from that day or time on, in UTC unless it has a zone.
+        A run that cannot be read raises StoreError, unless you pass `on_damaged`, which is called with its id.
         """
         await self._sweep()
         among = RunFilter(tenant, name, status, requester, parent, top_level, since=_stamp(since) if since else None)
@@ -64,19 +64,20 @@ class ReadMethods(HarnessBase):
         after: str | None = None,
         on_damaged: records.OnDamaged = None,
     ) -> list[Approval]:
-        """What waits for a person, oldest first. A page is the `first` few `after` the last id of the one before.
+        """List pending approvals, oldest first. To page, pass a count as `first` and the last id so far as `after`.
 
-        A run that cannot be read raises StoreError, unless `on_damaged` is there to be given its id.
+        A run that cannot be read raises StoreError, unless you pass `on_damaged`, which is called with its id.
         """
         await self._sweep()
         return await asyncio.to_thread(records.approvals, self._kernel, actor, first, after, on_damaged)
 
     async def standing_approvals(self, *, actor: Actor | None = None) -> list[StandingApproval]:
-        """Those that are in force, oldest first. `reject` withdraws one."""
+        """The approvals given with `always` that are still in force, oldest first. `reject` withdraws one."""
         return await asyncio.to_thread(lambda: list(standing.listed(self._kernel, records.tenant_of(actor))))
 
     async def approval(self, approval: str, *, actor: Actor | None = None) -> ApprovalDetail:
-        """One that waits, with the schema of an edit. For one that is closed, NotAllowed says who answered it."""
+        """A pending approval, with the schema that an edit must match. If it is closed, NotAllowed says who
+        answered."""
         return await detail(self._kernel, self._project.flow_of, approval, actor)
 
     async def show(self, run: str, *, actor: Actor | None = None) -> AuditRecord:
@@ -95,7 +96,7 @@ class ReadMethods(HarnessBase):
         return await asyncio.to_thread(read_prompts, self._kernel, actor, run)
 
     async def receipts(self, run: str | None = None, *, actor: Actor | None = None) -> list[dict[str, Any]]:
-        """The signed facts of one run or of all, with no content."""
+        """The signed receipts of one run or of all: who did what and when, without requests, answers or results."""
         return await asyncio.to_thread(lambda: list(records.receipts(self._kernel, actor, run)))
 
     async def costs(

@@ -41,9 +41,9 @@ class StartMethods(HarnessBase):
         wait: bool = True,
         attachments: Sequence[AttachmentSource] = (),
     ) -> Decision:
-        """Rule on a request. With `again`, one whose id has been seen is ruled on afresh.
+        """Decide a request. With `again`, it is decided again even if its id was used before.
 
-        A start with a `key` that this actor has used gives the same run. Without `wait` it returns at once.
+        `key` is an idempotency key: if this actor has used it, the same run is returned. `wait=False` returns at once.
         """
         flow = named(self._project.decisions, name, "decision")
         files = await self._attach(flow, attachments)
@@ -84,7 +84,7 @@ class StartMethods(HarnessBase):
         name: str | None = None,
         deps: Any = None,
     ) -> Suggestion:
-        """Use a grant, with the suggestion as it is or with `edit` in its place.
+        """Accept a suggestion, as it is or with `edit` in its place. `grant` is the token that `suggest` returned.
 
         Pass the `subject` and the capability's `name` that your route is about, and a grant for
         anything else is refused. A refusal is a result whose `cause` says why.
@@ -112,7 +112,7 @@ class StartMethods(HarnessBase):
         wait: bool = True,
         attachments: Sequence[AttachmentSource] = (),
     ) -> AgentResult:
-        """Give an agent a goal, or a team a demand. `input` holds facts from the host, which rules can trust."""
+        """Run an agent or a team on a goal. `input` holds facts from your application, which rules can trust."""
         flow = named(self._project.with_goals, name, "agent or team")
         files = await self._attach(flow, attachments)
         options = StartOptions(
@@ -158,12 +158,13 @@ class StartMethods(HarnessBase):
         key: str | None = None,
         sandbox: bool = False,
     ) -> CheckReport:
-        """Run these gates and those that they need, or all of them. With `sandbox`, as a team or a workspace would."""
+        """Run these gates and those that they need, or all gates. With `sandbox`, run them in the sandbox."""
         options = StartOptions(self._kernel.identify(actor), deps, again, key)
         return await self._project.checks.check(self._kernel, gates, options, keep_going=keep_going, sandbox=sandbox)
 
     async def prove(self, *gates: str, actor: Actor, deps: Any = None) -> ProofReport:
-        """See these gates, or all of them, refuse each of their defects in a copy of the project."""
+        """Test these gates, or all gates: plant each of their defects in a copy of the project, and expect a
+        failure."""
         return await self._project.checks.prove(self._kernel, gates, StartOptions(self._kernel.identify(actor), deps))
 
     def guard(

@@ -36,7 +36,7 @@ _BY_PASS = f"{SELECT_PASSES} WHERE p.digest = :digest AND kind = :kind AND expir
 
 @dataclass(frozen=True)
 class Token(Printable):
-    """A named key to the console and the API."""
+    """A named access token for the console and the API."""
 
     name: str
     """The id of the actor whom it authenticates."""
@@ -165,7 +165,7 @@ def _open(kernel: Kernel, writes: Writes, token: TokenRow, kind: Pass, secret: s
 
 def _require_no_tenant(actor: Actor) -> None:
     if actor.tenant is not None:
-        raise NotAllowed("a token's name and groups hold across tenants, so an actor with a tenant cannot manage one")
+        raise NotAllowed("tokens apply across tenants, so an actor with a tenant cannot manage them")
 
 
 def _require_token(tx: Transaction, name: str) -> None:

@@ -95,9 +95,9 @@ class Action(Part):
 
     name: str
     floor: Rung
-    """The starting rung. For a server's tools, the lowest that any of them can have."""
+    """The level before any rule fires. For a server's tools, the lowest that any of them can have."""
     allow: list[ConditionManifest]
-    """Where one matches, the starting rung is `auto_approve`."""
+    """Where one matches, a proposal starts at `auto_approve`."""
     runs: FunctionManifest | None
     undo: FunctionManifest | None
     goes_ahead_without_a_person: bool

@@ -36,7 +36,7 @@ class PolicyProof(Printable):
     never_fire: list[str]
     """Rules whose condition holds for no valid input."""
     never_matter: list[str]
-    """Rules that can fire, and whose removal alone would change no rung and no approver."""
+    """Rules that can fire, but could each be removed without changing any ruling or approver."""
     assumptions: list[str]
 
 

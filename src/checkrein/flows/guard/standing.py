@@ -32,7 +32,7 @@ _STANDING = "standing"
 
 @dataclass(frozen=True, kw_only=True)
 class StandingApproval(Printable):
-    """A yes that covers one call of an outside agent each time that it is made, until it expires or is withdrawn."""
+    """An approval that lets a guarded agent repeat the same call freely, until it expires or is withdrawn."""
 
     id: str
     tool: str

@@ -48,7 +48,7 @@ class HookAnswer(NamedTuple):
 
 
 class HookMessage(NamedTuple):
-    """What a host sent, in the same words for all."""
+    """A coding agent's hook input, in a form that is the same for every host."""
 
     session: str
     """The host's id for the conversation."""
@@ -83,7 +83,7 @@ class HostAdapter:
         return {self.settings.start: "start", self.settings.before: "tool", self.settings.stop: "stop"}
 
     def speaker(self, _fields: Fields) -> "HostAdapter":
-        """The host that really sent this."""
+        """The adapter to use for this input, since one host can run another's hooks."""
         return self
 
     def moment(self, fields: Fields) -> Moment | None:
@@ -98,7 +98,8 @@ class HostAdapter:
         )
 
     def files_meant(self, _tool: str, path: str, _folder: str) -> list[str]:
-        """The files that one of our file tools may touch for this path, likeliest first, if the host mends paths."""
+        """The files that a file tool may touch for this path, likeliest first. Override it if the host corrects
+        paths."""
         return [path]
 
     def allow(self) -> HookAnswer:
@@ -114,7 +115,7 @@ class HostAdapter:
         return self._decide("ask", reason)
 
     def send_back(self, reason: str) -> HookAnswer:
-        """Keep the agent working."""
+        """Refuse a stop, so that the agent keeps working."""
         return say(decision="block", reason=cut(reason))
 
     def carry_on(self, note: str = "") -> HookAnswer:
@@ -130,7 +131,8 @@ class HostAdapter:
         return self.speaker(fields).moment(fields) == "stop"
 
     def deny(self, payload: bytes, reason: str) -> HookAnswer:
-        """For a fault. With no journal to count attempts in, a stop is sent back only the first time."""
+        """The answer when the hook itself fails. A stop is refused only the first time, since attempts cannot be
+        counted."""
         fields = skim(payload)
         host = self.speaker(fields)
         match host.moment(fields):

@@ -1,4 +1,4 @@
-"""Stands for your application. A function's signature is its contract, and its docstring tells the model about it."""
+"""A stand-in for your application. A tool's type hints check its arguments, and its docstring is sent to the model."""
 
 from typing import Literal
 

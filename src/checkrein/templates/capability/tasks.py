@@ -1,4 +1,4 @@
-"""Stands for your application. It keeps each task's pieces in pieces.json."""
+"""A stand-in for your application. It keeps each task's pieces in pieces.json."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Stands for your application."""
+"""A stand-in for your application."""
 
 
 def greet(name: str) -> str:
