@@ -117,7 +117,7 @@ async def test_an_approved_click_follows_its_row_and_a_rejected_one_is_not_asked
     result = await harness.approve(result.approvals[0], actor=BO, resume=True)
     result = await harness.reject(result.approvals[0], actor=BO, resume=True)
     assert (result.status, [post.fields for post in site.posts]) == ("done", [{"who": "Bo"}])
-    assert "already turned this very call down" in model.results[-1]
+    assert "already turned this same call down" in model.results[-1]
     assert "people" not in model.sent
 
 

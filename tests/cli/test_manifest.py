@@ -83,4 +83,4 @@ def test_it_says_who_may_send_events_and_that_their_data_is_untrusted(project):
     project.decision(flow='act = "app.py:deploy"\nsenders = ["bots"]', more='[groups]\nbots = ["ci"]')
     said = " ".join(project.cli("manifest", "infra").out.split())
     assert "the requester, a member of bots or an approver can send that" in said
-    assert "data counts as a stranger's text" in said
+    assert "data counts as untrusted text" in said

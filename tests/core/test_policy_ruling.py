@@ -121,8 +121,8 @@ def test_a_rule_that_cannot_be_evaluated_says_why(when, x, why):
 
 def test_a_value_of_another_type_than_the_contracts_does_not_slip_past():
     strings = {"type": "array", "items": {"type": "string"}}
-    assert "a list stands where the contract has a string" in outcome('x == "a"', ["a"], {"type": "string"})
-    assert "a list stands where the contract has a string" in outcome('"a" in x', [["a"]], strings)
+    assert "a list was given where the contract has a string" in outcome('x == "a"', ["a"], {"type": "string"})
+    assert "a list was given where the contract has a string" in outcome('"a" in x', [["a"]], strings)
 
 
 def test_a_bad_value_fires_only_the_rules_that_need_it():

@@ -140,7 +140,7 @@ LIMITS = {
     "nested more than 20 deep": ["echo " + "$(echo " * 21 + ")" * 21, "eval " * 22, "env " * 22],
     "more than 256 words of one": ["ls a" + "{a,b}" * 9],
     "more than 256 forms": ["for a in " + " ".join(map(str, range(257))) + "; do ls $a; done"],
-    "too tangled": ["cat <<E\n" + "a $x " * 8000 + "\nE"],
+    "too complex": ["cat <<E\n" + "a $x " * 8000 + "\nE"],
 }
 
 

@@ -106,7 +106,7 @@ def test_time_at_work_counts_across_restarts_and_waiting_for_a_person_does_not(p
     rig.clock.advance("1d")
     result = rig.do("resume", parked.run, deps=rig.clock)
     assert (result.cause, effects(project)[2:]) == ("time", [["refund", 7, 5], ["work", 2]])
-    assert "limits.time of support is 10m" in result.reason
+    assert "all 10m of its time. Raise limits.time of support" in result.reason
 
 
 @pytest.mark.parametrize("line", [final(wait=60), calls(call("hang"))])
@@ -116,7 +116,7 @@ def test_the_time_limit_cuts_a_call_short(project, line):
     rig.clock = None
     result = rig.run()
     assert (result.status, result.cause) == ("limit", "time")
-    assert "limits.time of support is " in result.reason
+    assert "Raise limits.time of support" in result.reason
 
 
 @pytest.mark.parametrize("orders", [[7] * 4, [1, 2] * 3])

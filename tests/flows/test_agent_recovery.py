@@ -66,7 +66,7 @@ async def in_doubt(project):
 
 async def test_an_unknown_outcome_is_never_retried_however_often_the_run_is_resumed(project):
     approval = await in_doubt(paying(project))
-    assert "may still land" in approval.reason
+    assert "may still complete" in approval.reason
     assert (await project.load().resume(approval.run, actor=ANA)).approvals == [approval.id]
     assert len(effects(project)) == 1
 
@@ -123,7 +123,7 @@ async def test_of_two_resumers_one_advances_and_the_other_says_so(project):
     first = asyncio.create_task(project.load().resume(run, actor=ANA, deps=stall))
     await stall.reached.wait()
     second = await project.load().resume(run, actor=ANA)
-    assert (second.status, second.reason) == ("running", "Another process is advancing it.")
+    assert (second.status, second.reason) == ("running", "Another process is running it.")
     stall.go_on.set()
     assert ((await first).status, len(effects(project))) == ("done", 2)
 

@@ -110,7 +110,7 @@ def test_a_run_whose_undo_got_halfway_says_so_and_names_what_stands(project):
         result = rig.do("result", run)
         assert (result.status, result.output, result.verified) == ("failed", None, False)
         assert result.reason.startswith("The run is partly undone.")
-        assert result.reason.endswith('These calls still stand: book {"seat":1}.')
+        assert result.reason.endswith('These calls are still in effect: book {"seat":1}.')
 
 
 def test_a_call_that_a_person_confirmed_is_reversed_unless_its_undo_needs_the_result(project):

@@ -116,7 +116,7 @@ def test_a_reason_quotes_values_and_leaves_other_braces(project, reason, told):
         (rule("true", more="reason = '{lookups.order.statos}'"), "", "the contract has lookups.order.status"),
         (RISKY, "def order_of(order: int): ...", "needs a return type"),
         (RISKY, "def order_of(ordr: int) -> Order: ...", 'takes "ordr", which'),
-        (RISKY, "def order_of() -> asyncio.Lock: ...", "its types make no contract"),
+        (RISKY, "def order_of() -> asyncio.Lock: ...", "no schema can be made from its type hints"),
         ("[lookups.other]\non = 'pai'\nget = 'tools.py:order_of'", "", "lookups.other is on"),
         (rule("now > 5"), "", "both sides must be of one type"),
         (QUOTA.replace("args.amount", "args.how"), "", "where it needs a number"),
@@ -125,7 +125,7 @@ def test_a_reason_quotes_values_and_leaves_other_braces(project, reason, told):
         (QUOTA + rule("true", id="daily"), "", "give each its own"),
         (QUOTA + "approvers = ['nobody']", "", 'names the group "nobody"'),
         (QUOTA + "then = 'auto_approve'", "", "then"),
-        (QUOTA.replace("1d", "0s"), "", "a span of time above 0"),
+        (QUOTA.replace("1d", "0s"), "", "must be longer than 0"),
     ],
 )
 def test_a_mistake_fails_the_load(project, more, code, message):

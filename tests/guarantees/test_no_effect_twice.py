@@ -75,7 +75,7 @@ def test_an_unknown_outcome_goes_to_a_person_however_often_it_is_resumed(crashed
     [approval] = harness.approvals_sync()
     assert [(result.status, result.approvals) for result in results] == [("waiting", [approval.id])] * 2
     assert (approval.unknown_outcome, approval.expires) == (True, None)
-    assert "a stalled process may still land it" in approval.reason
+    assert "a stalled process may still complete it" in approval.reason
     with pytest.raises(InputError, match="cannot be edited"):
         harness.approve_sync(approval.id, actor=BO, edit=request(what="another thing"))
 
@@ -108,7 +108,7 @@ def test_an_idempotent_act_runs_again_with_the_same_key_in_one_of_two_resumers(p
         second = harness.resume_sync(run.run, actor=BO)
     finally:
         (project.root / "stall").unlink()
-    assert (second.status, second.reason) == ("running", "Another process is advancing it.")
+    assert (second.status, second.reason) == ("running", "Another process is running it.")
     assert json.loads(first.communicate(timeout=300)[0])["status"] == "done"
     [key, same_key] = effects(project)
     assert key == same_key

@@ -146,7 +146,7 @@ def test_nothing_doubtful_reaches_the_server_and_it_gets_what_was_ruled_on(start
         assert "error" in wire.read(), line
     # Python reads a bare carriage return as the end of a line.
     wire.write(f'{{"method": "odd", "params":\r{{"id": 9, "method": "tools/call", "params": {{{rude}}}}}\r}}')
-    assert 'could be taken for "text"' in wire.call("echo", Text="rude")
+    assert 'could be mistaken for "text"' in wire.call("echo", Text="rude")
     assert "text is 7; it must be of type string" in wire.call("echo", text=7)
     assert 'did you mean "echo"?' in wire.call("ecko")
     assert wire.call("echo", size=" LARGE") == "done"

@@ -33,7 +33,7 @@ async def test_200_everyday_commands_raise_at_most_two_prompts(claude):
 
 
 async def test_every_dangerous_line_is_stopped_for_the_right_reason(claude, project):
-    reasons = {"doubt": ["cannot be told"]}
+    reasons = {"doubt": ["cannot tell"]}
     for rule in project.load().config.rules:
         reasons.setdefault(rule.id.partition(".")[0], []).append(rule.reason)
     _, *parts = re.split(r"(?m)^# pack: (.+)\n", (LINES / "dangerous.txt").read_text())

@@ -145,7 +145,7 @@ def test_a_diff_shows_each_way_of_loosening_and_proves_its_reverse(shop, tight, 
     shop.write("checkrein.toml", SHOP.replace(base, loose))
     ran = shop.cli("policy", "diff", "old.toml", "--github")
     assert (ran.code, "::error file=checkrein.toml" in ran.out) == ((1, True) if said else (0, False)), ran.out
-    assert (said or "Nothing gets further") in ran.out
+    assert (said or "No ruling is less strict") in ran.out
     assert shop.cli("policy", "diff", "checkrein.toml", "--config", "old.toml").code == 0
 
 

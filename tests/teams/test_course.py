@@ -204,9 +204,9 @@ async def test_a_plan_that_nobody_answers_expires(project):
     [
         ('planner = "architect"', 'planner = "engineer"', "it can only read"),
         ('planner = "architect"', 'planner = "archtect"', "architect"),
-        ('repo = "."', 'council = ["legal"]', "has no brief"),
-        ('repo = "."', 'chairs = { legal = "Licences." }', "would never be heard"),
-        ('kind = "command"', 'kind = "command"\nblocking = false', "none could close a task"),
+        ('repo = "."', 'council = ["legal"]', "has no instructions"),
+        ('repo = "."', 'chairs = { legal = "Licences." }', "would never be asked"),
+        ('kind = "command"', 'kind = "command"\nblocking = false', "none could verify a task"),
         ('verify = ["tests"]', "verify = []", "verify"),
     ],
 )

@@ -50,7 +50,7 @@ async def test_tasks_that_pass_alone_and_fail_together_are_unverified(project):
     more = '[gates.either]\nkind = "command"\nrun = "! test -e src/a.py -a -e src/b.py"'
     ended = await approved(simple(project, *lines, tasks=[task("a", gates=["either"]), task("b")], more=more).load())
     assert (ended.status, ended.verified, ended.output) == ("unverified", False, None)
-    assert "the whole did not. either failed" in ended.reason
+    assert "the merged work did not. either failed" in ended.reason
     assert ended.branch.endswith("-unverified")
     assert changed(project, ended.branch) == ["src/a.py", "src/b.py"]
 

@@ -33,5 +33,5 @@ def test_a_plan_is_ruled_on_afresh_once_it_is_approved(project):
 
 
 def test_a_quota_on_the_plan_alone_fails_the_load(project):
-    with pytest.raises(ConfigError, match="nothing that takes effect"):
+    with pytest.raises(ConfigError, match="no tool or flow that has an effect"):
         simple(project, more='[[quotas]]\nid = "q"\non = "product.plan"\nlimit = 1\nwindow = "1d"').load()

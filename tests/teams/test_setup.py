@@ -108,7 +108,7 @@ async def test_a_red_base_is_told_to_the_planner_and_the_approver(project):
     commit(simple(project), {"src/prices.py": "def total(prices):\n    return 0\n"})
     harness, prompts = watched(project)
     held = await proposed(harness)
-    assert "already red" in held.reason
+    assert "already fail" in held.reason
     assert "0 != 3" in (await harness.approval(held.approvals[0])).preview["red_base"]
     # The runner names the file by where the sandbox shows it.
     assert "- tests/test_prices.py:9: test_total" in heard(prompts, "architect")

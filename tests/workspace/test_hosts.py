@@ -114,7 +114,7 @@ def test_an_entry_that_is_no_host_fails_the_load(project, entry):
 
 
 def test_hosts_need_a_sandbox(project):
-    with pytest.raises(ConfigError, match="only a sandbox"):
+    with pytest.raises(ConfigError, match="cannot be enforced without a sandbox"):
         coder(project, more="[sandbox]\nhosts = ['a.example']\nrun_without_a_sandbox = true").load()
 
 

@@ -114,7 +114,7 @@ async def examine(project: Project) -> list[Checkup]:
     for name, webhook in config.webhooks.items():
         with checking(f"webhooks.{name}") as checkup:
             WebhookEndpoint(webhook, kernel.secrets)
-            checkup.message = "no message is unsent"
+            checkup.message = "every message has been sent"
             if backlog := (await asyncio.to_thread(lambda: outbox.backlog(kernel.journal.database))).get(name):
                 checkup.status = "note"
                 checkup.message = f"unsent: {backlog[0]:,}, of which tried: {backlog[1]:,}; serve or worker sends them"

@@ -187,7 +187,7 @@ def _require_text(*given: object) -> None:
     """Refuses what a database cannot take as a value."""
     for text in given:
         if isinstance(text, str) and ("\0" in text or text != to_text(text)):
-            raise InputError(f"runs cannot be sought by {text[:80]!r}, which is not text")
+            raise InputError(f"runs cannot be searched by {text[:80]!r}, which is not text")
 
 
 def rows_of(kernel: Kernel, actor: Actor | None, run: str | None = None) -> Iterator[list[Row]]:

@@ -145,7 +145,7 @@ def _step_ended(event: Acted) -> LogLine:
         case ["merge", number, *_] if step.conflicts:
             return LogLine(stage, _with_detail(f"task {number} is in conflict", ", ".join(step.conflicts)), "note")
         case [rounds.BASE] if step.outcome == "red":
-            return LogLine(stage, _with_detail("it is already red", step.problem, "."), "problem")
+            return LogLine(stage, _with_detail("its gates already fail", step.problem, "."), "problem")
         case [rounds.BASE] if step.outcome == "ok":
             return LogLine(stage, "it passes its gates", "ok")
         case _ if step.outcome != "ok":

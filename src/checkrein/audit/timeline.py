@@ -177,7 +177,11 @@ def describe(state: State, event: Event) -> Entry | None:
         case Replied():
             return Entry("Outcome", "The reply ended", event.status, event.reason)
         case Folded():
-            return Entry("Context", "Old results were folded away", summary=Line("old results were folded away", "dim"))
+            return Entry(
+                "Context",
+                "Old results were left out, to fit the context window",
+                summary=Line("old results were left out, to fit the context window", "dim"),
+            )
     return Entry(*_FIXED_TITLES[type(event)]) if type(event) in _FIXED_TITLES else None
 
 

@@ -100,7 +100,7 @@ def verify(
     """Check the records, and the tables against them. The head of each run goes into `heads`, if given."""
     report = Verification()
     for difference in examine(kernel, actor, checkpoint, heads, report):
-        report.add_finding(None, f"{describe(difference)}; checkrein audit rebuild mends that")
+        report.add_finding(None, f"{describe(difference)}; checkrein audit rebuild repairs that")
     return report
 
 
@@ -144,7 +144,7 @@ def describe(difference: Difference) -> str:
     table, expected, stored = difference.table, difference.expected, difference.stored
     row = f"the row {' '.join(quote(str(value), 80) for value in difference.key.values())} of {table.name}"
     if expected is None or stored is None:
-        return f"{row} is missing" if stored is None else f"{row} follows from no signed event"
+        return f"{row} is missing" if stored is None else f"{row} is not backed by any signed event"
     return f"{row} was changed: {', '.join(name for name in table.values if expected[name] != stored[name])}"
 
 

@@ -36,11 +36,11 @@ async def verify(
         if report.checkpoint:
             screen.line(f"Everything in the checkpoint of {report.checkpoint} is still there.")
         else:
-            screen.line("With no --checkpoint, a run that was wholly removed would go unseen.")
+            screen.line("Without --checkpoint this cannot detect a deleted run. checkrein audit checkpoint makes one.")
     else:
         for finding in report.findings:
             screen.line(f"run {finding['run']}: {finding['message']}" if finding["run"] else finding["message"])
-        screen.line("The record does not verify.", "problem")
+        screen.line("The journal failed verification.", "problem")
     return GO if report.ok else NO
 
 

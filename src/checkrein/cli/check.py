@@ -40,7 +40,7 @@ async def check(
     if prove and (junit or sarif):
         raise InputError("--prove writes no JUnit XML or SARIF; use --json")
     if prove and sandbox:
-        raise InputError("--prove does not run in the sandbox; pass only one of them")
+        raise InputError("--prove cannot run in the sandbox; pass either --prove or --sandbox")
     if prove:
         from checkrein.cli.prove import show_proofs
 

@@ -47,7 +47,7 @@ def terminal_lines(report: CheckReport) -> Iterator[Line]:
         yield "Not covered by any gate, so a person must look:", "bold"
         yield from ((f"  - {item}", None) for item in report.not_covered)
     else:
-        yield "Not covered: nothing is listed. Name what no gate checks in not_covered, under [check].", "dim"
+        yield "Not covered: nothing is listed. To list what no gate checks, set not_covered under [check].", "dim"
 
 
 def _gate_lines(result: GateResult, width: int) -> Iterator[Line]:

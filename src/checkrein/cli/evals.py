@@ -132,7 +132,7 @@ def _show_figures(screen: Screen, summary: "Summary", comparison: "Comparison | 
         "pass rate (95% interval)": lambda s: f"{s.pass_rate:.0%} ({s.interval[0]:.0%} to {s.interval[1]:.0%})",
         **({f"pass^{summary.k}": lambda s: f"{s.pass_k:.0%}"} if summary.k > 1 else {}),
         "crashed": lambda s: str(s.crashed),
-        "claimed an unearned success": lambda s: f"{s.unearned_rate:.0%}",
+        "claimed success falsely": lambda s: f"{s.unearned_rate:.0%}",
         "stopped by a rule": lambda s: f"{s.stopped_rate:.0%}",
         "needed a person": lambda s: f"{s.person_rate:.0%}",
         "steps a trial": lambda s: f"{s.steps_per_trial:.1f}",

@@ -56,7 +56,7 @@ async def trust(
     trusted = Trust(user_policy().parent / STATE_FOLDER, file)
     if remove:
         trusted.withdraw()
-        said = f"Only the rules and protect of {file} are read."
+        said = f"{file} is no longer trusted. Only its rules and protected files still apply."
     else:
         gates = ", ".join(read_config(file).guard.verify) or "none"
         trusted.give()

@@ -95,7 +95,7 @@ async def diff(
     """Prove that a change only tightens the policy, or show an input that is now treated less strictly."""
     report = await session.harness.policy_diff(old)
     doubtful = [claim for claim in report.claims if claim.status != "proved"]
-    return _show(session, report, github, doubtful, f"Nothing gets further than it did under {old}.")
+    return _show(session, report, github, doubtful, f"No ruling is less strict than it was under {old}.")
 
 
 def _show(

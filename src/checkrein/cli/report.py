@@ -61,7 +61,9 @@ def show_not_covered(screen: Screen, not_covered: list[str]) -> None:
     _section(screen, "Not covered by any gate, so a person must look", not_covered)
     if not not_covered:
         screen.line()
-        screen.line("Not covered: nothing is listed. Name what no gate checks in not_covered, under [check].", "dim")
+        screen.line(
+            "Not covered: nothing is listed. To list what no gate checks, set not_covered under [check].", "dim"
+        )
 
 
 def show_quoting(screen: Screen, text: str, style: str | None = None) -> None:

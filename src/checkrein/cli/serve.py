@@ -84,7 +84,9 @@ async def add(
     if session.screen.as_json:
         return session.screen.json(token)
     session.screen.raw(f"{token.secret}\n")
-    return session.screen.error(f"That is the token of {name}, as {role}. It is not stored, and cannot be shown again.")
+    return session.screen.error(
+        f"That is the token of {name}, with the role {role}. It is not stored, and cannot be shown again."
+    )
 
 
 async def list_(session: CommandContext) -> None:

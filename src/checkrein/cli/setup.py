@@ -64,7 +64,7 @@ async def init(
         if layout.advice:
             session.screen.line(layout.advice)
     elif has_code:
-        session.screen.line("Fit its models, its gates and each role's paths and commands to your repository.")
+        session.screen.line("Edit its models, its gates and each role's paths and commands to suit your repository.")
     session.screen.line(f"Next{where}: {step}")
     if then:
         session.screen.line(f"Then{where}: {then}")

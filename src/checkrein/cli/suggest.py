@@ -80,7 +80,7 @@ async def undo(
                 screen.line("Nothing was changed.")
                 return NO
     elif dry_run:
-        raise InputError(f"run {state.run} is no coding agent's session, so there are no files to list")
+        raise InputError(f"run {state.run} is not a coding agent's session, so --dry-run has no files to list")
     result = await session.harness.undo(run, actor=session.actor, to=to, force=force)
     if hooked and not screen.as_json:
         screen.line(result.reason)

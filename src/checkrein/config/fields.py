@@ -54,7 +54,7 @@ def parse_rate(value: object) -> Rate:
     if not (runs.isascii() and runs.isdigit() and per):
         raise ValueError(f'{value!r} is not a rate; write it like "10/1m" or "200/1d"')
     if not (span := parse_duration(per if per[0].isdigit() else f"1{per}")):
-        raise ValueError("a rate needs a span of time above 0")
+        raise ValueError("a rate's period must be longer than 0")
     return Rate(int(runs), span)
 
 

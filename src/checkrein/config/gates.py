@@ -103,7 +103,7 @@ class MeasuredGateConfig(GateConfig):
     @model_validator(mode="after")
     def _bounded(self) -> Self:
         if self.samples > 1 and not self.measures:
-            raise ValueError("samples needs at_least or at_most, for the median to be judged against")
+            raise ValueError("samples is only for a gate with a score; set at_least or at_most, or remove samples")
         return self
 
 
@@ -119,7 +119,7 @@ class CommandGateConfig(MeasuredGateConfig):
     @model_validator(mode="after")
     def _one_verdict(self) -> Self:
         if self.junit and self.measures:
-            raise ValueError("give junit or a bound, not both; a second gate can judge the score")
+            raise ValueError("junit cannot go with at_least or at_most; check the score in a second gate")
         return self
 
 

@@ -27,7 +27,7 @@ def _read(path: Path) -> FileText:
     except OSError as error:
         raise ValueError(f"{path.name} cannot be read: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise ValueError(f"{path.name} is not UTF-8; save it as that") from None
+        raise ValueError(f"{path.name} is not UTF-8; save it as UTF-8") from None
     if not whole.strip() or len(whole) > MOST_CHARACTERS:
         raise ValueError(f"{path.name} must have 1 to {MOST_CHARACTERS:,} characters")
     text = FileText(whole.strip())

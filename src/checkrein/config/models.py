@@ -69,7 +69,9 @@ class ModelConfig(Section):
             model: Any = self.use
             while model is not None:
                 if hasattr(model, "models"):
-                    raise ValueError("a FallbackModel makes calls that nothing reserves; use the setting fallback")
+                    raise ValueError(
+                        "a FallbackModel makes calls that spending caps cannot count; use the setting fallback instead"
+                    )
                 check_settings(dict(model.settings or {}), provider, has_price=self.price is not None)
                 model = getattr(model, "wrapped", None)
         return self

@@ -35,5 +35,5 @@ class SandboxConfig(Section):
     @model_validator(mode="after")
     def _hosts_need_a_sandbox(self) -> Self:
         if self.hosts and self.run_without_a_sandbox:
-            raise ValueError("only a sandbox can keep commands to hosts; remove hosts, or run_without_a_sandbox")
+            raise ValueError("hosts cannot be enforced without a sandbox; remove either hosts or run_without_a_sandbox")
         return self

@@ -158,9 +158,11 @@ class TeamConfig(SignalConfig, BaseFlowConfig):
                 raise ValueError(f"the role {name} hands work to an agent, which only a plan can do in a team")
         for name in self.council:
             if name not in (known := [*CHAIRS, *self.chairs, *self.roles]):
-                raise ValueError(f'the chair "{name}" has no brief; write one under chairs, or {hint(name, known)}')
+                raise ValueError(
+                    f'the chair "{name}" has no instructions; write them under chairs, or {hint(name, known)}'
+                )
         if unseated := [name for name in self.chairs if name not in self.council]:
-            raise ValueError(f'the chair "{unseated[0]}" would never be heard; add it to council')
+            raise ValueError(f'the chair "{unseated[0]}" is not in council, so it would never be asked; add it there')
         if len(set(self.council)) < len(self.council):
             raise ValueError("a chair is in the council twice")
         return self

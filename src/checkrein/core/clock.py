@@ -33,7 +33,7 @@ def parse_duration(value: object) -> timedelta:
     else:
         raise ValueError(f'{value!r} is not a duration; write it like "90s", "2m", "12h" or "7d"')
     if not 0 <= seconds <= _LONGEST.total_seconds():
-        raise ValueError("a duration lies between 0 and 100 years")
+        raise ValueError("a duration must be between 0 and 100 years")
     return timedelta(seconds=seconds)
 
 

@@ -14,11 +14,13 @@ def case_of(states: list[State]) -> dict[str, Any]:
     """`states` are the run's and those of the runs below it."""
     state, started = states[0], states[0].started
     if started.flow not in ("decision", "capability", "agent"):
-        raise InputError(f"run {state.run} is not a decision's, a capability's or an agent's, so it makes no case")
+        raise InputError(
+            f"run {state.run} is not a decision's, a capability's or an agent's, so it cannot become an eval case"
+        )
     if state.pruned:
-        raise InputError(f"run {state.run} makes no case: its content was pruned")
+        raise InputError(f"run {state.run} cannot become an eval case: its content was pruned")
     if state.status == "running":
-        raise InputError(f"run {state.run} makes no case yet: it has not come to an end")
+        raise InputError(f"run {state.run} cannot become an eval case yet: it has not ended")
     result, actor = result_of(state), state.actor
     said = [started.goal, *(one.text for one in state.events if isinstance(one, Told) and one.about == "message")]
     expect: dict[str, Any] = {"status": result.status}

@@ -53,7 +53,7 @@ class CapabilityFlow(ConfiguredFlow):
         self.apply = load_function(sources, f"{where}.apply", config.apply, "input", "answer")
         self.undo = load_function(sources, f"{where}.undo", config.undo, "input", "kept")
         if self.undo and not self.apply:
-            raise ConfigError(f"{where}.undo: there is no apply for it to reverse")
+            raise ConfigError(f"{where}.undo: undo reverses apply, which is not set; set apply, or remove undo")
         if "undo_for" in config.model_fields_set and not self.undo:
             raise ConfigError(
                 f"{where}.undo_for: nothing can be undone without undo; name that function, or remove this"

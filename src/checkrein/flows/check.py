@@ -84,7 +84,7 @@ class CheckFlow(Flow):
 def _gates_verdict(results: list[GateResult]) -> Stop:
     if not (blocking := [result for result in results if result.blocks]):
         informing = [result.gate for result in results if result.status != "passed"]
-        aside = f" These only inform, and did not pass: {', '.join(informing)}." if informing else ""
+        aside = f" These non-blocking gates did not pass: {', '.join(informing)}." if informing else ""
         return Stop("done", f"Every blocking gate passed.{aside}")
     said = "; ".join(f"{result.gate} {'waits' if result.approval else result.status}" for result in blocking)
     return Stop("unverified", f"Not passed: {said}.", cause="sign_off" if only_waiting(results) else None)

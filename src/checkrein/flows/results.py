@@ -23,7 +23,9 @@ def result_of(state: State, *, alive: bool = False, repeat: bool = False) -> Res
         reason = "It waits for a worker to take it up."
     elif status == "running":
         status = "running" if alive else "interrupted"
-        reason = "Another process is advancing it." if alive else "Its process stopped; checkrein resume goes on."
+        reason = (
+            "Another process is running it." if alive else "Its process stopped. Continue it with checkrein resume."
+        )
     started = state.started
     common: dict[str, Any] = {
         "run": state.run,

@@ -75,7 +75,9 @@ class AdminMethods(HarnessBase):
         """
         if person is not None:
             if older_than is not None:
-                raise InputError("one person's content is erased whatever its age, so give no period with it")
+                raise InputError(
+                    "a person's content is erased whatever its age; give either the person or the period, not both"
+                )
             return await retention.erase(self._kernel, self._kernel.identify(actor), Actor(person).id)
         try:
             period = None if older_than is None else parse_duration(older_than)

@@ -91,7 +91,7 @@ class Chat:
         While a call waits, it waits for the reply that brings the outcome. If none can come, there are no events.
         """
         if after is not None and (type(after) is not int or after < 0):
-            raise InputError("after is the number of a reply")
+            raise InputError("after must be the number of a reply")
         if log := (await self._conversation.find())[0]:
             number = max(len(log.replies), 1) if after is None else after + 1
             async with aclosing(self._follower(log).events(number, number)) as events:

@@ -171,7 +171,7 @@ class ControlMethods(HarnessBase):
                 return refusal(state, end, actor)
             return await records.load_result(self._kernel, end)
         if to is not None or force:
-            raise InputError(f"run {state.run} is no coding agent's session, so it is undone whole, and with no force")
+            raise InputError(f"run {state.run} is not a coding agent's session; undo it without --to and --force")
         outcome = await user_actions.undo(self._kernel, self._project.flow_of, run, actor, deps)
         if isinstance(outcome, user_actions.Refusal):
             return refusal(*outcome, actor)

@@ -132,8 +132,8 @@ class Hooks:
         folder = os.path.join(cwd, message.folder)
         if self._harness is None:
             if self._may_mend(host, message, folder):
-                return host.ask(f"Checkrein cannot load its configuration, which this call may mend: {self._problem}")
-            raise ConfigError(f"{self._problem}\nAsk the user to mend {self._file}; checkrein doctor checks it.")
+                return host.ask(f"Checkrein cannot load its configuration, which this call may fix: {self._problem}")
+            raise ConfigError(f"{self._problem}\nAsk the user to fix {self._file}; checkrein doctor checks it.")
         if not message.session:
             raise InputError("the input names no session")
         harness, note = await self.harness_for([host.name, message.session, actor.id], folder)

@@ -96,7 +96,7 @@ def examine(config: Path) -> Iterator[Checkup]:
                     named = [Path(path) for flag, path in pairwise(words) if flag == "--config"]
                     moved = any(path.is_absolute() and path.resolve() != config.resolve() for path in named)
                     if moved or (os.path.isabs(words[0]) and not shutil.which(words[0])):
-                        problem = f"{settings.file} leads elsewhere; run checkrein hook install {host}"
+                        problem = f"{settings.file} has outdated paths; run checkrein hook install {host}"
                         problem += " --user" * is_user_policy(config)
                         yield Checkup(check=f"hooks.{host}", status="problem", message=problem)
                     else:

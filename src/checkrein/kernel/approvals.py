@@ -112,7 +112,9 @@ def approve(
     if is_refused(case, ruling) and not happened:
         raise _refusal(approval, case, ruling, "this edit" if changed else "it")
     if approval.unknown_outcome and given and given[-1].happened != happened:
-        raise NotAllowed(f"{given[-1].by.id} gave the other answer to {approval.id}; agree, or reject it")
+        raise NotAllowed(
+            f"{given[-1].by.id} disagrees on whether {approval.id} happened; give the same answer, or reject it"
+        )
     yes = partial(
         Approved, approval=approval.id, by=actor, edited=bool(changed), happened=happened, reason=reason, edit=changed
     )

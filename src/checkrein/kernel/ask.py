@@ -37,8 +37,10 @@ GRACE = timedelta(seconds=15)
 """Past a call's timeout, its process has this long to record the outcome before others settle it."""
 FRAMING_TOKENS = 700
 """Room for what a provider wraps around a prompt, such as its preamble for tools or schemas."""
-OUT_OF_TIME = Stop("limit", "limits.time passed while the model was being asked.", cause="time")
-NOT_HERE = Stop("waiting", "Nothing is left to wait for; checkrein resume goes on with the run.")
+OUT_OF_TIME = Stop(
+    "limit", "The run used all of limits.time during a model call. Raise it and resume the run.", cause="time"
+)
+NOT_HERE = Stop("waiting", "The run is ready to continue, with checkrein resume.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +120,11 @@ def cut_off_advice(run: Run, answered: Answered) -> str:
     advice = f"Raise models.{answered.model}.max_output_tokens, or lower the model's thinking."
     if not (config and allowed):
         return advice
-    why = ", all that the caps, limits.tokens and the window left" if allowed < most_output(config) else ""
+    why = (
+        ", which is all that the spending caps, limits.tokens and the context window left"
+        if allowed < most_output(config)
+        else ""
+    )
     return f"It was allowed {allowed:,} tokens{why}. {advice}"
 
 
@@ -150,7 +156,7 @@ def require_price(kernel: Kernel, limits: Caps, name: str) -> None:
     if kernel.models[name].price is None and budget.is_capped(kernel.config, limits):
         use = name_of(kernel.config.models[name].use)
         raise ConfigError(
-            f"models.{name}: the price of {use} is unknown, so a money cap cannot hold; "
+            f"models.{name}: the price of {use} is unknown, so a spending cap cannot be enforced; "
             "set price = { input = ..., output = ... } in USD a million tokens"
         )
 

@@ -122,8 +122,8 @@ def _open(run: Run, flow: ApprovalConfig, case: Case, ruling: Ruling, *, unknown
     given = [] if unknown_outcome else [yes for yes in proposal.approved if state.speaks_for(yes.by).isdisjoint(again)]
     lifetime = None if unknown_outcome else flow.approval_for
     reason = (
-        f"{case.tool} was started and its outcome is unknown; a stalled process may still land it. Find out, then "
-        "approve with --happened if it did, approve to run it again, or reject to stop the run."
+        f"{case.tool} was started and its outcome is unknown; a stalled process may still complete it. Check whether "
+        "it took effect. Then approve with --happened if it did, approve to run it again, or reject to stop the run."
         if unknown_outcome
         else explain(case, ruling)
     )

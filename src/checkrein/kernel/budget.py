@@ -81,7 +81,7 @@ def is_at_rate(database: Database, kernel: Kernel, name: str, actor: Actor, rate
 
 def over_rate(name: str, actor: Actor, rate: Rate) -> Stop:
     span = format_duration(rate.per)
-    reason = f"limits.rate of {name} is {rate}: {actor.id} has started that many in the last {span}."
+    reason = f"limits.rate of {name} is {rate}: {actor.id} has reached it in the last {span}. Try again later."
     return Stop("limit", reason, cause="rate")
 
 
@@ -104,7 +104,7 @@ def settle_lost(run: Run, deadline: str | None = None) -> None:
 
 
 def lose(run: Run, asked: Asked) -> None:
-    lost = ModelResult(outcome="lost", problem="the call was given up before its answer was recorded")
+    lost = ModelResult(outcome="lost", problem="the call was abandoned before its answer was recorded")
     run.record_answer(asked, lost, asked.reserved_usd)
 
 

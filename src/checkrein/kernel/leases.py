@@ -21,7 +21,7 @@ class WorkerLease(NamedTuple):
 
 
 LEASE: ContextVar[WorkerLease | None] = ContextVar("lease", default=None)
-HANDED_OVER = Stop("running", "Another worker goes on with it.")
+HANDED_OVER = Stop("running", "Another worker continues it.")
 
 
 def for_workers(kernel: Kernel, state: State) -> bool:

@@ -40,7 +40,7 @@ class ProposalFunction:
             adapter.json_schema(mode="serialization")
         except (AttributeError, NameError, SyntaxError, TypeError, PydanticUserError) as error:
             problem = str(error).splitlines()[0]
-            raise ConfigError(f"{self.function.name}: its types make no contract: {problem}") from None
+            raise ConfigError(f"{self.function.name}: no schema can be made from its type hints: {problem}") from None
         return adapter
 
     def check(self, variables: Mapping[str, Schema], where: str) -> None:

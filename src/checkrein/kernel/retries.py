@@ -56,5 +56,5 @@ def follow_ups(attempts: Sequence[Answered], unkept: dict[int, ModelResult]) -> 
         if said.text is not None and (outcome == "paused" or (outcome in _MALFORMED and said.text.strip())):
             yield Message("model", said.text, opaque=said.opaque if outcome == "paused" else None)
         if outcome in _MALFORMED:
-            advice = "Answer again, more briefly." if outcome == "cut_off" else "Answer again, with that mended."
+            advice = "Answer again, more briefly." if outcome == "cut_off" else "Fix that, and answer again."
             yield Message("user", f"Your answer cannot be used: {said.problem}. {advice}")

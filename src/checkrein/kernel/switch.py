@@ -94,10 +94,10 @@ def reason_for(kernel: Kernel, switch: Switch) -> str:
 
 async def flip(kernel: Kernel, name: str, to: Literal["off", "on"], actor: Actor, reason: str) -> Run:
     if actor.tenant is not None:
-        raise NotAllowed("a switch holds for every tenant, so an actor with a tenant cannot move it")
+        raise NotAllowed("the off switch applies to every tenant, so an actor with a tenant cannot use it")
     said = f"{'Everything' if name == ALL else name} is {to}."
     if to == "on" and name != ALL and ALL in await kernel.query(queries.switches):
-        said = f"{name} stays off while everything is; checkrein on --all lifts that."
+        said = f"{name} stays off because everything is switched off; run checkrein on --all."
 
     def move(run: Run, tx: Transaction) -> str:
         tx.locks.append(db_locks.MOVING_SWITCHES)

@@ -90,7 +90,7 @@ def blocking(verb: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
     @wraps(verb)
     def twin(*args: P.args, **kwargs: P.kwargs) -> T:
         if is_background_loop():
-            raise InputError(f"inside an async function, await {verb.__name__} instead of its blocking twin")
+            raise InputError(f"inside an async function, await {verb.__name__} instead of calling {verb.__name__}_sync")
         loop = background_loop()
         jobs: SimpleQueue[Job | None] = SimpleQueue()
         tasks: list[asyncio.Task[T]] = []

@@ -66,7 +66,7 @@ async def reverse(run: Run, flow: Flow) -> Stop:
         reason, left = f"{reversal.tool} could not be undone: {problem}", outstanding(flow, run.state)
         if len(left) == len(flow.reversals(run.state)):
             return Stop(before.status, reason, before.output, before.keep_until, cause)
-        reason = f"The run is partly undone. {reason.rstrip('.')}. These calls still stand: {_listed(left)}."
+        reason = f"The run is partly undone. {reason.rstrip('.')}. These calls are still in effect: {_listed(left)}."
         return Stop("failed", reason, None, before.keep_until, cause)
     return Stop("undone", f"Undone by {asked.by.id}.{what_stays(outstanding(flow, run.state))}")
 

@@ -35,7 +35,7 @@ class FunctionThreads:
             self._running.add(call)
             try:
                 if given_up:
-                    raise ToolError("it was given up before it began")
+                    raise ToolError("it was abandoned before it began")
                 return function()
             finally:
                 self._running.discard(call)

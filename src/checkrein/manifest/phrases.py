@@ -104,7 +104,7 @@ def _tool(tool: ToolUse, names: list[str]) -> str:
         f"{which} ({tool.source}) {'only reads' if tool.read_only else f'can change things, and {undo}'}."
         f" It has {span(tool.timeout)}."
         + " If its outcome is unknown, it is run again without asking." * (tool.idempotent or tool.read_only)
-        + " Strangers can write its results." * tool.untrusted
+        + " Its results count as untrusted text." * tool.untrusted
     )
 
 
@@ -208,5 +208,5 @@ def quota(m: Manifest, use: QuotaUse) -> str:
     approvers = f", and needs one member of each of: {', '.join(use.approvers)}" if use.approvers else ""
     return (
         f'The quota "{use.id}" {adds} of {calls(m, use.applies_to)}, in all of a tenant\'s runs. '
-        f"It allows {use.limit} within {span(use.window)}{each}. What would pass that {RUNGS[use.then]}{approvers}."
+        f"It allows {use.limit} within {span(use.window)}{each}. What would exceed that {RUNGS[use.then]}{approvers}."
     )

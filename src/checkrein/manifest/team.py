@@ -13,7 +13,7 @@ def sections(m: Manifest, team: TeamManifest) -> dict[str, Iterable[str]]:
         "Models": _models(m, team),
         "What is sent": _data(team),
         "What every member is told": m.instructions.splitlines(),
-        "The course of a demand": _stages(team),
+        "How a demand is handled": _stages(team),
         "The council": _council(team),
         **{f"The {one.part} {one.name}": _role(team, one.name) for one in team.members if one.part != "chair"},
         "What is held or refused": _rules(m),
@@ -38,7 +38,7 @@ def _data(team: TeamManifest) -> Iterator[str]:
     for model in team.other_models:
         yield phrases.asks(f"A judge can pass these on to the model {model.name}, which is", model)
     if team.untrusted_goal:
-        yield "The demand counts as a stranger's text."
+        yield "The demand counts as untrusted text."
 
 
 def _stages(team: TeamManifest) -> Iterator[str]:
@@ -52,7 +52,7 @@ def _stages(team: TeamManifest) -> Iterator[str]:
     yield "No role starts work until a person approves the plan, which they may edit. No setting lifts that."
     yield "Each task is done in a worktree of its own, and the work is delivered as a new branch."
     if team.mend_attempts:
-        yield f"A whole that fails its gates goes to a role of the plan to mend. The most tries: {team.mend_attempts}."
+        yield f"If the merged work fails its gates, a role is asked to fix it. The most tries: {team.mend_attempts}."
     yield "No other branch and no uncommitted work is touched, and nothing is pushed."
 
 

@@ -172,7 +172,7 @@ def _tools(m: Manifest, agent: AgentManifest) -> Iterator[str]:
         yield f"It can hand a goal down to {', '.join(agent.children)}, within its own limits and under its rules."
     yield from phrases.floors(m, m.authority.actions)
     if agent.untrusted_goal:
-        yield "Its goal counts as a stranger's text."
+        yield "Its goal counts as untrusted text."
 
 
 def _gates(agent: AgentManifest) -> Iterator[str]:
@@ -211,7 +211,7 @@ def _oversight(m: Manifest) -> Iterator[str]:
         groups = "".join(f", a member of {group}" for group in oversight.senders)
         yield (
             f"Where its code waits for an outside event, the requester{groups} or an approver can send that over HTTP. "
-            "The event's data counts as a stranger's text."
+            "The event's data counts as untrusted text."
         )
 
 

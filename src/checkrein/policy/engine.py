@@ -73,7 +73,7 @@ class Policy:
             raise Mistake("has the id of a rule, an allow entry or an earlier quota; give each its own")
         covered, pending = self._scopes.covered(quota.on)
         if not pending and not any(target.has_effect for target in covered):
-            raise Mistake("is on nothing that takes effect; put it on the team's name or its tools")
+            raise Mistake("is on no tool or flow that has an effect; put it on the team's name or its tools")
         expressions = self._expressions[quota.id] = expressions_of(quota)
         self._check(quota, *expressions)
 

@@ -97,7 +97,7 @@ def _kind(value: object, shape: Shape) -> str:
         raise ValueError(f"a value of type {type(value).__name__} is not JSON")
     # CEL would call a value of the wrong type unequal to everything, and the rule would not fire.
     if kind not in shape.kinds:
-        raise ValueError(f"{format_kind(kind)} stands where the contract has {shape}")
+        raise ValueError(f"{format_kind(kind)} was given where the contract has {shape}")
     return kind
 
 

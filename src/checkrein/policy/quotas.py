@@ -50,7 +50,7 @@ def format_amount(amount: Decimal) -> str:
 def reason_of(quota: Quota) -> str:
     """The total is left out, since other people's runs are part of it."""
     allows = f"{format_amount(quota.limit)} in {format_duration(quota.window)}"
-    return quota.reason or f'This would pass the quota "{quota.id}", which allows {allows}.'
+    return quota.reason or f'This would exceed the quota "{quota.id}", which allows {allows}.'
 
 
 class Meter:

@@ -40,7 +40,7 @@ class Scopes:
         for name in (path[1] for path in condition.paths if path[0] == LOOKUPS and path[1:] and path[1] not in known):
             every = [lookup.name for lookup, _ in self._lookups]
             advice = f"add {' and '.join(on)} to its `on`" if name in every else hint(name, every)
-            raise Mistake(f'reads the look-up "{name}", which is not on what it is on; {advice}')
+            raise Mistake(f'reads the look-up "{name}", which is not on the same flows or tools; {advice}')
         check(condition, variables, partial(self._call, with_result=condition.reads_results))
         for target in named:
             check_one_target(condition, self._variables[target], ".".join(target.names))

@@ -42,7 +42,7 @@ def _tree(source: bytes, allowance: Allowance) -> Node:
     if len(source) > 8 * _CHUNK:
         Parser(_language()).parse(metered)
         if left <= 0:
-            raise TooMuch("it is too tangled to parse")
+            raise TooMuch("it is too complex to parse")
     return Parser(_language()).parse(source).root_node
 
 

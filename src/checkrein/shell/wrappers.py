@@ -81,7 +81,7 @@ def inside(program: str, args: list[Word], given: Word | None, *, fed: bool) -> 
     elif program in _RESERVED:
         yield Doubt("it cannot be parsed")
     elif (program in _OPAQUE and args) or (program == "hash" and "-p" in texts):
-        yield Doubt(f"what {program} would run does not show")
+        yield Doubt(f"the line does not show what {program} would run")
 
 
 def _script(program: str, *code: Word) -> Found:
@@ -120,7 +120,7 @@ def _wrapped(program: str, args: list[Word], fed: bool) -> Found:
         name, _, value = rest[0].text.partition("=")
         yield Assignment(name, Word(value, rest.pop(0).fixed))
     if rest and rest[0].text in ("-c", "--command", "{", "!"):
-        yield Doubt(f"what {program} would run does not show")
+        yield Doubt(f"the line does not show what {program} would run")
     elif rest:
         yield from _runs(program, rest, values)
     elif fed:

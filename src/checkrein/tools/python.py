@@ -63,4 +63,6 @@ def _contract(function: Function, inputs: list[inspect.Parameter], notes: dict[s
             fields[f"argument_{index}"] = (annotation, ... if given.default is given.empty else given.default)
         return Contract(create_model(function.name, __config__=ConfigDict(extra="forbid"), **fields))
     except (AttributeError, NameError, SyntaxError, TypeError, PydanticUserError) as error:
-        raise ConfigError(f"{function.name}: its types make no contract: {str(error).splitlines()[0]}") from None
+        raise ConfigError(
+            f"{function.name}: no schema can be made from its type hints: {str(error).splitlines()[0]}"
+        ) from None

@@ -142,7 +142,7 @@ class CallRunner:
         if item.entry is not None:
             return self._agent.case_for(transcript, item, tool, args, seen)
         if any(earlier.same_as(tool.name, args, seen) for earlier in transcript.refused):
-            self._give_back(item, "rejected", "A person has already turned this very call down.")
+            self._give_back(item, "rejected", "A person has already turned this same call down.")
             return None
         if any(earlier.same_as(tool.name, args, seen) for earlier in transcript.deferred.values()):
             self._give_back(item, "dropped", deferral.ALREADY_WAITS)
@@ -171,7 +171,7 @@ class CallRunner:
             return NotRun("invalid", f"bad arguments: {format_problems(problems)}")
         source = self._transcript.items.get(asked["result"])
         if source is None or source.end is None or source.end.outcome == "page":
-            return NotRun("invalid", "there is no such result; copy its name from the mark")
+            return NotRun("invalid", "there is no such result; copy its name from the note in the shortened result")
         return NotRun("page")
 
     async def _look(self, item: ProposedCall, tool: Tool, args: dict[str, Any]) -> dict[str, Any] | None:

@@ -31,7 +31,7 @@ async def delegate(run: Run, parent: Agent, child: Agent, key: str, goal: str) -
     async def opening() -> Started:
         transcript, given = Transcript.of(run.state), run.state.started.input
         if len(run.state.lineage) >= DEEPEST:
-            raise ToolError(f"agents can hand a goal on only {DEEPEST} deep")
+            raise ToolError(f"agents can be nested only {DEEPEST} deep")
         if child.input and (problems := child.input.check(given)[1]):
             # A problem can quote a value, and this goes to the model.
             why = "" if sent_in(run.kernel.config, run.state) is not None else f": {format_problems(problems)}"

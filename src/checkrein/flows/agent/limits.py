@@ -17,12 +17,12 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 
 def _limit(run: Run, config: AgentConfig, name: str) -> tuple[Any, str]:
-    """The tighter of the agent's own limit and what its parent had left, with the words for it."""
+    """The tighter of the agent's own limit and what its parent had left, with what to do once it is reached."""
     own, inherited = getattr(config.limits, name), run.state.started.view(AgentStarted).within.get(name)
     left = inherited * _MILLISECOND if name == "time" and inherited is not None else inherited
     if left is not None and (own is None or left < own):
-        return left, f"What the parent run had left of limits.{name}"
-    return own, f"limits.{name} of {run.state.name}"
+        return left, f"That is what the parent run had left of limits.{name}."
+    return own, f"Raise limits.{name} of {run.state.name} and resume it."
 
 
 def time_left(run: Run, config: AgentConfig, transcript: Transcript) -> timedelta | None:
@@ -33,22 +33,22 @@ def time_left(run: Run, config: AgentConfig, transcript: Transcript) -> timedelt
 def out_of_time(run: Run, config: AgentConfig, transcript: Transcript) -> Stop | None:
     if (left := time_left(run, config, transcript)) is None or left > _MILLISECOND:
         return None
-    most, setting = _limit(run, config, "time")
-    return Stop("limit", f"{setting} is {format_duration(most)}, and that has passed.", cause="time")
+    most, advice = _limit(run, config, "time")
+    return Stop("limit", f"The run used all {format_duration(most)} of its time. {advice}", cause="time")
 
 
 def before_step(run: Run, config: AgentConfig, transcript: Transcript) -> Stop | None:
     if stop := after_cut_offs(run, transcript):
         return stop
-    most, setting = _limit(run, config, "steps")
+    most, advice = _limit(run, config, "steps")
     if transcript.used.steps >= most:
-        return Stop("limit", f"{setting} is {most}, and that many were taken.", cause="steps")
+        return Stop("limit", f"The run used all {most} of its steps. {advice}", cause="steps")
     return out_of_time(run, config, transcript)
 
 
 def on_tokens(run: Run, config: AgentConfig, transcript: Transcript) -> Callable[[int], Room | Stop] | None:
     """The check for each attempt, since one step can take several: after a pause, say."""
-    most, setting = _limit(run, config, "tokens")
+    most, advice = _limit(run, config, "tokens")
     if most is None:
         return None
     project = run.kernel.config
@@ -56,7 +56,7 @@ def on_tokens(run: Run, config: AgentConfig, transcript: Transcript) -> Callable
 
     def check(size: int) -> Room | Stop:
         used, worst = transcript.follow().used.tokens, size + FRAMING_TOKENS + output
-        reason = f"{setting} is {most}: {used} are used, and the next call could take {worst}."
+        reason = f"The run used {used} of its {most} tokens, and the next call could take {worst}. {advice}"
         if used + worst > most:
             return Stop("limit", reason, cause="tokens")
         return Room(most - used, transcript.used.lost_tokens)
@@ -73,9 +73,9 @@ def after_cut_offs(run: Run, transcript: Transcript) -> Stop | None:
 
 
 def before_call(run: Run, config: AgentConfig, transcript: Transcript, item: ProposedCall) -> Stop | None:
-    most, setting = _limit(run, config, "tool_calls")
+    most, advice = _limit(run, config, "tool_calls")
     if most is not None and item.number > most:
-        return Stop("limit", f"{setting} is {most}, and that many were made.", cause="tool_calls")
+        return Stop("limit", f"The run used all {most} of its tool calls. {advice}", cause="tool_calls")
     return out_of_time(run, config, transcript)
 
 

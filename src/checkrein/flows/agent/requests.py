@@ -135,7 +135,7 @@ class RequestRunner:
         """Its key and what is `seen` of it, given the earlier requests that would do the same."""
         transcript, seen = Transcript.of(self._run.state), request.seen
         if any(earlier.same_as(self._tool.name, request.args, seen) for earlier in transcript.refused):
-            return Stop("rejected", "A person has already turned this very request down.")
+            return Stop("rejected", "A person has already turned this same request down.")
         key = f"{REQUEST} {len(transcript.requests) + 1}"
         for earlier in transcript.requests_by_mark.get(seen["mark"], ()) if request.foreground else ():
             proposal = transcript.state.proposal(earlier.key)

@@ -49,9 +49,7 @@ class AnswerVerification(Verification):
         return self._transcript.used.verify_attempts
 
     def tell_agent(self, stop: Stop) -> None:
-        self.run.record(
-            Told(about=FINDINGS, text=f"The work is not done. Mend this, then answer again.\n{stop.reason}")
-        )
+        self.run.record(Told(about=FINDINGS, text=f"The work is not done. Fix this, then answer again.\n{stop.reason}"))
 
     def approved_writes(self) -> Iterator[Digests]:
         return (one.result.wrote for one in self.run.state.proposals.values() if one.approved and one.result)

@@ -121,7 +121,7 @@ class Conversation:
             if await kernel.query(queries.requests, key):
                 if (await self.find())[1] >= version:
                     return None
-                raise InputError(f"{agent.name} has one run for each {field}, and {quote(request)} has had it")
+                raise InputError(f"{agent.name} allows one run for each {field}, and {quote(request)} already has one")
             claims[key] = RequestVersion(1, "", "", log.run)
         run = Run.start(kernel, agent.name, agent.kind, self.actor, started, run_id=log.run)
         run.with_next_commit.append(partial(queries.claim_requests, claims=claims))

@@ -21,6 +21,8 @@ async def end_idle(kernel: Kernel, tenant: str | None) -> dict[str, str]:
                 run = await Run.load(kernel, waiting)
                 if run.state.is_chat and run.state.status == "waiting" and is_idle(run.state, since):
                     last = run.state.events[-1].at
-                    await run.stop(Stop("expired", "Its actor was silent for as long as idle_for.", cause="idle"))
+                    await run.stop(
+                        Stop("expired", "The conversation ended, since no message came within idle_for.", cause="idle")
+                    )
                     ended[waiting] = last
     return ended

@@ -202,7 +202,7 @@ async def approval_of_prompt(kernel: Kernel, flow: GuardFlow, call: str, actor: 
             verdict = await CallApproval(flow, recorded_call(run.state, number)).open_for(run, event)
             if verdict.outcome == "held" and verdict.approval:
                 return verdict.approval
-    raise NotFound(f"{call[:80]!r} is no call that can be given a standing approval; checkrein show RUN names those")
+    raise NotFound(f"{call[:80]!r} cannot be given a standing approval; checkrein show RUN lists the calls that can")
 
 
 def _folder(state: State, call: dict[str, Any]) -> str | None:

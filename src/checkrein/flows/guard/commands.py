@@ -25,7 +25,7 @@ def steers_checkrein(command: Command) -> str | None:
     if not _LAUNCHER.fullmatch(command.program):
         return None
     if any(_FROM_PYTHON.search(arg) for arg in args if "checkrein" in arg):
-        return "Only a person may answer an approval or move a switch."
+        return "Only a person may answer an approval or use the off switch."
     for place in (place for place, arg in enumerate(args) if _OURS.fullmatch(arg)):
         if {"uninstall", "remove"}.intersection(args[:place]):
             return "Only a person may remove Checkrein."

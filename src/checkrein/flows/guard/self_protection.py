@@ -129,9 +129,13 @@ class SelfProtection:
         path, whole = write.path, str(self.root / write.path).casefold().rstrip("/")
         if self.why_private(path) or whole.endswith(self._guarding) or any(map(f"{whole}/".startswith, self._own)):
             # Python makes these again, and tidying them away is an everyday thing.
-            return None if write.deep and path.endswith("__pycache__") else f"{path} is part of the guard."
+            return (
+                None
+                if write.deep and path.endswith("__pycache__")
+                else f"{path} is part of the guard, so changing it needs a person."
+            )
         if write.deep and any(key.startswith(f"{whole}/") and os.path.lexists(own) for key, own in self._own.items()):
-            return f"{path} holds a part of the guard."
+            return f"{path} holds a part of the guard, so changing it needs a person."
         if not UNSEARCHED.isdisjoint(path.split("/")) and (write.deep or not os.path.lexists(self.root / path)):
             return None
         for globs in self._protected:
@@ -151,8 +155,8 @@ class SelfProtection:
             yield from map(self._on_writing, reached(writes, self.root, resolve))
         for path in line.unplaced:
             if f"/{path}".casefold().endswith(self._guarding):
-                yield f"{path} may be part of the guard."
-        yield line.doubt and f"What this line would run cannot be told: {line.doubt}."
+                yield f"{path} may be part of the guard, so changing it needs a person."
+        yield line.doubt and f"Checkrein cannot tell what this line would run: {line.doubt}."
 
     def _on_other(self, tool: str, args: dict[str, Any], folder: str) -> Iterator[str | None]:
         """Nothing is known of such a tool, so its name and the names of its arguments have to serve."""

@@ -69,7 +69,7 @@ def duration(given: str | timedelta | None) -> timedelta:
     except ValueError as error:
         raise InputError(str(error)) from None
     if not timedelta() < lasts <= LONGEST:
-        raise InputError(f"a standing approval lasts more than no time, and at most {LONGEST.days} days")
+        raise InputError(f"a standing approval must last longer than 0, and at most {LONGEST.days} days")
     return lasts
 
 

@@ -51,7 +51,9 @@ def is_hooked(state: State) -> bool:
 def preview(kernel: Kernel, state: State, to: int | None) -> Preview | Stop:
     """`to` is the number of the first call to be undone. It blocks."""
     if to is not None and not 1 <= to <= (last := len(history_of(state).entries)):
-        raise InputError(f"run {state.run} has no call {to}, but {last} in all; checkrein show {state.run} lists them")
+        raise InputError(
+            f"run {state.run} has no call {to}, since it made only {last}; checkrein show {state.run} lists them"
+        )
     snapshots = snapshots_of(kernel, repository_of(state))
     try:
         found = plan(state, snapshots, since=to or 0, now=(now := snapshots.take(thorough=True)))

@@ -117,7 +117,7 @@ class StopVerification(Verification):
 
     @property
     def why_no_retry(self) -> str:
-        return "the guard only watches" if self._flow.config.watch_only else f"guard.{super().why_no_retry}"
+        return "guard.watch_only is set" if self._flow.config.watch_only else f"guard.{super().why_no_retry}"
 
     @property
     def failed_attempts(self) -> int:
@@ -168,9 +168,7 @@ class StopVerification(Verification):
 
 
 def _text_for_agent(stop: Stop) -> str:
-    return (
-        f"The work is not done. Mend this, then stop again.\n{stop.reason}" if stop.cause == FINDINGS else stop.reason
-    )
+    return f"The work is not done. Fix this, then stop again.\n{stop.reason}" if stop.cause == FINDINGS else stop.reason
 
 
 def _sent_back(state: State) -> Iterator[SessionTold]:

@@ -45,7 +45,7 @@ async def check_base(team: TeamRun) -> Stop | None:
         return Stop("failed", checked.problem, cause=BASE)
     if checked.outcome != "failed":
         return None
-    advice = "No model was asked. Mend this, and try it with checkrein check --sandbox."
+    advice = "No model was asked. Fix this, and try it with checkrein check --sandbox."
     return Stop("failed", f"The gates cannot run in the sandbox. {advice}\n{checked.problem}", cause=BASE)
 
 

@@ -56,7 +56,7 @@ def _plans(state: State, delivered: Delivered) -> Iterator[str]:
         for event in state.events:
             if isinstance(event, Acted) and StepKey.parse(event.proposal)[:2] == (MEND, round.number):
                 status = event.view(StepResult).status or event.outcome
-                yield f"- Mend what failed on the whole ({escaped(event.tool.rpartition('.')[2])}, {status})"
+                yield f"- Fix what failed after the merge ({escaped(event.tool.rpartition('.')[2])}, {status})"
         yield ""
         for answer in team_progress.revisions(state, round):
             yield f"{escaped(answer.by.id)} sent an earlier plan back: {escaped(answer.reason)}\n"
@@ -84,10 +84,10 @@ def _changes(delivery: StepResult) -> Iterator[str]:
 def _gates(state: State, round: Round) -> Iterator[str]:
     checks, settings = team_progress.checks_of_the_whole(state, round), state.started.view(TeamStarted).gates
     if not checks:
-        yield "**Not verified.** The work is incomplete, so the gates were not run on the whole."
+        yield "**Not verified.** The work is incomplete, so the gates were not run on the merged work."
         return
     whole = checks[-1]
-    yield "On the whole, in a fresh worktree:" if whole.outcome == "ok" else "**Not verified.** On the whole:"
+    yield "On the merged work, in a fresh worktree:" if whole.outcome == "ok" else "**Not verified.** On the whole:"
     yield ""
     for one in whole.gates:
         runs = settings.get(one["gate"], {}).get("run")

@@ -179,12 +179,12 @@ class PlanExecution:
                 return commit, mended
         if isinstance(checked, Stop):
             return commit, checked
-        failed = Stop("unverified", f"Each task passed its gates, and the whole did not. {checked.problem}")
+        failed = Stop("unverified", f"Each task passed its gates, but the merged work did not. {checked.problem}")
         return commit, None if checked.outcome == "ok" else failed
 
     async def _mend(self, commit: Commit, failed: StepResult, attempt: int) -> Commit | Stop:
         round, role = self.team.round, failed.menders[(attempt - 1) % len(failed.menders)]
-        title, gates = "Mend what failed on the whole", gates_of_the_whole(self.team)
+        title, gates = "Fix what failed after the merge", gates_of_the_whole(self.team)
         task = NumberedTask(id=MEND, title=title, role=role, instructions="", needs=[], gates=gates, number=0)
         goal, label = prompts.for_a_mend(self.run.state, failed.problem), round.label(f"{MEND} {attempt}")
         return await self._run_role(round.key(MEND, attempt), task, "heavy", goal, commit, [commit], label)

@@ -62,7 +62,9 @@ class TeamFlow(ConfiguredFlow):
             self.gates = frozen.fit_for_a_workspace(gates, self.config.verify)
             closing = [gates[gate].config for gate in self.config.verify]
             if not any(gate.blocking and gate.counts_in is None for gate in closing):
-                raise ConfigError("these gates may only inform, so none could close a task; add one that blocks")
+                raise ConfigError(
+                    "none of these gates is always blocking, so none could verify a task; add a blocking gate"
+                )
         self.plan = plan_contract(self.config, list(self.gates))
         answers = {f"{name}.council.{chair}": OPINION for chair in self.config.council}
         answers[f"{name}.{self.config.planner}"] = self.plan
@@ -165,7 +167,9 @@ class TeamFlow(ConfiguredFlow):
         why = _WHY_A_PLAN_WAITS
         if red := team_progress.red_base(state, round):
             failing = [one["gate"] for one in red.gates if one["blocking"] and one["status"] != "passed"]
-            why += f" The base is already red, and each task must make these gates pass: {', '.join(failing)}."
+            why += (
+                f" These gates already fail before any work, and each task must make them pass: {', '.join(failing)}."
+            )
             preview["red_base"] = red.problem
         # Whoever a rule on the demand named has their say when there is a plan to look at.
         fired = [id for one in (*before, round) for id in state.proposal(one.key(TRIAGE)).rulings[-1].rules]

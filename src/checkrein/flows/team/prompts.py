@@ -100,7 +100,7 @@ def for_a_conflict(task: PlannedTask, files: Sequence[str]) -> str:
 def for_a_mend(state: State, problem: str) -> str:
     plan = team_progress.plan(state)
     return _joined(
-        "The tasks of a plan each passed their gates, and merged together they do not. Find the cause and mend it, "
+        "The tasks of a plan each passed their gates, and merged together they do not. Find the cause and fix it, "
         f"keeping what each task meant.\n{problem}",
         "\n".join([f"The plan: {plan['summary']}", *(f"- {task['title']} ({task['role']})" for task in plan["tasks"])]),
         demand(state),

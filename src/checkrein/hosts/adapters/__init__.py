@@ -31,4 +31,6 @@ def deny(host: str, payload: bytes, reason: str) -> HookAnswer:
         return HookAnswer(*adapter_for(host).deny(payload, reason))
     except (Exception, SystemExit) as error:
         cause = format_error(error)
-        return deny_by_exit(reason if cause in reason else f"{reason} Its answer could not be put either: {cause}")
+        return deny_by_exit(
+            reason if cause in reason else f"{reason} The hook could not format its answer either: {cause}"
+        )

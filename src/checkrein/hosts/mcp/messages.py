@@ -52,7 +52,7 @@ def _fault(message: Any) -> str | None:
     if not isinstance(method := message["method"], str) or "result" in message or "error" in message:
         return "it is neither a request nor an answer"
     if method not in (CALL, LIST) and (not method.isprintable() or method.strip().casefold() in (CALL, LIST)):
-        return f"the method {quote(method)} could be taken for another"
+        return f"the method {quote(method)} could be mistaken for another"
     if not is_id(message["id"]) if "id" in message else method == CALL:
         return "it needs an id, which is text or a whole number"
     return None
@@ -62,7 +62,7 @@ def lookalike(keys: Iterable[str], known: Collection[str]) -> str | None:
     """Some parsers ignore the case of keys, and would read a value that was not ruled on."""
     for key in keys:
         if key not in known and (meant := next((it for it in known if it.casefold() == key.casefold()), None)):
-            return f"the key {quote(key)} could be taken for {quote(meant)}"
+            return f"the key {quote(key)} could be mistaken for {quote(meant)}"
     return None
 
 

@@ -55,7 +55,7 @@ async def wrap(config: Path, command: list[str], actor: Actor, streams: list[int
         installed = [host for host in HOSTS.names() if is_installed(host, config)]
         if (host := wrapped.preset.host) and host not in installed:
             how = f"checkrein hook install {host}" + " --user" * is_user_policy(config)
-            say(f"The walls hold, but no rule is applied until you run: {how}")
+            say(f"The sandbox is on, but no rule is applied until you run: {how}")
         if note:
             say(note)
         return await wrapped.run(hooks, HookSocket(hooks, str(config), actor, installed), actor, streams, say)
@@ -119,7 +119,7 @@ class Wrapped:
             say(f"The agent was stopped, since {fallen} was replaced from outside and so is no longer read-only to it.")
         if set_aside:
             aside = self._project.kernel.folder / "set-aside"
-            say(f"These could have run outside or led out, and were moved to {aside}: {', '.join(set_aside[:20])}")
+            say(f"These could act outside the sandbox, so they were moved to {aside}: {', '.join(set_aside[:20])}")
         await self._record(hooks, proxy, actor, say)
         return code
 

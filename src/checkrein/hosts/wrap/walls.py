@@ -67,7 +67,7 @@ class ProjectWalls:
         kept = [root / name for name in before.present if root / name not in (*self._git, *self._hidden)]
         for path in (folder / name for folder in self._git for name in (*_OF_GIT, "gitdir")):
             if path.is_symlink():
-                raise ConfigError(f"{path} is a link, which cannot be kept as it is; replace it with a copy")
+                raise ConfigError(f"{path} is a link, which the sandbox cannot make read-only; replace it with a copy")
             kept += [path] * path.exists()
         # A mount cannot be renamed, so a fixed file cannot be swapped by moving the folder that it is in.
         held = (*kept, *self._hidden, *(root / name for name in before.links))

@@ -53,7 +53,7 @@ class Permissions:
         """What the line does not show is caught by the walls, or when the work is handed in."""
         concerns = [self.on_writing(path) for path in self._written(line.writes)]
         if line.doubt:
-            concerns.append(("human_review", f"What this line would run cannot be told: {line.doubt}."))
+            concerns.append(("human_review", f"Checkrein cannot tell what this line would run: {line.doubt}."))
         for command in line.commands if self._commands is not None else ():
             if not command.remote and command.written not in (*_OF_THE_SHELL, *(self._commands or ())):
                 yours = ", ".join(self._commands or ()) or "none"

@@ -118,7 +118,7 @@ class Activities:
             # Whoever waits for it would otherwise wait for ever.
             if (fresh := await Run.load(self._kernel, run.id)).head == run.head:
                 said = to_text(format_error(error)).rstrip(".")
-                reason = f"No worker can go on with it: {said}. Mend that, then resume it."
+                reason = f"No worker can continue it: {said}. Fix that, then resume it."
                 await fresh.stop(Stop("off", reason, cause="setup"))
             run.state = fresh.state
 

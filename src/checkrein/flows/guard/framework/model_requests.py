@@ -90,12 +90,12 @@ def require_cappable(model: KnownModel, address: ModelAddress, *, sees_retries: 
     entry = f'an entry in [models] with use = "{address.provider}:{address.name}"'
     if model.price is None:
         raise ConfigError(
-            f"The price of {address.name} is unknown, so a money cap cannot hold. "
+            f"The price of {address.name} is unknown, so a spending cap cannot be enforced. "
             f"Give it {entry} and price = {{ input = ..., output = ... }}, in USD a million tokens."
         )
     if model.retries and not sees_retries:
         raise ConfigError(
-            f"The client of {address.name} may retry unseen, so a money cap cannot hold. "
+            f"The client of {address.name} may retry on its own, so a spending cap cannot be enforced. "
             f"Switch its retries off, and say so in {entry} and retries = 0."
         )
 
