@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 from checkrein.cli.cards import show_result
@@ -62,16 +63,19 @@ async def decide_all(
                 return faults[0]
 
     async def feed(group: asyncio.TaskGroup) -> None:
-        for file in files:
+        for file in takewhile(lambda _: not faults, files):
             read = partial(next, read_documents(file, csv=csv), None)
             # A pipe may be slow, and must not hold up the calls that are under way.
             slow = file == "-" or not os.path.isfile(file)  # noqa: ASYNC240
-            while not faults and (document := await call_blocking(read) if slow else read()):
+            # So may the first read of any file, which parses all of a CSV or a list.
+            document = await call_blocking(read)
+            while document and not faults:
                 value = document.value
                 key = str(value.get(id_field)) if id_field and isinstance(value, dict) else document.where
                 latest[key] = task = group.create_task(decide(document, latest.get(key)))
                 task.add_done_callback(lambda done, key=key: latest.get(key) is done and latest.pop(key))  # type: ignore[misc]
                 await window.put((document, task))
+                document = None if faults else await call_blocking(read) if slow else read()
         await window.put(None)
 
     exits, count = set(), 0

@@ -70,7 +70,8 @@ def _explain(section: type[Section], errors: list[ErrorDetails], data: dict[str,
             yield f"{loc[0]} is a list of tables; write each as [[{loc[0]}]]"
         else:
             wanted = "it must be a table" if error["type"] in ("model_type", "dict_type") else message
-            yield f"{_place(loc, data)} is {quote(str(error['input']))}; {wanted.replace('Input should', 'it must')}"
+            shown = "empty" if error["input"] is None else quote(str(error["input"]))
+            yield f"{_place(loc, data)} is {shown}; {wanted.replace('Input should', 'it must')}"
 
 
 def _place(loc: tuple[str | int, ...], data: dict[str, Any]) -> str:

@@ -28,8 +28,8 @@ _NUMBERS = {
 }
 _DATE = re.compile(r"(?P<day>.*?\d)(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*))?")
 _CLOCK = re.compile(r"^(\d\d?)(:\d\d(?::\d\d)?)\s?([AP])M", re.IGNORECASE)
-_PLAIN_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
-_DATE_FORMATS = {"dmy": ("%d %m %Y", *_PLAIN_DATES), "mdy": ("%m %d %Y", *_PLAIN_DATES)}
+_NAMED_DATES = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+_NUMERIC_DATES = {"dmy": ("%Y %m %d", "%d %m %Y"), "mdy": ("%Y %m %d", "%m %d %Y")}
 _LONGEST = 100
 """No longer text is tried as a number or a date."""
 
@@ -96,7 +96,7 @@ class CellType:
         # A spreadsheet shows a date as midnight when its column has a format for times.
         if not time.strip("0:") and "date" in self._dates:
             time = ""
-        for order in _DATE_FORMATS:
+        for order in _NUMERIC_DATES:
             if day := _parse_date(match["day"], order):
                 yield order, f"{day}T{time}" if time else str(day)
 
@@ -127,7 +127,7 @@ def _types_of(node: Schema) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def _parse_date(text: str, order: str) -> date | None:
-    for format in _DATE_FORMATS[order]:
+    for format in _NAMED_DATES if re.search("[A-Za-z]", text) else _NUMERIC_DATES[order]:
         with suppress(ValueError):
             return datetime.strptime(re.sub(r"[-/., ]+", " ", text), format).date()  # noqa: DTZ007
     return None
