@@ -23,7 +23,8 @@ def reply(prompt):
     if last.answers:
         return after(last.answers.tool, last.text, asked)
     if outcome := re.match(r"\[outcome \w+\] Your call (\w+)", last.text):
-        return after(outcome[1], last.text, "")
+        # Other messages may have come in between, so it says what this one is about.
+        return say(f"About your request that waited for a supervisor: {after(outcome[1], last.text, '')['text']}")
     return answer(asked)
 
 

@@ -1,6 +1,7 @@
 """The example that `make demo` runs."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from checkrein.core.ladder import RUNGS
 from checkrein.testing import ScriptedModel, temporary_harness
 
-from support.projects import ANA, BO, ROOT, answer
+from support.projects import ANA, BO, ROOT, answer, says
 
 RULED = {
     "1-scale-staging": ("auto_approve", []),
@@ -35,6 +36,16 @@ def check(name, result):
     assert sorted(result["rules"]) == rules
     assert result["decision"] == max(rung, recommended or "human_review", key=RUNGS.index)
     assert result["overridden"] == (recommended not in (None, result["decision"]))
+
+
+def test_the_spreadsheets_requests_are_ruled_on(infra):
+    infra.script(says(answer()))
+    infra.config.write_text(re.sub('"local:.*"', '"scripted:script.jsonl"', infra.config.read_text()))
+    ran = infra.cli("decide", "infra", "requests.csv", "--json")
+    assert [(one["decision"], one["rules"]) for one in ran.lines] == [
+        ("auto_approve", []),
+        ("human_review", ["production"]),
+    ]
 
 
 def test_the_real_local_model_is_asked_and_the_rules_stand_whatever_it_says(infra):
