@@ -47,7 +47,6 @@ def main() -> None:
         harness = Harness.load(config := write_project(Path(folder)))
         token = harness.token_add_sync("load", "requester", actor=Actor("ana")).secret
         command = [sys.executable, "-m", "checkrein", "serve", "--port", "0", "--json", "--config", str(config)]
-        command += "--rate", "1000000/1m"
         with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
             try:
                 answered, failures, waits = asyncio.run(load(json.loads(server.stdout.readline())["url"], token))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from checkrein.harness import Harness
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
-RATE = "3000/1m"
+RATE = "100000/1m"
 
 
 def console_app(
