@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from decimal import Decimal
 
+import httpx
 import pytest
 
 from checkrein import Actor, ConfigError, InputError, NotAllowed
@@ -148,7 +149,7 @@ async def test_a_call_that_timed_out_is_repeated_only_by_a_person(rig):
     rig.script(slow, slow)
     app = rig.app()
     if rig.framework != "openai-agents":  # which alone tells the model of a tool's exception
-        with pytest.raises(TimeoutError):
+        with pytest.raises(httpx.ReadTimeout):
             await app.ask()
     app.thread = "t2"
     assert await app.ask() is PAUSED
@@ -285,7 +286,7 @@ async def test_after_a_kill_between_an_effect_and_its_result_a_person_decides(ri
 
 async def test_a_yes_from_before_an_unknown_outcome_does_not_allow_the_repeat(rig):
     async def resume(thread):
-        with suppress(TimeoutError):
+        with suppress(httpx.ReadTimeout):
             return await rig.app(thread=thread).resume()
 
     for thread in ("t1", "t2"):

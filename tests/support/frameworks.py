@@ -13,6 +13,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+import httpx
+
 from checkrein import Actor, Harness, tool
 
 os.environ.update(
@@ -45,7 +47,7 @@ class Shop:
         if os.environ.get("DIE_IN_REFUND"):
             os.kill(os.getpid(), signal.SIGKILL)
         if order == 408:
-            raise TimeoutError("the bank is slow")
+            raise httpx.ReadTimeout("the bank is slow")
         return f"Paid {amount} on order {order}."
 
 

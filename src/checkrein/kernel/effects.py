@@ -15,6 +15,7 @@ from checkrein.core.errors import Conflict
 from checkrein.core.events import Acted, EffectResult, Intended
 from checkrein.core.fields import Record, fact
 from checkrein.core.status import Stop
+from checkrein.core.unknown_outcomes import leaves_outcome_unknown
 from checkrein.core.values import MAX_BYTES, to_nearest_value, to_text, to_value
 from checkrein.core.waits import Wait, WaitState
 from checkrein.kernel import quotas, spans, waits
@@ -36,7 +37,7 @@ class Basis(Record):
 
 
 class _GaveUp(EffectResult):
-    """The failure of a function that has no time limit of ours and raised TimeoutError. It may have taken effect."""
+    """The failure of a function that has no time limit of ours and got no reply. It may have taken effect."""
 
 
 class HarnessFault(Exception):
@@ -147,11 +148,13 @@ async def _perform(
         # A cancellation that nobody asked of this task came from inside the tool.
         if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
             raise
-        said = to_text(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {to_text(error)}"
+        if isinstance(error, ToolError):
+            return EffectResult(outcome="failed", problem=to_text(error))
         if timeout is None or not isinstance(error, TimeoutError):
-            if not isinstance(error, ToolError):
-                log_failure(run, error)
-            return (_GaveUp if isinstance(error, TimeoutError) else EffectResult)(outcome="failed", problem=said)
+            log_failure(run, error)
+        said, unknown = f"{type(error).__name__}: {to_text(error)}", deadline.expired() or leaves_outcome_unknown(error)
+        if timeout is None or not unknown:
+            return (_GaveUp if unknown else EffectResult)(outcome="failed", problem=said)
         said = f"it did not finish within {format_duration(timeout)}" if deadline.expired() else said
         return EffectResult(
             outcome="timeout", problem=said + ("" if repeatable else "; it may take effect all the same")

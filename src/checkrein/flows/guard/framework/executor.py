@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar
 
 from checkrein.core.fields import Record, content
 from checkrein.core.secrets import Secrets
+from checkrein.core.unknown_outcomes import leaves_outcome_unknown
 
 T = TypeVar("T")
 
@@ -34,7 +35,9 @@ class Executor(ABC, Generic[T]):
 
     def outcome_of(self, end: T | Exception) -> str:
         """`ok`, `failed`, `PAUSED`, or `timeout`, after which nobody knows whether the call took effect."""
-        return "timeout" if isinstance(end, TimeoutError) else "failed" if isinstance(end, Exception) else "ok"
+        if not isinstance(end, Exception):
+            return "ok"
+        return "timeout" if leaves_outcome_unknown(end) else "failed"
 
     def scrub_error(self, error: Exception, secrets: Secrets) -> Exception:
         """The same kind of error, with no secret in what the model would read."""
