@@ -37,8 +37,11 @@ def added_megabytes(macro: str, size: int) -> float:
     return float(subprocess.check_output([sys.executable, __file__, macro, str(size)]))
 
 
-def steps(folder: Path) -> tuple[float, float]:
-    """The CPU of an agent's step at two points of one run. Every step is ruled on, and three are refunds."""
+def steps(folder: Path, *, in_children: bool) -> tuple[float, float]:
+    """The CPU of an agent's step at two points of one run. Every step is ruled on, and three are refunds.
+
+    `in_children` has each step around those points hand its call to a child run, which is under the same rule.
+    """
     times: list[float] = []
 
     @tool(floor="auto_approve")
@@ -50,13 +53,22 @@ def steps(folder: Path) -> tuple[float, float]:
     async def refund(amount: int) -> str:
         return "paid"
 
-    made = [("refund", {"amount": 5})] * 3 + [("lookup", {"order": n}) for n in range(LATE + AROUND + 1)]
+    def step(order: int) -> tuple[str, dict]:
+        handed_on = in_children and min(abs(order - EARLY), abs(order - LATE)) <= AROUND
+        return ("ask_child", {"goal": f"Find order {order}."}) if handed_on else ("lookup", {"order": order})
+
+    made = [("refund", {"amount": 5})] * 3 + [step(n) for n in range(LATE + AROUND + 1)]
     lines = [*({"calls": [{"tool": name, "args": args}]} for name, args in made), {"text": "done"}]
+    lines += [{"for": "child", "calls": [{"tool": "lookup", "args": {"order": 0}}]}, {"for": "child", "text": "done"}]
     (folder / "script.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
-    agent = {"model": "main", "instructions": "Go.", "tools": [lookup, refund], "limits": {"steps": len(lines)}}
+    child = {"model": "main", "instructions": "Go.", "tools": [lookup]}
+    agent = child | {"tools": [lookup, refund, "agent:child"], "limits": {"steps": 2 * len(lines)}}
     rule = {"id": "total", "on": "bench", "when": OVER_CALLS, "then": "reject"}
     config = Config(
-        root=folder, models={"main": {"use": "scripted:script.jsonl"}}, agents={"bench": agent}, rules=[rule]
+        root=folder,
+        models={"main": {"use": "scripted:script.jsonl"}},
+        agents={"bench": agent, "child": child},
+        rules=[rule],
     )
     asyncio.run(Harness(config).run("bench", "Go.", actor=Actor("ana")))
     early, late = (
@@ -76,11 +88,12 @@ def main() -> None:
         report(
             f"Memory of {macro} over {MANY:,} items, to {FEW}", many / few, 15, f"{many:.0f} MB against {few:.1f} MB"
         )
-    with tempfile.TemporaryDirectory() as name:
-        rounds = [steps(Path(tempfile.mkdtemp(dir=name))) for _ in range(5)]
-    early, late = map(statistics.median, zip(*rounds, strict=True))
-    detail = f"{late * 1e3:.2f} ms against {early * 1e3:.2f} ms"
-    report(f"CPU of step {LATE:,} under a rule over run.calls, to step {EARLY}", late / early, 1.3, detail)
+    for what, in_children in (("step", False), ("a child run at step", True)):
+        with tempfile.TemporaryDirectory() as name:
+            rounds = [steps(Path(tempfile.mkdtemp(dir=name)), in_children=in_children) for _ in range(5)]
+        early, late = map(statistics.median, zip(*rounds, strict=True))
+        detail = f"{late * 1e3:.2f} ms against {early * 1e3:.2f} ms"
+        report(f"CPU of {what} {LATE:,} under a rule over run.calls, to step {EARLY}", late / early, 1.3, detail)
 
 
 if __name__ == "__main__":

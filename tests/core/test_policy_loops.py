@@ -8,7 +8,7 @@ import pytest
 
 from checkrein.config import Rule
 from checkrein.policy import Policy, Target
-from checkrein.policy.call_list import CallList
+from checkrein.policy.call_list import CallList, CallView
 from checkrein.policy.cel import _environment
 
 from support.agents import agent, call, calls, effects, final
@@ -69,14 +69,14 @@ def test_a_list_near_the_limit_of_steps_takes_little_memory():
     assert subprocess.check_output([sys.executable, "-c", LARGE_MAP], text=True).split() == ["None", "True"] * 2
 
 
-@pytest.mark.parametrize("kind", [list, CallList])
+@pytest.mark.parametrize("kind", [list, CallView])
 @pytest.mark.parametrize("when", ABOUT_REFUNDS)
 def test_calls_of_other_tools_do_not_count_against_a_rule(when, kind):
     others = [{"tool": "lookup", "args": {"text": "\0"}, "status": "done"}] * 10_200
-    made = kind(others)
-    assert outcome(when, run={"calls": made}, tool="refund") is False
+    made = CallList(others)
+    assert outcome(when, run={"calls": kind(made)}, tool="refund") is False
     made.append({"tool": "refund", "args": {"amount": 9}, "status": "done"})
-    assert outcome(when, run={"calls": made}, tool="refund") is True
+    assert outcome(when, run={"calls": kind(made)}, tool="refund") is True
 
 
 @pytest.mark.parametrize("when", ABOUT_REFUNDS + ABOUT_ANY)
@@ -93,7 +93,11 @@ def test_a_rule_over_calls_gives_what_cel_gives_on_all_of_them(when):
         ]
         values = {"run": {"calls": made}, "tool": "refund"}
         seen.add(expected := plain.eval(_environment().Activation(values)).value())
-        assert outcome(when, run={"calls": CallList(made)}, tool="refund") is expected
+        own, later = ({"tool": "refund", "args": {"amount": 9}, "status": "done"} for _ in range(2))
+        above, below = CallList(made[:1]), CallList([own, *made[1:]])
+        view = CallView(above, below, without=[own])
+        below.append(later)
+        assert outcome(when, run={"calls": view}, tool="refund") is expected
     assert seen == {True, False}
 
 

@@ -6,7 +6,9 @@ import pytest
 
 from checkrein import ConfigError, Harness, InputError, NotAllowed
 from checkrein.files.config import read_config
+from checkrein.journal.store import Journal
 from checkrein.models.scripted import ScriptModel
+from checkrein.policy.call_list import CallView
 
 from support.agents import agent, call, calls, effects, final
 from support.projects import ANA, BO, CY
@@ -214,3 +216,16 @@ def test_a_parent_with_another_model_is_told_of_a_child_that_could_not_begin(pro
     )
     result = run(project.load())
     assert (result.status, [entry["status"] for entry in result.history]) == ("done", ["failed"])
+
+
+def test_a_child_neither_reads_its_parent_again_nor_goes_through_its_calls(project, monkeypatch):
+    def refuse(*_):
+        raise AssertionError("its cost would grow with the parent's history")
+
+    harness = family(project, (refund(60), ASK), (refund(60),), FREE_REFUNDS + ADD_UP)
+    monkeypatch.setattr(Journal, "load", refuse)
+    monkeypatch.setattr(CallView, "__iter__", refuse)
+    result = harness.run_sync("support", "Help.", actor=ANA)
+    monkeypatch.undo()
+    [held] = harness.approvals_sync()
+    assert (result.status, held.reason, len(effects(project))) == ("waiting", 'The rule "add-up" fired.', 1)

@@ -28,7 +28,7 @@ class CallHistory:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self.entries: list[CallEntry] = CallList()
+        self.entries = CallList()
         self.by_key: dict[str, CallEntry] = {}
         self.unknown: dict[str, CallEntry] = {}
         """The calls that may have taken effect: they timed out, or began and have no result."""

@@ -5,14 +5,14 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from checkrein.policy.call_list import CallList, as_read, of_tools
+from checkrein.policy.call_list import CallView, as_read, of_tools
 from checkrein.policy.functions import number
 from checkrein.policy.static_types import ANYTHING, JSON_KINDS, Shape, format_kind
 from checkrein.policy.syntax import format_field
 
 MAX_DEPTH = 100
 CALLS = ("run", "calls")
-_KINDS = {**JSON_KINDS, CallList: "array"}
+_KINDS = {**JSON_KINDS, CallView: "array"}
 _CHARACTERS_PER_VALUE = 200
 """Text of this length costs a condition about as much as one more value does."""
 
@@ -66,7 +66,7 @@ class Read(NamedTuple):
         while ahead and count < limit:
             if isinstance(value := ahead.pop(), str):
                 count += len(value) // _CHARACTERS_PER_VALUE
-            elif isinstance(value, list | tuple | dict) and (count := count + len(value)) < limit:
+            elif isinstance(value, list | tuple | dict | CallView) and (count := count + len(value)) < limit:
                 ahead += value.values() if isinstance(value, dict) else value
         return count
 

@@ -17,6 +17,7 @@ from checkrein.kernel.cases import Case, as_asked
 from checkrein.kernel.flow import Editable
 from checkrein.kernel.run import Run
 from checkrein.policy import Target
+from checkrein.policy.call_list import CallView
 from checkrein.tools.tool import Tool
 from checkrein.tools.toolbox import Toolbox
 
@@ -75,9 +76,7 @@ class AgentCases(ConfiguredFlow):
         self, transcript: Transcript, item: ProposedCall, tool: Tool, args: dict[str, Any], seen: dict[str, Any] | None
     ) -> Case:
         lineage = [*_ancestors(transcript.state), transcript]
-        calls = transcript.calls
-        if item.entry is not None or len(lineage) > 1:
-            calls = [entry for one in lineage for entry in one.calls if entry is not item.entry]
+        calls = CallView(*(one.calls for one in lineage), without=[item.entry] if item.entry else ())
         run = {"agent": self.name, "calls": calls, "untrusted": transcript.untrusted}
         if self._needs_provenance:
             run["trusted_args"] = trusted_args(args, lineage)
@@ -153,9 +152,12 @@ class AgentCases(ConfiguredFlow):
 
 
 async def load_ancestors(run: Run) -> None:
-    """Rules on a child's calls see those of the runs above it. These stand still meanwhile, so they are read once."""
+    """Rules on a child's calls see those of the runs above it. Only those that this process does not hold are read."""
     if run.state.lineage and ANCESTORS not in run.state.derived:
-        states = [(await Run.load(run.kernel, above)).state for above, _ in run.state.lineage]
+        states, above = list[State](), run
+        for run_id, _ in reversed(run.state.lineage):
+            above = above.parent or await Run.load(run.kernel, run_id)
+            states.insert(0, above.state)
         if not any(state.pruned for state in states):
             run.state.derived[ANCESTORS] = list(map(Transcript.of, states))
 

@@ -29,6 +29,7 @@ from checkrein.core.state import State
 from checkrein.core.values import loads
 from checkrein.flows.agent.events import CallDetails, ChildResult, Deferred, OutcomeTold, Replied
 from checkrein.flows.call_history import CallEntry, CallHistory
+from checkrein.policy.call_list import CallList
 
 ANCESTORS = "ancestors"
 """The key under which a run keeps the transcripts of the runs above it."""
@@ -166,7 +167,7 @@ class Transcript:
         return self
 
     @property
-    def calls(self) -> list[CallEntry]:
+    def calls(self) -> CallList:
         return self.history.entries
 
     @property

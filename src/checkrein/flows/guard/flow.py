@@ -15,7 +15,7 @@ from checkrein.core.status import Stop
 from checkrein.files.code import Sources
 from checkrein.files.path_facts import for_rules
 from checkrein.flows.authorisation import Concern, call_variables
-from checkrein.flows.call_history import CallEntry, CallHistory
+from checkrein.flows.call_history import CallHistory
 from checkrein.flows.guard.edits import GuardApprovals
 from checkrein.flows.guard.events import GuardedCall
 from checkrein.flows.guard.self_protection import SelfProtection
@@ -25,6 +25,7 @@ from checkrein.kernel.flow import Flow
 from checkrein.kernel.proposal_functions import ProposalFunction
 from checkrein.kernel.run import Run
 from checkrein.policy import Target
+from checkrein.policy.call_list import CallView
 from checkrein.tools.toolbox import Toolbox
 from checkrein.tools.workspace.catalog import COMMAND, PATH, changes_of, shows_commands
 
@@ -103,7 +104,7 @@ class GuardFlow(Flow):
             self._targets[key] = Target((GUARD, name), variables | own, start, next(iter(own), None), confirm)
         return self._targets[key]
 
-    def case_of(self, key: str, call: dict[str, Any], actor: Any, given: Any, calls: list[Any]) -> Case:
+    def case_of(self, key: str, call: dict[str, Any], actor: Any, given: Any, calls: CallView | list[Any]) -> Case:
         """`call` is all that the record keeps of one, and so all that a later ruling can go by."""
         name, args = call["tool"], call["args"]
         # Unless the guard has seen all that an outside agent read, strangers may have written any of it.
@@ -144,15 +145,14 @@ def recorded_call(state: State, key: str) -> dict[str, Any]:
     return state.proposal(key).rulings[-1].view(GuardedCall).call
 
 
-def earlier_calls(state: State, key: str, call: dict[str, Any]) -> list[CallEntry]:
+def earlier_calls(state: State, key: str, call: dict[str, Any]) -> CallView:
     """What rules on a call see as `run.calls`. Its key is its number in the session.
 
     One that is tried again sees the calls that it comes `after` by then, but none of its own `tries`.
     """
     entries, tries = history_of(state).entries, call.get("tries", ())
-    if tries:
-        return [entry for number, entry in enumerate(entries[: call["after"]], 1) if str(number) not in tries]
-    return entries if int(key) > len(entries) else entries[: int(key) - 1]
+    end = min(call["after"] if tries else int(key) - 1, len(entries))
+    return CallView(entries, end=end, without=[entries[int(one) - 1] for one in tries if int(one) <= end])
 
 
 def history_of(state: State) -> CallHistory:
