@@ -207,7 +207,7 @@ class History:
         happened = approval.unknown_outcome and order.flow != "guard" and approval.tool in order.effects
         edit = edit if approval.tool == "refund" and not approval.unknown_outcome else None
         if who == "bo" and not (approval.expires and approval.expires <= self.clock.stamp()):
-            order.allowed.add(edit or approval.args.get("amount", order.amount))
+            order.allowed.add(edit or (approval.args or {}).get("amount", order.amount))
         if order.flow == "guard":
             order.in_doubt = False
         edited = edit and approval.args | {"amount": edit}
