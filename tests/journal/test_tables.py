@@ -10,15 +10,19 @@ from release import sample
 
 from checkrein import Actor, Harness, NotAllowed, StoreError
 from checkrein.harness import project_of
+from checkrein.journal import queries
 from checkrein.kernel import tokens
 from checkrein.kernel.threads import blocking
 from checkrein.testing import Clock
 
+from support import splits
+from support.agents import agent, call, calls
 from support.journals import ACT, acts, sql
 from support.projects import ANA, BO, PRODUCTION_RULE, request
+from support.splits import audited_splitter, suggest  # noqa: F401
 
 PRICE = "price = { input = 1, output = 1 }"
-FLOW = 'act = "deploy.py:apply"\nfloor = "auto_approve"\nid_field = "id"'
+FLOW = 'act = "deploy.py:apply"\nfloor = "auto_approve"\nid_field = "id"\nlimits = { rate = "3/1h" }'
 OLD = sample.STORES / "0.1.0"
 TAMPERING = {
     "tokens": ["UPDATE tokens SET role = 'admin'", "DELETE FROM tokens", "UPDATE tokens SET name = 'eve'"],
@@ -28,6 +32,9 @@ TAMPERING = {
     "approvals": ["DELETE FROM approvals", "UPDATE approvals SET expires = '9999'"],
     "reservations": ["INSERT INTO reservations VALUES ('a', 1, 5, '9999', '[]')"],
     "parked": ["INSERT INTO parked VALUES ('a', 'b', NULL)"],
+    "waits": ["DELETE FROM waits", "INSERT INTO waits SELECT run, 'start' FROM runs WHERE status = 'done'"],
+    "starts": ["DELETE FROM starts", "UPDATE starts SET at = '2000'"],
+    "grants": ["INSERT INTO grants VALUES ('a', 'b')"],
 }
 
 
@@ -37,8 +44,8 @@ class Death(BaseException):
 
 def contents(project):
     totals = "SELECT account, SUM(spent), SUM(reserved) FROM balances GROUP BY account"
-    queries = [totals if table == "balances" else f"SELECT * FROM {table}" for table in TAMPERING]
-    return [sorted(sql(project, query), key=repr) for query in queries]
+    reads = [totals if table == "balances" else f"SELECT * FROM {table}" for table in TAMPERING]
+    return [sorted(sql(project, query), key=repr) for query in reads]
 
 
 @pytest.fixture
@@ -86,6 +93,52 @@ def test_the_commands_say_what_differs_and_record_who_rebuilt_it(project, busy):
     assert [one["actor"] for one in busy.receipts_sync() if one["kind"] == "rebuilt"] == ["cy"]
     with pytest.raises(NotAllowed):
         busy.audit_rebuild_sync(actor=Actor("ana", "acme"))
+
+
+def test_an_answered_run_that_is_no_longer_due_is_put_back(project, busy):
+    busy.approve_sync(busy.approvals_sync()[0].id, actor=BO)
+    due = sql(project, "SELECT * FROM waits")
+    sql(project, "DELETE FROM waits")
+    assert (busy.audit_rebuild_sync(actor=BO), sql(project, "SELECT * FROM waits")) == ({"waits": 1}, due)
+
+
+async def test_a_wait_that_a_worker_was_done_with_is_not_missed(project):
+    harness = agent(project, calls(call("refund", order=1, amount=5), call("refund", order=2, amount=5))).load()
+    waiting = await harness.run("support", "Refund.", actor=ANA)
+    await harness.approve(waiting.approvals[1], actor=BO)
+    async with project_of(harness).kernel.transaction() as tx:
+        queries.forget_waits(tx, waiting.run, waiting.approvals[1:])
+    assert (sql(project, "SELECT what FROM waits"), (await harness.audit_verify()).ok) == (
+        [(waiting.approvals[0],)],
+        True,
+    )
+
+
+def test_starts_that_no_longer_count_are_removed_on_record(project):
+    clock = Clock()
+    harness = project.decision(flow='limits = { rate = "2/1h" }').load(clock=clock)
+    for _ in range(3):
+        assert [harness.decide_sync("infra", request(), actor=ANA).status == "limit" for _ in range(3)] == [0, 0, 1]
+        clock.advance("2h")
+    assert (len(sql(project, "SELECT * FROM starts")), harness.audit_verify_sync().findings) == (2, [])
+
+
+async def test_a_void_grant_that_is_put_back_is_named_and_void_again(project, app):
+    harness = app.open()
+    first, second, other = [await suggest(harness, id) for id in (1, 1, 2)]
+    [row] = sql(project, "SELECT * FROM grants WHERE run = ?", second.run)
+    await harness.accept(first.grant, actor=splits.ANA)
+    assert (await harness.audit_verify()).ok
+    sql(project, "INSERT INTO grants VALUES (?, ?)", *row)
+    sql(project, "UPDATE grants SET subject = 'another' WHERE run = ?", other.run)
+    assert await harness.audit_rebuild(actor=BO) == {"grants": 2}
+    ended = [await harness.accept(one.grant, actor=splits.ANA) for one in (second, other)]
+    assert [one.status for one in ended] == ["rejected", "done"]
+
+
+def test_another_salt_is_named(project, busy):
+    sql(project, "UPDATE meta SET value = 'abcd' WHERE name = 'salt'")
+    assert ["salt" in finding["message"] for finding in busy.audit_verify_sync().findings] == [True]
 
 
 def test_a_role_or_a_session_that_nothing_signed_gave_is_not_honoured(project, busy):
@@ -152,7 +205,7 @@ class TestAJournalOfTheFirstFormat:
         harness = project.load()
         assert harness.audit_verify_sync().findings == []
         before = contents(project)
-        for table in ("tokens", "switches", "balances", "requests", "approvals"):
+        for table in ("tokens", "switches", "balances", "requests", "approvals", "grants", "waits"):
             sql(project, f"DELETE FROM {table}")
             assert harness.audit_rebuild_sync(actor=BO).keys() == {table}
         assert contents(project) == before

@@ -19,11 +19,11 @@ from checkrein.core.values import canonical, quote
 from checkrein.files.documents import read_documents
 from checkrein.journal import baseline, chain
 from checkrein.journal.baseline import BrokenBaseline
-from checkrein.journal.bootstrap import recorded_key
+from checkrein.journal.bootstrap import name_of_salt, recorded_key
 from checkrein.journal.chain import BrokenChain, Receipt, Row
 from checkrein.journal.keys import Keys
 from checkrein.journal.queries import ADMIN_FLOW
-from checkrein.journal.replay import Difference, facts_only, replaying
+from checkrein.journal.replay import Difference, for_tables, replaying
 from checkrein.journal.store import Listing
 from checkrein.journal.tables import DERIVED
 from checkrein.kernel.kernel import Kernel
@@ -32,6 +32,7 @@ from checkrein.kernel.run import Run
 CHECKPOINT = b"checkrein checkpoint "
 MAX_FINDINGS = 1000
 _ENVELOPE = {"run": str, "seq": int, "commit": int, "prev": object, "key": object, "signature": object}
+_OTHER_SALT = "the salt in the table meta was changed, so used request keys are not recognised; restore a backup"
 
 Heads = dict[str, list[Any]]
 """For each run, the number and the hash of its last record."""
@@ -120,16 +121,20 @@ def examine(
         # Only a read-only copy of the first format has no baseline yet.
         tables = [table for table in DERIVED if not table.in_baseline] if baseline.is_due(snapshot) else DERIVED
         with replaying(tables) as replay:
-            named = set[str | None]()
+            named, salts = set[str | None](), set[str | None]()
             for run, rows, listed in journal.all_runs(snapshot):
                 if not rows:
                     verifier.pinned.pop(run, None)
                     report.add_finding(run, "the run is listed, and all its records are missing")
                 elif head := verifier.check(run, chain.receipts(rows), partial(_check_rows, rows, listed)):
-                    named.add(replay.add_run(run, facts_only(rows)).started.baseline)
+                    started = replay.add_run(run, for_tables(rows)).started
+                    named.add(started.baseline)
+                    salts.add(started.salted)
                     if heads is not None:
                         heads[run] = head
             verifier.finish()
+            if salts - {None, name_of_salt(snapshot)}:
+                report.add_finding(None, _OTHER_SALT)
             try:
                 if named - {None, baseline.name_of(snapshot)}:
                     raise BrokenBaseline("is not the one that later runs name")

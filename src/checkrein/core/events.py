@@ -165,6 +165,8 @@ class Started(Event, kind="started"):
     """Its place among the administrative runs of its name, where their order matters."""
     baseline: str | None = fact(default=None, init=False)
     """Names the journal's baseline. Runs of the first format have none."""
+    salted: str | None = fact(default=None, init=False)
+    """Names the salt with which the journal blinds request keys. Runs of the first format have none."""
     goal: str = content(default="", always=True)
     input: Any = content(default=None, always=True)
 
@@ -380,6 +382,8 @@ class Accepted(Event, kind="accepted"):
     proposal: str = fact()
     by: Actor = person()
     edited: bool = fact()
+    voids: Sequence[str] = fact(default=())
+    """The other runs whose grants on the same subject were open."""
     edit: Mapping[str, Any] = content(default={})
 
 

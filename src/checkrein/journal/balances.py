@@ -31,6 +31,7 @@ _SPEND = Total(
     cache_read = spend.cache_read + :cache_read, cache_write = spend.cache_write + :cache_write""",
 )
 _STARTS = Total(("person",), ("starts",), None)
+STARTS = Table("starts", ("person", "at", "run"), (), in_baseline=True)
 _STARTS_SINCE = "SELECT COUNT(*) FROM starts WHERE person = :person AND at > :since"
 
 
@@ -251,6 +252,12 @@ def starts_since(database: Database, person: str, since: str) -> int:
     return int(database.rows(_STARTS_SINCE, person=person, since=since)[0][0])
 
 
+def old_starts(database: Database, person: str, since: str) -> list[Change]:
+    """The removal of a few starts that no longer count. Each new start carries these, so the table stays small."""
+    sql = "SELECT at, run FROM starts WHERE person = :person AND at <= :since ORDER BY at LIMIT 8"
+    return [STARTS.remove(person=person, at=at, run=run) for at, run in database.rows(sql, person=person, since=since)]
+
+
 def count_start(tx: Transaction, person: str, run: str, at: str, since: str, most: int) -> None:
     """The commit raises RateExceeded if this would be more than `most`."""
 
@@ -261,8 +268,7 @@ def count_start(tx: Transaction, person: str, run: str, at: str, since: str, mos
     tx.locks.append(db_locks.named(f"starts of {person}", alone=False))
     tx.read(_STARTS_SINCE, require_room, person=person, since=since)
     tx.add(_STARTS, (person,), 1)
-    tx.write("DELETE FROM starts WHERE person = :person AND at <= :since", person=person, since=since)
-    tx.write("INSERT INTO starts VALUES (:person, :at, :run)", person=person, at=at, run=run)
+    STARTS.record(tx, STARTS.put(person=person, at=at, run=run))
 
 
 def _move(writes: Writes, ids: list[str], spent: int, reserved: int) -> None:

@@ -16,7 +16,7 @@ from checkrein.journal.chain import rows_by_run
 from checkrein.journal.database import Database, Snapshot
 from checkrein.journal.derived import Change
 from checkrein.journal.keys import Keys
-from checkrein.journal.replay import AT_ONCE, facts_only, replaying
+from checkrein.journal.replay import AT_ONCE, for_tables, replaying
 from checkrein.journal.tables import DERIVED
 from checkrein.journal.transaction import Transaction
 from checkrein.journal.writer import commit_now
@@ -58,7 +58,7 @@ def sign(database: Database, keys: Keys) -> None:
             for rows in rows_by_run(snapshot):
                 # A damaged run is the audit's to name, and must not keep the journal shut.
                 with suppress(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError):
-                    replay.add_run(rows[0].run, facts_only(rows))
+                    replay.add_run(rows[0].run, for_tables(rows))
             found = (one for table in tables for one in replay.differences(table, snapshot))
             changes = (change for one in found for change in one.changes(one.expected, one.stored))
             while some := list(islice(changes, AT_ONCE)):

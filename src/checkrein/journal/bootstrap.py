@@ -1,6 +1,7 @@
 """Opening a journal: its database, and the key and the salt that its first process gave it."""
 
 import os
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -120,3 +121,8 @@ def _found(database: Database, own: Path, keys: Keys | None) -> dict[str, str]:
 
 def recorded_key(database: Database) -> str:
     return str(dict(database.rows(_META))["key"])
+
+
+def name_of_salt(read: Callable[..., Iterable[Any]]) -> str:
+    """Each run carries this among its signed facts, since with another salt no used key would be recognised."""
+    return sha256(str(dict(read(_META)).get("salt")).encode(errors="replace")).hexdigest()[:8]

@@ -43,6 +43,8 @@ class Table(NamedTuple):
     """Whether a new row with a key that is in use is dropped. Otherwise its commit has a write conflict."""
     in_baseline: bool = False
     """Whether the events of the first format do not say enough to derive it."""
+    optional: "Table | None" = None
+    """Gathers the keys whose rows may or may not be there. It exists only while the tables are compared."""
 
     @property
     def columns(self) -> tuple[str, ...]:

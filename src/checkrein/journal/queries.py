@@ -247,6 +247,12 @@ def grant_is_open(database: Database, run: str) -> bool:
     return bool(database.rows("SELECT 1 FROM grants WHERE run = :run", run=run))
 
 
+def other_grants(database: Database, run: str, subject: str) -> list[str]:
+    """The runs, apart from this one, with an open grant on the subject."""
+    sql = "SELECT run FROM grants WHERE subject = :subject AND run != :run ORDER BY run"
+    return [other for (other,) in database.rows(sql, subject=subject, run=run)]
+
+
 def prunable(database: Database, before: str, tenant: str | None) -> list[str]:
     """Finished runs that have not changed since `before`. A request that can still be amended is unfinished."""
     where, values = _where({"tenant = ?": tenant, "changed_at <= ?": before, "flow != ?": ADMIN_FLOW})

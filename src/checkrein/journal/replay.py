@@ -11,8 +11,9 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from checkrein.core.errors import StoreError
-from checkrein.core.events import Event
+from checkrein.core.events import Event, Granted
 from checkrein.core.state import State
+from checkrein.journal.chain import Row
 from checkrein.journal.database import Snapshot
 from checkrein.journal.derived import Change, Table
 from checkrein.journal.sqlite_connections import NO_FORK
@@ -49,6 +50,7 @@ class Replay:
     """Is given every run, in any order, and then compares."""
 
     def __init__(self, tables: Sequence[Table], scratch: sqlite3.Connection) -> None:
+        tables = [*tables, *(table.optional for table in tables if table.optional)]
         self._tables, self._scratch, self._count = {table.name: table for table in tables}, scratch, 0
         self._followed = tuple(kind for table in tables for kind in table.on)
         self._unsaved: dict[str, list[Sequence[Any]]] = {}
@@ -103,6 +105,10 @@ class Replay:
             select = f"SELECT {columns} FROM (SELECT *, MIN(_turn) FROM %s GROUP BY {key})"
         for side, source in (("expected", name), ("found", "stored")):
             self._run(f"CREATE TABLE {side} AS {select % source}", f"CREATE INDEX {side}_key ON {side} ({key})")
+        if optional := table.optional:
+            self._apply_removals(optional)
+            listed = f"({key}) IN (SELECT {key} FROM {optional.name})"
+            self._run(f"DELETE FROM expected WHERE {listed}", f"DELETE FROM found WHERE {listed}")
         if table.implies:
             for row in self._rows("SELECT * FROM expected"):
                 self.add(table.implies(dict(zip(table.columns, row, strict=True))))
@@ -180,6 +186,11 @@ def replaying(tables: Sequence[Table]) -> Iterator[Replay]:
             scratch.close()
 
 
-def facts_only(rows: Iterable[Any]) -> Iterator[Event]:
-    """Content can be pruned, so no table may depend on it."""
-    return (Event.stored(row.kind, row.at, json.loads(row.facts), {}, row.seq) for row in rows)
+def for_tables(rows: Iterable[Row]) -> Iterator[Event]:
+    """Content can be pruned, so it is left out. A grant's row may depend on it, as it goes when the content does."""
+    for row in rows:
+        yield (
+            row.event()
+            if row.kind == Granted.kind
+            else Event.stored(row.kind, row.at, json.loads(row.facts), {}, row.seq)
+        )

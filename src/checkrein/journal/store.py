@@ -18,7 +18,7 @@ from checkrein.core.errors import StoreError
 from checkrein.core.events import Event, Pruned
 from checkrein.core.state import State
 from checkrein.journal import baseline, chain
-from checkrein.journal.bootstrap import open_database, open_keys
+from checkrein.journal.bootstrap import name_of_salt, open_database, open_keys
 from checkrein.journal.chain import COLUMNS, BrokenChain, Head, Row
 from checkrein.journal.database import Snapshot
 from checkrein.journal.file_locks import OwnLocks, RunLocks
@@ -78,7 +78,7 @@ class Journal:
             self.keys, self._salt = open_keys(database, folder.absolute(), keys)
             if not database.read_only and baseline.is_due(database.rows):
                 baseline.sign(database, self.keys)
-            self._baseline = baseline.name_of(database.rows)
+            self._baseline, self._salted = baseline.name_of(database.rows), name_of_salt(database.rows)
             self.writer = Writer(database)
         except OSError as error:
             raise StoreError(f"{folder} cannot be written: {error.strerror}; nothing goes ahead without it") from None
@@ -99,7 +99,7 @@ class Journal:
         if tx.changes:
             first.facts["changes"] = tx.changes
         if not head.seq:
-            first.facts["baseline"] = self._baseline
+            first.facts.update(baseline=self._baseline, salted=self._salted)
         rows, head = chain.seal(run, events, head, self.keys)
         tx.insert("events", *rows)
         return rows, head

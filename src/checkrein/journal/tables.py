@@ -29,6 +29,7 @@ from checkrein.core.status import RESUMABLE
 from checkrein.journal import balances, db_locks, quotas, search_index, tallies
 from checkrein.journal.database import WriteConflict
 from checkrein.journal.derived import Change, Table
+from checkrein.journal.due_runs import WAITS, required_by
 from checkrein.journal.queries import REQUESTS
 from checkrein.journal.token_rows import TOKENS
 from checkrein.journal.transaction import Transaction, Writes
@@ -43,18 +44,15 @@ def follow(tx: Transaction, state: State, events: Sequence[Event], *, has_roles:
     for event in events:
         if isinstance(event, (Started, Stopped, Resumed)):
             moved = event
-            if not state.lineage:
-                _follow_waits(tx, state, event)
         tallies.count(tx, state, event)
         search_index.follow(tx, state, event)
+        for table in DERIVED if isinstance(event, _FOLLOWED) else ():
+            for change in table.follows(state, event) if isinstance(event, table.on) else ():
+                table.write(tx, change)
         if isinstance(event, Answered):
             balances.settle(tx, state, event, has_roles=has_roles)
         elif isinstance(event, _WITH_TABLES):
             _follow_event(tx, state, event)
-        if isinstance(event, _FOLLOWED):
-            for table in DERIVED:
-                for change in table.follows(state, event) if isinstance(event, table.on) else ():
-                    table.write(tx, change)
     # A step of a running run leaves the row alone, which saves a page of writing in each commit.
     if moved is None and state.status == "running":
         return
@@ -108,6 +106,16 @@ def _parked(state: State, _: Event) -> Iterator[Change]:
         yield from (PARKED.put(id=wait.id, run=state.run, expires=wait.opened.until) for wait in state.open_waits)
 
 
+def _grants(state: State, event: Event) -> Iterator[Change]:
+    match event:
+        case Granted():
+            yield GRANTS.put(run=state.run, subject=event.subject_key)
+        case Accepted():
+            yield from (GRANTS.remove(run=run) for run in sorted((state.run, *event.voids)))
+        case Pruned() if state.granted:
+            yield GRANTS.remove(run=state.run)
+
+
 def _switches(state: State, event: Event) -> Iterator[Change]:
     """The moves of the first format have no turns, so the baseline stands for them."""
     if isinstance(event, Switched) and state.started.turn:
@@ -123,22 +131,36 @@ APPROVALS = Table(
     ("run", "tenant", "opened_at", "expires"),
     (Held, Approved, Rejected, Expired, Returned, Stopped, Pruned),
     _approvals,
+    implies=required_by,
 )
-PARKED = Table("parked", ("id",), ("run", "expires"), (Parked, Signalled, Elapsed, Stopped, Pruned), _parked)
+PARKED = Table(
+    "parked", ("id",), ("run", "expires"), (Parked, Signalled, Elapsed, Stopped, Pruned), _parked, implies=required_by
+)
 SWITCHES = Table("switches", ("name",), ("actor", "at"), (Switched,), _switches, keeps_first=True, in_baseline=True)
-DERIVED = (TOKENS, SWITCHES, REQUESTS, APPROVALS, PARKED, balances.RESERVATIONS, balances.BALANCES, quotas.TOTALS)
+GRANTS = Table("grants", ("run",), ("subject",), (Granted, Accepted, Pruned), _grants, in_baseline=True)
+DERIVED = (
+    TOKENS,
+    SWITCHES,
+    REQUESTS,
+    APPROVALS,
+    PARKED,
+    WAITS,
+    GRANTS,
+    balances.RESERVATIONS,
+    balances.BALANCES,
+    balances.STARTS,
+    quotas.TOTALS,
+)
 """The tables that `audit verify` compares with the events, and that `audit rebuild` restores."""
+_WITH_TABLES = (Accepted, Checked, Rotated, Pruned)
 _FOLLOWED = tuple({kind for table in DERIVED for kind in table.on})
-_WITH_TABLES = (Granted, Accepted, Checked, Rotated, Pruned)
 
 
 def _follow_event(tx: Transaction, state: State, event: Event) -> None:
     run = state.run
     match event:
-        case Granted():
-            tx.write("INSERT INTO grants VALUES (:run, :subject)", run=run, subject=event.subject_key)
         case Accepted():
-            _use_grant(tx, state, event.at)
+            _use_grant(tx, state, event)
         case Checked() if event.inputs:
             sql = "INSERT INTO checks VALUES (:inputs, :run) ON CONFLICT (inputs) DO UPDATE SET run = :run"
             tx.write(sql, inputs=event.inputs, run=run)
@@ -146,38 +168,19 @@ def _follow_event(tx: Transaction, state: State, event: Event) -> None:
             tx.write("UPDATE meta SET value = :key WHERE name = 'key'", key=event.new_key)
         case Pruned():
             tx.write("UPDATE events SET salt = NULL, content = NULL WHERE run = :run", run=run)
-            # In the order in which the use of a grant takes these rows.
-            tx.write("DELETE FROM grants WHERE run = :run", run=run)
             sql = "UPDATE runs SET pruned_at = :at, words = :words WHERE run = :run"
             tx.write(sql, run=run, at=event.at, words=search_index.words_of(state, event))
 
 
-def _follow_waits(tx: Transaction, state: State, event: Started | Stopped | Resumed) -> None:
-    """A wait stays until a process takes the run up, so no answer is lost between a commit and a worker."""
-    waits = []
-    if not isinstance(event, Stopped) and event.queued:
-        waits = ["start"]
-    elif isinstance(event, Stopped) and event.status == "waiting":
-        waits = [*(approval.id for approval in state.open_approvals), *event.waits_for]
-        waits += [wait["id"] for wait in state.waits]
-    elif not isinstance(event, Started) and state.has_waited:
-        tx.write("DELETE FROM waits WHERE run = :run", run=state.run)
-    for what in waits:
-        tx.write("INSERT INTO waits VALUES (:run, :what) ON CONFLICT (run, what) DO NOTHING", run=state.run, what=what)
-
-
-def _use_grant(tx: Transaction, state: State, at: str) -> None:
-    """Close every grant on the subject, so that of two racing accepts only one finds its own."""
+def _use_grant(tx: Transaction, state: State, event: Accepted) -> None:
+    """Of two racing accepts on one subject, only one finds its grant open."""
     assert state.granted is not None
-    subject = state.granted.subject_key
 
-    def close(rows: list[Any], writes: Writes) -> None:
-        if (state.run,) not in rows:
+    def require_open(rows: list[Any], _: Writes) -> None:
+        if not rows:
             raise WriteConflict
-        for (run,) in rows:
-            writes.write("DELETE FROM grants WHERE run = :run", run=run)
-            if run != state.run:
-                writes.write("UPDATE runs SET keep_until = :at WHERE run = :run AND pruned_at IS NULL", run=run, at=at)
 
-    tx.locks.append(db_locks.named(f"grants on {subject}"))
-    tx.read("SELECT run FROM grants WHERE subject = :subject ORDER BY run", close, subject=subject)
+    tx.locks.append(db_locks.named(f"grants on {state.granted.subject_key}"))
+    tx.read("SELECT 1 FROM grants WHERE run = :run", require_open, run=state.run)
+    for run in event.voids:
+        tx.write("UPDATE runs SET keep_until = :at WHERE run = :run AND pruned_at IS NULL", run=run, at=event.at)

@@ -217,7 +217,7 @@ async def _reserve(run: Run, question: Question, models: list[str], prompt: Prom
                 tx.then.append(asked)
                 require_on(tx, run, name)
                 if rate:
-                    budget.count_start(tx, run, rate)
+                    await budget.count_start(tx, run, rate)
                 if worst:
                     accounts = budget.accounts(run, question.limits, tx.at)
                     check = output.require_money if extra else None

@@ -85,9 +85,11 @@ def over_rate(name: str, actor: Actor, rate: Rate) -> Stop:
     return Stop("limit", reason, cause="rate")
 
 
-def count_start(tx: Transaction, run: Run, rate: Rate) -> None:
+async def count_start(tx: Transaction, run: Run, rate: Rate) -> None:
     clock, person = run.kernel.clock, _person(run.state.name, run.state.actor)
     what = f"{run.id}:{len(run.state.events)}" if run.state.is_chat else run.id
+    for removal in await run.kernel.query(balances.old_starts, person, clock.stamp(-rate.per)):
+        balances.STARTS.record(tx, removal)
     balances.count_start(tx, person, what, clock.stamp(), clock.stamp(-rate.per), rate.runs)
 
 

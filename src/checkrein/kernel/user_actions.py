@@ -60,7 +60,7 @@ async def accept(
             ):
                 return Refusal(state, refusal._replace(cause=refusal.cause or "off"))
             flow = flow_of(state)
-            if refusal := _use_grant(run, flow, actor, edit):
+            if refusal := await _use_grant(run, flow, actor, edit):
                 return Refusal(state, refusal)
             await advance(run, flow, deps)
             # Unclaimed, it lost a race for the subject, and the next round says to whom.
@@ -68,7 +68,7 @@ async def accept(
                 return run.state
 
 
-def _use_grant(run: Run, flow: Flow, actor: Actor, edit: Any) -> Stop | None:
+async def _use_grant(run: Run, flow: Flow, actor: Actor, edit: Any) -> Stop | None:
     """The acceptance stays pending, and is committed together with the effect's intent."""
     state = run.state
     assert state.granted is not None
@@ -79,8 +79,10 @@ def _use_grant(run: Run, flow: Flow, actor: Actor, edit: Any) -> Stop | None:
     edited = checked != offered.values[offered.editable]
     if state.started.scrubbed or (not edited and state.answers[key][-1].scrubbed):
         return Stop("rejected", "It held a secret, which was removed, so it cannot be applied.", cause="secret")
+    voids = await run.kernel.query(queries.other_grants, run.id, state.granted.subject_key)
+    changed = {offered.editable: checked} if edited else {}
     run.claim()
-    run.record(Accepted(proposal=key, by=actor, edited=edited, edit={offered.editable: checked} if edited else {}))
+    run.record(Accepted(proposal=key, by=actor, edited=edited, voids=voids, edit=changed))
     case = flow.case(state, key)
     nothing_yet = Observed(now=run.kernel.clock.stamp())
     return refusal_of(case, run.kernel.policy.rule(case.target, case.values, observed=nothing_yet, age="stale"))

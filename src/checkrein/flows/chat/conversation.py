@@ -159,7 +159,7 @@ class Conversation:
             try:
                 async with run.transaction() as tx:
                     if rate:
-                        budget.count_start(tx, run, rate)
+                        await budget.count_start(tx, run, rate)
             except RateExceeded:
                 assert rate is not None
                 return budget.over_rate(self.agent.name, self.actor, rate)
