@@ -24,7 +24,7 @@ What `checkrein`, `checkrein.testing`, [`checkrein.plugins`](plugins.md) and
 [`checkrein.integrations`](integrations.md) export is public, and nothing else is. The
 package is typed.
 
-Each async method of [`Harness`](#harness) has a blocking twin, such as `decide_sync`, unless its entry says otherwise.
+Each async method of [`Harness`](#harness) has a sync version, such as `decide_sync`, unless its entry says otherwise.
 An expected outcome, such as a rejection or a limit, is a [result](#result), whose `to_json()` is the object that
 `--json` prints. A mistake or a fault raises a [`CheckreinError`](#checkreinerror).
 [Your own code](configuration.md#your-own-code) says how your functions are called.
@@ -105,7 +105,7 @@ def _methods(cls: type) -> Iterator[tuple[str, str]]:
             continue
         waits, does = inspect.iscoroutinefunction(method), inspect.getdoc(method) or ""
         if waits and cls is checkrein.Harness and not hasattr(cls, f"{name}_sync"):
-            does += " It has no blocking twin."
+            does += " It has no sync version."
         owner = f"{cls.__name__}." if inspect.ismethod(method) else ""
         yield f"`{'await ' * waits}{owner}{name}{_signature(method)}`", does
 

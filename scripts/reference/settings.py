@@ -8,7 +8,7 @@ from reference.markdown import page_of, table
 
 INTRODUCTION = """
 Every key of `checkrein.toml`. [Configuration](configuration.md) says how the file is read, and how to have an editor
-check it. Where a list of text is wanted, one value without brackets also serves.
+check it. Where a list of text is wanted, you can also give one value without brackets.
 """
 HEADS = ("key", "type", "default", "meaning")
 TYPES = {"string": "text", "integer": "whole number", "boolean": "true or false", "object": "table"}

@@ -184,3 +184,10 @@ def test_help_imports_no_provider_sdk_and_no_sqlalchemy():
     assert "decide" in ran.stdout
     assert "typer" in imported
     assert not imported & {"sqlalchemy", "alembic", "anthropic", "openai", "boto3", "botocore", "pydantic_ai"}
+
+
+@pytest.mark.parametrize("group", [[], ["token"], ["audit"], ["policy"]])
+def test_no_summary_is_cut_short_in_a_list_of_commands(project, group):
+    listed = project.cli(*group, "--help").out.partition("Commands:")[2].splitlines()[1:]
+    assert listed
+    assert [line for line in listed if line.endswith("...")] == []

@@ -19,7 +19,7 @@ async def verify(
     ] = None,
     key: Annotated[Path | None, typer.Option(metavar="FILE", help="The public key for --receipts.")] = None,
 ) -> int:
-    """Check that no record was changed, removed or reordered, and that the derived tables match them."""
+    """Check that no record was changed, removed or reordered. Also check that the derived tables match the records."""
     from checkrein.audit.verification import verify_receipts
 
     if receipts is not None and key is not None:
@@ -45,7 +45,7 @@ async def verify(
 
 
 async def rebuild(session: CommandContext) -> None:
-    """Restore tokens, switches, balances, request keys and approvals from the signed events."""
+    """Rebuild the derived tables from the signed events. They hold tokens, switches, balances and the like."""
     mended = await session.harness.audit_rebuild(actor=session.actor)
     if session.screen.as_json:
         session.screen.json({"rebuilt": mended})
@@ -64,7 +64,7 @@ async def key(
     session: CommandContext,
     rotate: Annotated[bool, typer.Option("--rotate", help="First make a new key, which signs from now on.")] = False,
 ) -> None:
-    """Print the public keys, with which anyone can check receipts."""
+    """Print the public keys that verify receipts."""
     if rotate:
         session.screen.error((await session.harness.audit_key_rotate(actor=session.actor)).reason)
     pem = await session.harness.audit_key()
@@ -97,7 +97,7 @@ async def prune(
         str | None, typer.Option("--actor", metavar="WHO", help="Erase all of this person's runs, whatever their age.")
     ] = None,
 ) -> None:
-    """Erase the requests, answers and results of old finished runs, or of one person's runs. Receipts stay."""
+    """Erase the content of old runs. It covers finished runs, or all of one person's. Their receipts stay."""
     pruned = await session.harness.audit_prune(actor=session.actor, older_than=older_than, person=person)
     if session.screen.as_json:
         session.screen.json({"pruned": len(pruned)})
@@ -109,7 +109,7 @@ async def copy(
     session: CommandContext,
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="By default .checkrein/journal.db.")] = None,
 ) -> int:
-    """Copy a SQLite journal into the empty PostgreSQL database in CHECKREIN_DB."""
+    """Copy a SQLite journal to PostgreSQL. CHECKREIN_DB names the database, which must be empty."""
     report, screen = await session.harness.audit_copy(file, actor=session.actor), session.screen
     if screen.as_json:
         screen.json(report)

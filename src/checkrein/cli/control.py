@@ -50,7 +50,7 @@ async def signal(
     ] = None,
     resume: Resume = False,
 ) -> int:
-    """Send a run the event that it waits for, such as the end of a build."""
+    """Send a run an outside event, such as the end of a build."""
     from checkrein.files.documents import read_document
 
     given = None if data is None else read_document(data)
@@ -124,7 +124,7 @@ async def reject(
     resume: Resume = False,
     revise: Annotated[bool, typer.Option("--revise", help="Send a team's plan back with the reason.")] = False,
 ) -> int:
-    """Reject a pending approval, or withdraw one that was given with --always."""
+    """Reject a pending approval. It also withdraws one that was given with --always."""
     answering = session.harness.reject(approval, actor=session.actor, reason=reason, resume=resume, revise=revise)
     return await _answered(session, answering, resume)
 
@@ -153,7 +153,7 @@ async def login(
 
 
 async def off(session: CommandContext, name: Target = None, all: Everything = False, reason: Reason = "") -> None:
-    """Switch off a flow, a tool or a model, in every process, from its next call."""
+    """Switch off a flow, a tool or a model. It holds in every process, from the next call."""
     try:
         harness = session.harness
     except ConfigError as error:

@@ -26,7 +26,7 @@ async def decide(
         Literal[".", ","] | None, typer.Option(help="Which of the two stands before the decimals in a CSV's numbers.")
     ] = None,
 ) -> int:
-    """Decide requests: the model recommends, and the rules can overrule it."""
+    """Decide requests. The model recommends, and the rules can overrule it."""
     from checkrein.cli.batch import decide_all
 
     return await decide_all(

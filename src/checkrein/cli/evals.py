@@ -39,7 +39,7 @@ async def eval_(
         bool, typer.Option("--rescore", help="Score this file's last eval again, with no new runs.")
     ] = False,
 ) -> int:
-    """Run test cases against a flow and its model, and report how often they pass."""
+    """Run test cases against a flow, and report its pass rate."""
     from checkrein.evals.cases import read_eval
     from checkrein.evals.folder import EvalFolder, Plan
     from checkrein.evals.report import compare, missed, summarise

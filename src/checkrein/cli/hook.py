@@ -24,7 +24,7 @@ async def hook(
     remove: Annotated[bool, typer.Option("--remove", help="With install: remove the hooks.")] = False,
     stop: Annotated[bool, typer.Option("--stop", help="Stop the background process that answers hooks.")] = False,
 ) -> None:
-    """Guard a coding agent: hook install HOST sets it up, and the agent then calls hook HOST itself."""
+    """Guard a coding agent. Set it up with hook install HOST, and the agent then calls hook HOST itself."""
     config = Path(client.locate(None if session.config is None else str(session.config)))
     hosts = HOSTS.names()
     match words or [], remove, stop:
@@ -46,7 +46,7 @@ async def trust(
     session: CommandContext,
     remove: Annotated[bool, typer.Option("--remove", help="Stop trusting the file.")] = False,
 ) -> None:
-    """Let your --user policy run the gates and code in this repository's checkrein.toml, until that file changes."""
+    """Trust this repository's checkrein.toml. Your --user policy then runs its gates and code, until it changes."""
     from checkrein.files.config import FILE_NAME, STATE_FOLDER, read_config
     from checkrein.files.git import top_of
 

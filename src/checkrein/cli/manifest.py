@@ -32,7 +32,7 @@ async def manifest(
     ] = False,
     schema: Annotated[bool, typer.Option("--schema", help="Print the JSON Schema of a manifest.")] = False,
 ) -> int:
-    """Describe what a flow sends to a model, what it may do, who oversees it and how to switch it off."""
+    """Describe what a flow sends to a model and what it may do. Also say who oversees it, and how to switch it off."""
     from checkrein.manifest.schema import manifest_schema
 
     screen = session.screen

@@ -10,7 +10,7 @@ from checkrein.cli.context import GO, NO, CommandContext
 async def mcp(
     session: CommandContext, name: Annotated[str, typer.Argument(metavar="NAME", help="A server in [mcp].")]
 ) -> int:
-    """Act as a proxy for an MCP server, over stdio, and apply the rules to each tool call."""
+    """Guard an MCP server. This is a proxy over stdio, which applies the rules to each tool call."""
     from checkrein.hosts.mcp.stdio import serve
 
     screen = session.screen

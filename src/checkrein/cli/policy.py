@@ -19,7 +19,7 @@ async def test(
         typer.Argument(metavar="[FILE]...", help="By default policy-cases.yaml in the project."),
     ] = None,
 ) -> int:
-    """Check that example cases get the rulings that you expect, and list the rules that no case fires."""
+    """Check that example cases get the rulings that you expect. Also list the rules that no case fires."""
     screen, report = session.screen, await session.harness.policy_test(*files or ())
     if screen.as_json:
         screen.json(report)
@@ -49,7 +49,7 @@ def _asking(rung: str, approvers: list[str]) -> str:
 
 
 async def replay(session: CommandContext) -> None:
-    """Apply the current rules to past runs, and show which rulings would change."""
+    """Show which past rulings the current rules would change."""
     screen, report = session.screen, await session.harness.policy_replay(actor=session.actor)
     if screen.as_json:
         return screen.json(report)
@@ -75,7 +75,7 @@ async def replay(session: CommandContext) -> None:
 
 @without("who", "tenant")
 async def prove(session: CommandContext, github: GitHub = None) -> int:
-    """Prove that the rules meet each of your invariants for every valid input, and list rules that do nothing."""
+    """Prove your invariants for every valid input. Also list the rules that do nothing."""
     report = await session.harness.policy_prove()
     return _show(
         session,
@@ -92,7 +92,7 @@ async def diff(
     old: Annotated[str, typer.Argument(metavar="OLD", help="The earlier configuration: a file or a git revision.")],
     github: GitHub = None,
 ) -> int:
-    """Prove that a change only tightens the policy, or show an input that is now treated less strictly."""
+    """Prove that a change only tightens the policy. Otherwise, show an input that is now treated less strictly."""
     report = await session.harness.policy_diff(old)
     doubtful = [claim for claim in report.claims if claim.status != "proved"]
     return _show(session, report, github, doubtful, f"No ruling is less strict than it was under {old}.")

@@ -144,7 +144,7 @@ async def costs(
         datetime | None, typer.Option(formats=["%Y-%m-%d"], metavar="DAY", help="From this UTC day on.")
     ] = None,
 ) -> None:
-    """Show how many model calls were made, with their tokens and cost."""
+    """Show model calls, with their tokens and cost."""
     screen, groups = session.screen, by.replace(",", " ").lower().split()
     # A task's number means something only in its own cycle.
     groups = list(dict.fromkeys(one for group in groups for one in (["cycle"] * (group == "task") + [group])))
@@ -183,7 +183,7 @@ async def receipts(
     session: CommandContext,
     run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Only this run's receipts.")] = None,
 ) -> None:
-    """Print signed receipts: who did what and when, without requests, answers or results."""
+    """Print signed receipts of who did what and when. They hold no requests, answers or results."""
     from checkrein.audit import records
 
     def stream() -> None:

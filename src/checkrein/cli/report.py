@@ -17,7 +17,7 @@ _PROOFS = {
 
 
 async def report(session: CommandContext) -> None:
-    """Show what each rule and gate has blocked, how often the model was overridden, and what never fires."""
+    """Show what each rule and gate has blocked. Also show how often the model was overridden, and what never fires."""
     screen = session.screen
     found = await session.harness.report(actor=session.actor)
     if screen.as_json:

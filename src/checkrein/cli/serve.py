@@ -35,7 +35,7 @@ async def serve(
         str | None, typer.Option("--eval", metavar="ID", help="Show this eval's runs in place of the project's.")
     ] = None,
 ) -> None:
-    """Serve the web console and the HTTP API, and do a worker's job too."""
+    """Serve the web console and the HTTP API. It does a worker's job too."""
     from checkrein.kernel.tokens import lacks_first_admin
 
     with needs_extra("console"):
@@ -102,7 +102,7 @@ async def list_(session: CommandContext) -> None:
 
 
 async def revoke(session: CommandContext, name: Name) -> None:
-    """Revoke a token and end its sessions, at once and in every process."""
+    """Revoke a token and end its sessions. It holds at once, in every process."""
     result = await session.harness.token_revoke(name, actor=session.actor)
     if session.screen.as_json:
         session.screen.json(result)

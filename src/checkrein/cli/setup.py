@@ -110,7 +110,7 @@ async def doctor(
         bool, typer.Option("--call", help="Also send each model a few test requests, which may cost money.")
     ] = False,
 ) -> int:
-    """Check the configuration, the journal, the API keys and the programs that the project needs."""
+    """Check the project's set-up. That covers its configuration, journal, API keys and the programs that it needs."""
     from checkrein.files.config import find_config
     from checkrein.hosts.install import examine
 

@@ -58,7 +58,7 @@ async def undo(
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list the files that would change.")] = False,
 ) -> int:
-    """Reverse what a run did, or put back the files that a coding agent changed."""
+    """Reverse what a run did. For a coding agent's session, restore the files that it changed."""
     from checkrein.flows.guard.undo import Preview, is_hooked, preview
     from checkrein.kernel.run import Run
     from checkrein.kernel.threads import call_blocking

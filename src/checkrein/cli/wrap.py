@@ -13,7 +13,7 @@ async def wrap(
     session: CommandContext,
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The command to run, such as claude.")],
 ) -> int:
-    """Run a coding agent, or any command, in the sandbox, and exit with its exit code."""
+    """Run a coding agent, or any command, in the sandbox. Exits with that command's exit code."""
     from checkrein.files.config import find_config
     from checkrein.files.user_policy import user_policy
     from checkrein.hosts.wrap.run import wrap
