@@ -54,3 +54,16 @@ def test_the_demand_survives_a_no_to_the_tester_s_write(till):
     assert "the script has no line" not in ended["reason"]
     assert [task["status"] for task in ended["tasks"]][:2] == ["done", "done"]
     assert ended["status"] == "unverified", ended["reason"]
+
+
+def test_the_demand_survives_a_plan_that_is_sent_back_and_edited(till):
+    planned = till.cli("run", "product", "Add discount codes.", "--json").one
+    for reason in ("Smaller, please.", "Smaller still."):
+        planned = till.cli("reject", *planned["approvals"], "--revise", "--reason", reason, "--resume", "--json").one
+    plan = till.cli("approvals", "--json").one["args"]
+    manual = plan["tasks"][1]
+    plan["tasks"] = [manual, manual | {"id": "more", "title": "Add a chapter"}]
+    edit = till.write(".checkrein/edit.json", plan)
+    ended = till.cli("approve", *planned["approvals"], "--edit", edit, "--resume", "--json").one
+    assert "the script has no line" not in till.cli("show", ended["run"]).out
+    assert (ended["status"], [task["status"] for task in ended["tasks"]]) == ("unverified", ["done", "unverified"])

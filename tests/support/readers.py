@@ -55,6 +55,8 @@ def front_matter(_project):
             '+++\ntitle = "A\\t"\nat = 2026-01-31T09:00:00Z\nn = 0x1f\n[[links]]\nto.x = [1.5, true]\n+++\nBody',
             "%YAML 1.1\n---\n- ? a\n  : >-\n    b\n--- # two\n- 1\n",
             '{"title": "A \\ud83d\\ude00", "n": [1e5, null, {}]}',
+            '{"title": "A", "n": [1]}\nBody',
+            '---json\n{"title": "A"}\n---\nBody',
         ],
     )
 
