@@ -56,6 +56,7 @@ def front_matter(_project):
             "%YAML 1.1\n---\n- ? a\n  : >-\n    b\n--- # two\n- 1\n",
             '{"title": "A \\ud83d\\ude00", "n": [1e5, null, {}]}',
             '{"title": "A", "n": [1]}\nBody',
+            '---\ntitle: "A\\u2028  b"\n---\n',
             '---json\n{"title": "A"}\n---\nBody',
         ],
     )
