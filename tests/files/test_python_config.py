@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from pydantic import ValidationError
 
 import checkrein
 from checkrein import AgentConfig, CommandGateConfig, Config, ConfigError, Harness, Rule
@@ -83,9 +84,11 @@ def test_a_bad_configuration_is_a_config_error_that_names_the_key(build, said):
         build()
 
 
-def test_a_bad_section_can_still_be_caught_as_a_value_error():
-    with pytest.raises(ValueError, match="unknown key modls"):
+def test_a_bad_section_can_still_be_caught_as_pydantics_error():
+    with pytest.raises(ValidationError, match="unknown key modls") as raised:
         Config(modls={})
+    assert isinstance(raised.value, ValueError)
+    assert [(error["type"], error["loc"]) for error in raised.value.errors()] == [("extra_forbidden", ("modls",))]
 
 
 def test_the_command_line_answers_and_stops_the_running_application(shop, running):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from checkrein.core.documented import Documented
 from checkrein.core.errors import ConfigError, hint, nearest
@@ -15,8 +15,23 @@ from checkrein.core.values import format_path, quote
 S = TypeVar("S", bound="Section")
 
 
-class InvalidSettings(ConfigError, ValueError):
-    """A section was given wrong settings. Like pydantic's own error, it is also a ValueError."""
+class InvalidSettings(ConfigError, ValidationError):  # type: ignore[misc]
+    """A section was given wrong settings. It is also pydantic's own error, which callers may catch."""
+
+    message = ""
+
+    @classmethod
+    def explaining(cls, invalid: ValidationError, message: str) -> "InvalidSettings":
+        errors = [
+            InitErrorDetails(type=PydanticCustomError(one["type"], one["msg"]), loc=one["loc"], input=one["input"])
+            for one in invalid.errors()
+        ]
+        explained = cls.from_exception_data(invalid.title, errors)
+        explained.message = message
+        return explained
+
+    def __str__(self) -> str:
+        return self.message or super().__str__()
 
 
 class Section(Documented):
@@ -29,7 +44,7 @@ class Section(Documented):
             # The keys of the whole configuration say by themselves where they are.
             where = "" if "root" in type(self).model_fields else f"{type(self).__name__}: "
             problems = _explain(type(self), invalid.errors(), settings)
-            raise InvalidSettings("\n".join(where + problem for problem in problems)) from None
+            raise InvalidSettings.explaining(invalid, "\n".join(where + problem for problem in problems)) from None
 
     # With this mark pydantic builds nested tables itself, so that the outermost section reports whole paths.
     vars(__init__)["__pydantic_base_init__"] = True
