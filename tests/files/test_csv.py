@@ -69,6 +69,10 @@ def test_every_way_to_save_a_sheet_reads_the_same(read, name, text):
     assert read(text, name) == [first, {"claim_id": "008", "amount": 3}]
 
 
+def test_yaml_whose_first_line_mentions_fields_is_no_header(read):
+    assert read("tags: [a, amount, claim_id]\n", "r.txt") == [{"tags": ["a", "amount", "claim_id"]}]
+
+
 def test_a_heading_may_be_a_title_a_dotted_path_or_unknown(read):
     found = read("claim_id,Number of nights,Owner.Team,owner.level,Ref. no\na,2,web,3,4")
     assert found == [{"claim_id": "a", "count": 2, "owner": {"team": "web", "level": 3}, "Ref. no": "4"}]

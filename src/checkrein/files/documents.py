@@ -22,6 +22,8 @@ _NOT_UTF8 = "it is not UTF-8 text; save it as UTF-8"
 _TOO_LARGE = f"it is larger than the limit of {MAX_BYTES // 2**20} MB"
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 _SAVE_AS_CSV = 'save it as "CSV UTF-8"'
+_JSON_OR_YAML = re.compile(r"[{\[#-]|[^,;|\t]*: ")
+"""How their first line starts: with a bracket, a comment, a dash or a key."""
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 _UNDECODED = re.compile("[\0\udc80-\udcff]")
 
@@ -116,7 +118,7 @@ def _parse(file: TextIO, name: str, suffix: str, csv: CsvFormat | None) -> Itera
         return
     first = head[-1].strip()
     is_json = suffix == ".json" or (suffix not in (".yaml", ".yml") and first[0] in "{[")
-    may_be_csv = first[0] not in "{[#-" and suffix not in (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
+    may_be_csv = not _JSON_OR_YAML.match(first) and suffix not in (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
     if suffix in (".csv", ".tsv", *_WORKBOOKS) or (may_be_csv and csv and is_header(first, csv)):
         yield from _csv("".join(head) + file.read(MAX_BYTES + 1), name, suffix, csv)
     elif "\0" in first:
