@@ -43,7 +43,8 @@ Attached = Annotated[list[AttachedFile], Field(description="For a model with `vi
 
 def _arguments(body: Body) -> dict[str, Any]:
     """A body's fields, as the harness takes them. A file comes as its bytes, and never as a path on this machine."""
-    fields = dict(body)
+    if "attachments" not in (fields := body.given()):
+        return fields
     try:
         files = [
             Attachment(b64decode("".join(one.data.split()), validate=True), one.name) for one in fields["attachments"]
@@ -175,7 +176,7 @@ async def check(
     who: Requester, harness: AppHarness, deps: Deps, body: CheckRequest = _CHECK, key: Key = None
 ) -> Response:
     """Run gates, and those that they need."""
-    options = body.model_dump(exclude={"gates"})
+    options = body.model_dump(exclude={"gates"}, exclude_unset=True)
     return reply(await harness.check(*body.gates, **options, actor=who.actor, deps=deps, key=key))
 
 
@@ -214,7 +215,7 @@ async def approve(
     approval: str, who: Approver, harness: AppHarness, deps: Deps, body: ApproveRequest = _APPROVE
 ) -> Response:
     """Approve a pending approval, in the caller's name."""
-    return reply(await harness.approve(approval, **dict(body), actor=who.actor, deps=deps))
+    return reply(await harness.approve(approval, **body.given(), actor=who.actor, deps=deps))
 
 
 @router.post("/approvals/{approval}/reject", response_model=AnyResult)
@@ -222,4 +223,4 @@ async def reject(
     approval: str, who: Approver, harness: AppHarness, deps: Deps, body: RejectRequest = _REJECT
 ) -> Response:
     """Reject a pending approval, in the caller's name."""
-    return reply(await harness.reject(approval, **dict(body), actor=who.actor, deps=deps))
+    return reply(await harness.reject(approval, **body.given(), actor=who.actor, deps=deps))

@@ -124,7 +124,7 @@ async def audit_key_rotate(who: Operator, harness: AppHarness) -> Response:
 @router.post("/audit/prune")
 async def audit_prune(who: Admin, harness: AppHarness, body: PruneRequest = _PRUNE) -> Pruned:
     """Drop the content of old, finished runs, or of one person's. Their facts stay."""
-    return Pruned(pruned=len(await harness.audit_prune(actor=who.actor, **dict(body))))
+    return Pruned(pruned=len(await harness.audit_prune(actor=who.actor, **body.given())))
 
 
 @router.get("/policy/test", response_model=PolicyTest)

@@ -39,6 +39,10 @@ class Body(BaseModel):
 
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
+    def given(self) -> dict[str, Any]:
+        """The fields that were sent. A subclass of `Harness` may override a verb and not know its newer arguments."""
+        return {name: getattr(self, name) for name in self.model_fields_set}
+
 
 class ResultPage(BaseModel, Generic[T]):
     """One page of a list. Subclasses give it a name in the OpenAPI document."""

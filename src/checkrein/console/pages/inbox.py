@@ -139,23 +139,18 @@ async def answer(request: Request, visitor: Approver, id: str) -> Response:
     harness: Harness = request.app.state.harness
     posted, actor = await _posted(request), visitor.actor
     said, reason = posted.get("answer"), posted.get("reason", "").strip()
+    # Passed only when chosen: a subclass of `Harness` may override these verbs without them.
+    manner: dict[str, Any] = {said: True} if said in ("revise", "happened", "always") else {}
     try:
         if said == "revise" and not reason:
             return await _show(
                 request, visitor, id, 422, refusal="Give a reason, so that the planner knows what to change."
             )
         if said in ("reject", "revise"):
-            if (await harness.reject(id, actor=actor, reason=reason, revise=said == "revise")).cause == "withdrawn":
+            if (await harness.reject(id, actor=actor, reason=reason, **manner)).cause == "withdrawn":
                 return redirect(request)
         elif said in ("approve", "happened", "always"):
-            await harness.approve(
-                id,
-                actor=actor,
-                reason=reason,
-                happened=said == "happened",
-                always=said == "always",
-                version=_version_seen(posted),
-            )
+            await harness.approve(id, actor=actor, reason=reason, version=_version_seen(posted), **manner)
         else:
             raise HTTPException(422, "The answer must be approve, reject, revise or happened.")
     except NotAllowed as refusal:
