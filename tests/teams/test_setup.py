@@ -104,6 +104,11 @@ async def test_gates_that_cannot_run_end_a_demand_before_any_model_is_asked(proj
     assert cause in ended.reason
 
 
+async def test_a_missing_program_that_a_role_may_write_only_makes_the_base_red(project):
+    harness, _ = watched(amend(simple(project), 'run = "python', 'run = "./src/tool --self-test && python'))
+    assert "./src/tool" in (await harness.approval((await proposed(harness)).approvals[0])).preview["red_base"]
+
+
 async def test_a_red_base_is_told_to_the_planner_and_the_approver(project):
     commit(simple(project), {"src/prices.py": "def total(prices):\n    return 0\n"})
     harness, prompts = watched(project)

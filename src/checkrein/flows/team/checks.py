@@ -1,7 +1,9 @@
 """Runs a team's gates on a commit: on the base before any money is spent, and on the whole before it is delivered."""
 
 from collections.abc import Sequence
+from posixpath import join, normpath
 
+from checkrein.config import CommandGateConfig
 from checkrein.core.findings import GateResult
 from checkrein.core.status import Stop
 from checkrein.files.globs import Globs
@@ -13,6 +15,7 @@ from checkrein.flows.team.team_run import SHARED_WORKTREE, TeamRun, first_stop
 from checkrein.flows.team.worktrees import free_of_charge
 from checkrein.gates.command import could_not_start
 from checkrein.gates.verdict import format_failures, sign_offs
+from checkrein.shell import read_line
 
 
 async def check_base(team: TeamRun) -> Stop | None:
@@ -35,7 +38,7 @@ async def check_base(team: TeamRun) -> Stop | None:
         results = await team.worktrees.check(SHARED_WORKTREE, team.gates, names, context)
         if not (failures := format_failures(results)):
             return StepResult(outcome="ok", commit=base, gates=_summaries(results))
-        hopeless = any(result.blocks and could_not_start(result) for result in results)
+        hopeless = any(one.blocks and could_not_start(one) and not _may_be_written(team, one.gate) for one in results)
         outcome = "failed" if hopeless else "red"
         return StepResult(outcome=outcome, commit=base, problem=failures, gates=_summaries(results))
 
@@ -47,6 +50,14 @@ async def check_base(team: TeamRun) -> Stop | None:
         return None
     advice = "No model was asked. Fix this, and try it with checkrein check --sandbox."
     return Stop("failed", f"The gates cannot run in the sandbox. {advice}\n{checked.problem}", cause=BASE)
+
+
+def _may_be_written(team: TeamRun, gate: str) -> bool:
+    """Whether the gate runs a program that a role may write, and that the demand may therefore be to create."""
+    config = team.gates[gate].config
+    commands = read_line(config.run).commands if isinstance(config, CommandGateConfig) else []
+    programs = [normpath(join(one.folder or "", one.written)) for one in commands if "/" in one.written]
+    return any(Globs(role.writes).matches(program) for role in team.config.roles.values() for program in programs)
 
 
 def gates_of_the_whole(team: TeamRun) -> list[str]:
