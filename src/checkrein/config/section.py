@@ -15,7 +15,7 @@ from checkrein.core.values import format_path, quote
 S = TypeVar("S", bound="Section")
 
 
-class InvalidSettings(ConfigError, ValidationError):  # type: ignore[misc]
+class InvalidSettings(ConfigError, ValidationError):
     """A section was given wrong settings. It is also pydantic's own error, which callers may catch."""
 
     message = ""
