@@ -1,4 +1,4 @@
-"""`make faults`: plays histories until so many faults have struck. With a seed instead, it shows that history."""
+"""`make faults`: plays histories until so many faults have struck."""
 
 import argparse
 import itertools
@@ -18,11 +18,11 @@ POSTGRES_EVERY, MOST_FAILED = 10, 8
 MEMORY_FILES = "/dev/shm" if os.path.isdir("/dev/shm") else None
 
 
-def play(seed, url):
+def play(seed, url, lockstep):
     with tempfile.TemporaryDirectory(dir=MEMORY_FILES) as folder:
         history = History(seed, Path(folder), url if seed % POSTGRES_EVERY == 0 and empty(url) else None)
         try:
-            return history, history.play()
+            return history, history.play(lockstep=lockstep)
         except Exception:
             return history, [traceback.format_exc()]
 
@@ -32,13 +32,14 @@ def main():
     parser.add_argument("faults", type=int)
     parser.add_argument("--first", type=int, default=0, help="the seed to begin with")
     parser.add_argument("--show", action="store_true", help="print each step of a history that goes wrong")
+    parser.add_argument("--lockstep", action="store_true", help="let the seed also fix how threads interleave")
     options, met, failed = parser.parse_args(), Counter(), []
     # Tasks that a death ends are never awaited.
     logging.disable(logging.ERROR)
     with Server() as server:
         url = server.database()
         for count, seed in enumerate(itertools.count(options.first), 1):
-            history, wrongs = play(seed, url)
+            history, wrongs = play(seed, url, options.lockstep)
             met += history.met
             if wrongs:
                 failed.append(seed)

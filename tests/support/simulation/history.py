@@ -14,6 +14,7 @@ from checkrein import Actor, ConfigError, InputError, NotAllowed, StoreError
 from checkrein.testing import Clock
 
 from support.simulation.ledger import Ledger, Order
+from support.simulation.lockstep import run_in_lockstep
 from support.simulation.process import Death, Process
 from support.simulation.settings import MOST, SECRET, Settings
 from support.teams import git
@@ -45,10 +46,11 @@ class History:
             git(SimpleNamespace(root=root), "init", "--quiet", "--initial-branch", "main")
             git(SimpleNamespace(root=root), "commit", "--quiet", "--allow-empty", "--message", "Start")
 
-    def play(self):
-        """Returns what went wrong."""
+    def play(self, *, lockstep=False):
+        """Returns what went wrong. In `lockstep` the seed fixes the whole course, unless a team waits for git."""
+        run = run_in_lockstep if lockstep and "crew" not in self.settings.flows else asyncio.run
         with patch.dict(os.environ, SIMULATED_KEY=SECRET):
-            asyncio.run(self._play())
+            run(self._play())
         self.met.update(self.ledger.calls)
         return self.ledger.wrongs
 
