@@ -16,6 +16,7 @@ from triage import request, write_project
 
 FEW, MANY = 10_000, 100_000
 COUNTED_AS = {"policy replay": "judged", "audit verify": "runs"}
+MOST_MEGABYTES = {"policy replay": 300, "audit verify": 100}
 MEMORY_FILES = "/dev/shm"
 
 
@@ -65,7 +66,12 @@ def main() -> None:
         few, many = usages[command, FEW], usages[command, MANY]
         detail = f"{many.seconds:.1f} s against {few.seconds:.1f} s; CPU {many.cpu:.1f} s against {few.cpu:.1f} s"
         report(f"Time of {command} over {MANY:,} decisions, to {FEW:,}", many.seconds / few.seconds, 12, detail)
-        report(f"Peak MB of {command} over {MANY:,}", many.megabytes, 300, f"{few.megabytes:.0f} MB over {FEW:,}")
+        report(
+            f"Peak MB of {command} over {MANY:,}",
+            many.megabytes,
+            MOST_MEGABYTES[command],
+            f"{few.megabytes:.0f} MB over {FEW:,}",
+        )
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import pytest
 from release import sample
 
 from checkrein import Actor, Harness, NotAllowed, StoreError
+from checkrein.audit import rebuild
 from checkrein.harness import project_of
 from checkrein.journal import queries
 from checkrein.kernel import tokens
@@ -81,6 +82,16 @@ def test_each_change_by_sql_is_named_and_rebuilt(project, busy):
             assert (contents(project), busy.audit_verify_sync().findings) == (before, [])
     assert busy.decide_sync("infra", request("r2", "production"), actor=ANA).repeat
     assert acts(project) == ["r1", "r2"]
+
+
+def test_wide_damage_is_rebuilt_in_several_commits(project, busy, monkeypatch):
+    before = contents(project)
+    for table in TAMPERING:
+        sql(project, f"DELETE FROM {table}")
+    monkeypatch.setattr(rebuild, "ROWS_AT_ONCE", 4)
+    assert sum(busy.audit_rebuild_sync(actor=BO).values()) == sum(map(len, before))
+    sizes = [sum(one["rows"].values()) for one in busy.receipts_sync() if one["kind"] == "rebuilt"]
+    assert (max(sizes), len(sizes) > 2, contents(project)) == (4, True, before)
 
 
 def test_the_commands_say_what_differs_and_record_who_rebuilt_it(project, busy):

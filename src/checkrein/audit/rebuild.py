@@ -2,8 +2,11 @@
 
 import asyncio
 from collections import Counter
-from contextlib import suppress
+from collections.abc import AsyncGenerator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing, suppress
 from functools import partial
+from itertools import islice
 
 from checkrein.audit.verification import Verification, examine
 from checkrein.core.actors import Actor
@@ -17,6 +20,7 @@ from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.run import Run
 
 MOST_ROUNDS = 5
+ROWS_AT_ONCE = 1000
 _NAME = "rebuild"
 
 
@@ -29,23 +33,34 @@ async def rebuild(kernel: Kernel, actor: Actor) -> dict[str, int]:
     for _ in range(MOST_ROUNDS):
         # Taken first, so that two rebuilds cannot both add what one total lacks.
         turn = await next_turn(kernel, _NAME)
-        if not (differences := await asyncio.to_thread(_differences, kernel, actor)):
-            return dict(mended)
         with suppress(WriteConflict):
-            await record_at(kernel, _NAME, turn, actor, partial(_mend, differences))
-            mended.update(difference.table.name for difference in differences)
+            differed = False
+            async with aclosing(_batches(kernel, actor)) as batches:
+                async for batch in batches:
+                    await record_at(kernel, _NAME, turn, actor, partial(_mend, batch))
+                    mended.update(difference.table.name for difference in batch)
+                    turn, differed = turn + 1, True
+            if not differed:
+                return dict(mended)
     raise StoreError("the tables keep changing in ways that no event explains; stop what writes to them, then rebuild")
 
 
-def _differences(kernel: Kernel, actor: Actor) -> list[Difference]:
-    report = Verification()
-    differences = list(examine(kernel, actor, None, None, report))
+async def _batches(kernel: Kernel, actor: Actor) -> AsyncGenerator[list[Difference]]:
+    """The differences in one snapshot, a few at a time, so that memory does not grow with the damage."""
+    report, loop = Verification(), asyncio.get_running_loop()
+    # The snapshot's connections belong to the thread that opened them.
+    differences, thread = examine(kernel, actor, None, None, report), ThreadPoolExecutor(1)
+    try:
+        while batch := await loop.run_in_executor(thread, list, islice(differences, ROWS_AT_ONCE)):
+            yield batch
+    finally:
+        thread.submit(differences.close)
+        thread.shutdown(wait=False)
     if not report.ok:
         raise StoreError(
             "nothing was rebuilt, since the records themselves do not verify; "
             "checkrein audit verify says where, and a backup has what was signed"
         )
-    return differences
 
 
 def _mend(differences: list[Difference], run: Run, tx: Transaction) -> str:

@@ -1,7 +1,7 @@
 """Verifies the journal or exported receipts, makes checkpoints, and rotates the signing key."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
@@ -111,7 +111,7 @@ def examine(
     checkpoint: str | Path | Mapping[str, Any] | None,
     heads: Heads | None,
     report: Verification,
-) -> Iterator[Difference]:
+) -> Generator[Difference]:
     """Check the records in one pass, into `report`. If they hold, yield where the tables differ from them."""
     if actor is not None and actor.tenant is not None:
         raise NotAllowed("the journal is verified as a whole, so an actor with a tenant cannot do it")
