@@ -229,3 +229,11 @@ def test_a_child_neither_reads_its_parent_again_nor_goes_through_its_calls(proje
     monkeypatch.undo()
     [held] = harness.approvals_sync()
     assert (result.status, held.reason, len(effects(project))) == ("waiting", 'The rule "add-up" fired.', 1)
+
+
+async def test_a_conversation_goes_on_after_an_outage_under_its_child(project):
+    harness = family(project, parent=[ASK, final()], child=[DOWN], model="retries = 0")
+    chat = harness.chat("support", actor=ANA)
+    assert (await chat.send("Settle my bill.")).status == "off"
+    assert (await chat.send("Try again.")).status == "done"
+    await harness.close()

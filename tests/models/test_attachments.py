@@ -15,6 +15,7 @@ from support.agents import agent, call, calls, final
 from support.attachments import pdf, png
 from support.projects import ANA, answer, request
 from support.providers import KINDS, Answer, Provider
+from support.served import served
 
 LABEL, INVOICE = Attachment(png(), "label.png"), Attachment(pdf(), "invoice.pdf")
 VISION = "vision = true"
@@ -155,3 +156,12 @@ def test_the_command_line_attaches_files_and_shows_their_names(project):
     shown = project.cli("show", run).out
     assert f"LABEL.JPG ({len(LABEL.data)} bytes)" in shown
     assert encoded(LABEL) not in shown
+
+
+async def test_the_model_is_told_which_file_is_which(project):
+    files = [Attachment(png(), "before.png"), Attachment(png(3), "after.png")]
+    with served(project, "anthropic", Answer("Alike."), model=VISION) as server:
+        async with project.open() as harness:
+            await harness.run("support", "Compare them.", actor=ANA, attachments=files)
+    blocks = [block.get("text", block["type"]) for block in server.requests[0].body["messages"][0]["content"]]
+    assert blocks == ["Compare them.", "[before.png]", "image", "[after.png]", "image"]

@@ -172,3 +172,10 @@ async def test_too_many_tools_fail_before_any_call(project):
 )
 def test_the_number_of_tools_is_limited_only_where_the_api_limits_it(use, most):
     assert most_tools(ModelConfig(use=use)) == most
+
+
+async def test_a_deprecated_model_is_named_once_with_the_setting_to_change(project, caplog, recwarn):
+    with served(project, "openai-chat", Answer(calls=[("lookup", {"order": 7})]), DONE, use="gpt-5"):
+        assert (await run(project)).status == "done"
+    assert caplog.text.count("Change models.main.use") == 1
+    assert not [warning for warning in recwarn if "deprecated by its provider" in str(warning.message)]

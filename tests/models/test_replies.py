@@ -116,7 +116,8 @@ async def test_an_error_in_a_success_is_that_error_and_the_run_can_be_resumed(pr
         assert "HTTP 503: busy" in result.reason
         async with project.open() as harness:
             result = await harness.resume(result.run, actor=ANA)
-    assert (result.output, len(result.history)) == ("Done.", 1)
+            [resumed] = [event for event in await harness.receipts(result.run) if event["kind"] == "resumed"]
+    assert (result.output, len(result.history), resumed["actor"]) == ("Done.", 1, "ana")
 
 
 async def test_an_empty_account_is_not_retried(project):

@@ -211,6 +211,7 @@ async def reopen(kernel: Kernel, flow: Flow, run_id: str, options: StartOptions)
         async with turn(kernel, run_id) as run:
             if not ended_by_outage(run.state):
                 return run
+            run.resumed_by = options.actor
             with suppress(WriteConflict):
                 if options.here:
                     run.claim()

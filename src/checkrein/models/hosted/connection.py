@@ -1,6 +1,7 @@
 """One attempt at a hosted model: a prompt in, and a reply or a fault out."""
 
 import json
+import logging
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from typing import Any, cast
@@ -31,6 +32,9 @@ _NO_TAGS = ("\udc00<", "\udc00>")
 # pydantic-ai sends a second request that asks for such blocks to be dropped. We ask in the first.
 _BINDS_THINKING = "anthropic_binds_thinking_blocks"
 _DROP_STALE_THINKING = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+_DEPRECATION = "deprecation"
+"""pydantic-ai would warn of it again and again, without saying which setting to change."""
+_LOG = logging.getLogger("checkrein.models")
 _OPENROUTER_CACHE = "openrouter_supports_cache_control"
 
 
@@ -43,7 +47,9 @@ class ProviderConnection:
         self.model = open_model(endpoint, self._closing)
         adapter = unwrapped(self.model)
         profile = cast(dict[str, Any], adapter.profile)
-        adapter.profile = cast(Any, {**profile, "thinking_tags": _NO_TAGS, _BINDS_THINKING: False})
+        adapter.profile = cast(Any, {**profile, "thinking_tags": _NO_TAGS, _BINDS_THINKING: False, _DEPRECATION: None})
+        if ending := profile.get(_DEPRECATION):
+            _LOG.warning("%s", _deprecated(endpoint, ending))
         binds = bool(profile.get(_BINDS_THINKING))
         self._provider_drops_thinking = binds and endpoint.family == "anthropic"
         origin, we_drop = f"{endpoint.use}@{endpoint.host}", binds and not self._provider_drops_thinking
@@ -130,6 +136,12 @@ class ProviderConnection:
         except (UserError, ModelAPIError, ValueError):
             return False
         return True
+
+
+def _deprecated(endpoint: Endpoint, ending: Any) -> str:
+    when = f", with a retirement date of {ending.retirement_date}" if ending.retirement_date else ""
+    instead = f" to {ending.replacement}" if ending.replacement else ""
+    return f"The provider has deprecated {endpoint.model}{when}. Change models.{endpoint.name}.use{instead}."
 
 
 def _level_within(level: Any, max_tokens: int) -> Any:

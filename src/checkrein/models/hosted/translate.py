@@ -52,6 +52,10 @@ def wire_name(name: str) -> str:
     return f"t_{re.sub(r'[^A-Za-z0-9_]', '_', plain)[:49]}_{_digest(name)}"
 
 
+def _label(file: Attachment, message: Message) -> list[str]:
+    return [f"[{file.name}]"] if file.name and message.role == "user" else []
+
+
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
 
@@ -133,7 +137,9 @@ class Translator:
         files = [*message.attachments, *([Attachment(b64decode(message.image))] if message.image else [])]
         # Anthropic and Bedrock refuse a block of white space.
         text = message.text if message.text.strip() else json.dumps(message.text)
-        content: Any = [text, *map(_binary, files)] if files else text
+        # No provider passes a file's name on. A result's text already has the names, in the files' places.
+        parts = [part for file in files for part in (*_label(file, message), _binary(file))]
+        content: Any = [text, *parts] if files else text
         if (call := message.answers) is None:
             return ModelRequest([UserPromptPart(content)])
         return ModelRequest([ToolReturnPart(wire_name(call.tool), content, self._id(call))])
