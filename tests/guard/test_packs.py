@@ -53,6 +53,12 @@ def test_what_a_line_moves_and_then_deletes_is_lost_too(fired):
     assert fired("mv notes.txt old && rm old") == ("files.delete-work",)
 
 
+def test_a_glob_over_a_crowded_temporary_folder_asks_if_it_takes_in_the_project(project, fired, monkeypatch):
+    monkeypatch.setattr("checkrein.files.path_facts.MOST_PATHS", 0)
+    monkeypatch.setattr("tempfile.tempdir", str(project.root.parent))
+    assert "files.delete-outside" in fired(f"rm -rf {project.root.parent}/*")
+
+
 def test_a_nested_repository_is_asked_about_its_own_files(project, fired):
     project.write("lib/kept.py", "")
     git(project.root / "lib", "init", "-q")

@@ -108,18 +108,22 @@ class _Survey:
             "exists": os.path.lexists(path),
             "folder": not name and path.is_dir() and not path.is_symlink(),
             "inside": inside,
-            "temporary": scratch and not inside and not self._holds_work(path),
+            "temporary": scratch and not inside and not self._holds_work(path, name),
             "new": not name and self._is_made(path),
         }
         if path in self._asked:
             facts |= self._by_git(path, name)
         return {"path": shown + ANY_DEPTH + name if name else shown} | {flag: True for flag in facts if facts[flag]}
 
-    def _holds_work(self, path: Path) -> bool:
+    def _holds_work(self, path: Path, name: str) -> bool:
         """A project or a home can lie in a temporary folder too, and then what lies beside it is not scratch."""
         home = Path(os.path.realpath(os.path.expanduser("~")))
         firsts = [top / path.relative_to(top).parts[0] for top in _temporary_folders() if top in path.parents]
-        return any(place.is_relative_to(first) for first in firsts for place in (self._root, home))
+        return any(
+            any(map(place.is_relative_to, firsts))
+            or (place.is_relative_to(path) and any(fnmatchcase(part, name) for part in place.relative_to(path).parts))
+            for place in (self._root, home)
+        )
 
     def _by_git(self, path: Path, name: str) -> dict[str, bool]:
         if (top := self._asked[path]) is None:
