@@ -43,7 +43,7 @@ DEFER_SECONDS = 0.05
 """A deferred result shares the next call's write to disk, or else has its own after this long."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class UnsavedResult:
     """A result that may not be on disk yet, and the copy of the run in which it is recorded."""
 
@@ -92,6 +92,8 @@ class GuardSession:
         self._under_way: set[tuple[str, str]] = set()
         self._unsaved: list[UnsavedResult] = []
         self._saving: asyncio.Task[None] | None = None
+        self._save_at = 0.0
+        """When the oldest unsaved result is due, by the loop's clock."""
 
     @asynccontextmanager
     async def locked(self, *, reload: bool = False) -> AsyncIterator[Run]:
@@ -192,6 +194,9 @@ class GuardSession:
         return acted
 
     async def keep(self, result: UnsavedResult, *, defer: bool) -> None:
+        self._drop_saved()
+        if not self._unsaved:
+            self._save_at = asyncio.get_running_loop().time() + DEFER_SECONDS
         self._unsaved.append(result)
         try:
             if not defer:
@@ -280,7 +285,7 @@ class GuardSession:
         return cases, Verdict("rejected", answer.reason) if isinstance(answer, Stop) else answer or Verdict("passed")
 
     async def save(self) -> None:
-        """Write the results that are still in memory, and let go of their values: a session can last for days."""
+        """Write the results that are still in memory."""
         while self._unsaved:
             with suppress(WriteConflict):
                 async with self.locked() as run:
@@ -288,15 +293,25 @@ class GuardSession:
                     # A run that is not on record replaces one that was pruned, and that can take no result.
                     if run.head.seq and any(result.event.seq > run.head.seq for result in results):
                         await run.commit()
-                    del self._unsaved[: len(results)]
-                    for result in () if self.keeps_results or self.kernel.policy.reads_results else results:
-                        if isinstance(acted := result.event.without("value"), Acted):
-                            history_of(run.state).by_key.get(acted.proposal, {}).pop(RESULT, None)
+                    self._drop(run, results)
+
+    def _drop_saved(self) -> None:
+        """Those that have shared another commit."""
+        if run := self._run:
+            self._drop(run, [one for one in self._unsaved if one.run is run and one.event.seq <= run.head.seq])
+
+    def _drop(self, run: Run, results: Sequence[UnsavedResult]) -> None:
+        """It lets go of their values too, since a session can last for days."""
+        self._unsaved = [one for one in self._unsaved if one not in results]
+        for result in () if self.keeps_results or self.kernel.policy.reads_results else results:
+            if isinstance(acted := result.event.without("value"), Acted):
+                history_of(run.state).by_key.get(acted.proposal, {}).pop(RESULT, None)
 
     async def _save_soon(self) -> None:
         """It also saves when it is cancelled, as it is when its event loop ends."""
         try:
-            await asyncio.sleep(DEFER_SECONDS)
+            while (left := self._save_at - asyncio.get_running_loop().time()) > 0:
+                await asyncio.sleep(left)
         finally:
             try:
                 # The results stay in memory, and the next call meets the same fault before it runs.
