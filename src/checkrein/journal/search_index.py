@@ -67,7 +67,7 @@ def values(value: Any) -> Iterator[str]:
 
 def searched(name: str, actor: str, contents: Iterable[Mapping[str, Any]]) -> Iterator[str]:
     """The text in which words are sought, given the content of a run's first and last events."""
-    return values([name, actor, *(content.get(key) for content in contents for key in ("goal", "input", "reason"))])
+    return values([name, actor, *[one[key] for one in contents for key in ("goal", "input", "reason") if key in one]])
 
 
 def words_of(state: State, last: Event) -> str | None:
