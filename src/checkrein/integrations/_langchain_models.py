@@ -67,7 +67,10 @@ class ChatCall(ModelCall):
         changes: dict[str, Any] = {"stream_usage": True} if getattr(model, "stream_usage", False) is None else {}
         if self.output_limit:
             changes[next((name for name in _OUTPUT_LIMITS if hasattr(model, name)), "max_tokens")] = self.output_limit
-        return model.model_copy(update=changes) if changes else model
+        if not changes:
+            return model
+        model._serialized  # noqa: B018  # Once it is cached here, no copy has to work it out again.
+        return model.model_copy(update=changes)
 
     def replied(self, messages: Iterable[BaseMessage]) -> None:
         if (message := next((one for one in messages if isinstance(one, AIMessage)), None)) is None:

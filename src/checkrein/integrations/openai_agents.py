@@ -9,6 +9,7 @@ import inspect
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing
 from contextvars import ContextVar
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial, wraps
 from typing import Any, NamedTuple, TypeVar
@@ -311,7 +312,8 @@ _STREAM_PARAMETERS = list(inspect.signature(Model.stream_response).parameters)[1
 def _limited(asked: dict[str, Any], call: ModelCall) -> dict[str, Any]:
     if call.output_limit is None:
         return asked
-    return asked | {"model_settings": asked["model_settings"].resolve(ModelSettings(max_tokens=call.output_limit))}
+    (settings := copy(asked["model_settings"])).max_tokens = call.output_limit
+    return asked | {"model_settings": settings}
 
 
 def _reply(response: Any, tools: Sequence[Tool]) -> Reply:
