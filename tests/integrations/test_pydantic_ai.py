@@ -196,3 +196,33 @@ async def test_an_agent_outside_a_guarded_tool_is_left_alone(rig):
             pass
     assert (paid, child.name) == ([900], "child")
     assert not await rig.harness.runs()
+
+
+async def test_an_agent_that_an_output_function_hands_off_to_is_guarded(rig):
+    child, paid = paying(rig)
+
+    async def hand_off(query: str) -> str:
+        return (await child.run(query)).output
+
+    rig.script(("final_result", {"query": "Pay."}), [("refund", {"order": 7, "amount": n}) for n in (5, 900, 90)])
+    assert (await agent_of(rig, output_type=hand_off).run("Go.")).output == "Done."
+    assert paid == [5]
+    assert (await rig.approval()).id in rig.told[-1]
+    assert len(await rig.receipts("answered")) == 3
+
+
+JUDGE = """
+from pydantic_ai import Agent
+from pydantic_ai.models.test import TestModel
+
+async def judged(evidence):
+    return [(await Agent(TestModel(custom_output_text="Too curt.")).run(evidence.answer)).output]
+"""
+
+
+async def test_an_agent_that_a_gate_runs_is_no_sub_agent(rig):
+    rig.project.write("checks.py", JUDGE)
+    rig.configure('[gates.judged]\nkind = "python"\ncheck = "checks.py:judged"', guard='verify = ["judged"]')
+    with pytest.raises(RunStopped, match="Too curt"):
+        await agent_of(rig, retries=0).run("Go.")
+    assert len(await rig.receipts("answered")) == 1

@@ -13,7 +13,7 @@ from typing import Any
 from checkrein.core.actors import Actor
 from checkrein.core.errors import needs_extra
 from checkrein.core.secrets import Secrets
-from checkrein.flows.guard.framework.executor import Executor
+from checkrein.flows.guard.framework.executor import Caller, Executor
 from checkrein.flows.guard.framework.provenance import Conversation
 from checkrein.flows.guard.framework.request import ENCLOSING, GuardedRequest, NotRun
 from checkrein.flows.guard.framework.session import PAUSED
@@ -102,6 +102,11 @@ class Guard(AbstractCapability[Any]):
         if end.approval:
             raise ApprovalRequired({APPROVAL: end.approval, "reason": end.reason})
         raise ToolFailed(end.text)
+
+    async def wrap_output_process(self, ctx: RunContext[Any], *, output_context: Any, output: Any, handler: Any) -> Any:
+        """An output function that runs another agent is how pydantic-ai hands off."""
+        with self._for(ctx).enclosing(Caller()):
+            return await handler(output)
 
     async def after_output_process(self, ctx: RunContext[Any], *, output_context: Any, output: Any) -> Any:
         if not ctx.partial_output:

@@ -10,16 +10,21 @@ from checkrein.core.unknown_outcomes import leaves_outcome_unknown
 T = TypeVar("T")
 
 
-class Executor(ABC, Generic[T]):
-    """Runs one call in the framework, and reads what comes of it."""
+class Caller:
+    """The application's code, such as a tool's, as the sub-agents that it runs see it."""
 
-    can_pause = False
-    """Whether the framework can wait at this call, and make it again with the same id."""
     sub_agents_can_pause = False
     """True while it runs, if it can pause and is safe to repeat: after a pause, a tool starts again from its top."""
     has_asked_a_model = False
     progress: Any = None
     """How far its sub-agents have come, as JSON. That is recorded when it pauses, and restored before it runs again."""
+
+
+class Executor(Caller, ABC, Generic[T]):
+    """Runs one call in the framework, and reads what comes of it."""
+
+    can_pause = False
+    """Whether the framework can wait at this call, and make it again with the same id."""
 
     @abstractmethod
     async def run(self, args: dict[str, Any] | None, after_a_hold: bool) -> T:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -19,7 +19,7 @@ from checkrein.flows.guard.approvals import Verdict
 from checkrein.flows.guard.caller import format_no_result
 from checkrein.flows.guard.framework.approvals import HeldCallStarted
 from checkrein.flows.guard.framework.call_index import name_of
-from checkrein.flows.guard.framework.executor import Executor, Paused
+from checkrein.flows.guard.framework.executor import Caller, Executor, Paused
 from checkrein.flows.guard.framework.model_requests import FrameworkModels
 from checkrein.flows.guard.framework.provenance import Conversation
 from checkrein.flows.guard.framework.session import PAUSED, CallInProgress, FrameworkSession, SessionId
@@ -75,8 +75,8 @@ class GuardedRequest:
     deps: Any
     untrusted: bool
     conversation: Callable[[], Conversation]
-    caller: Executor[Any] | None = None
-    """For a sub-agent, the call of the tool that it runs in."""
+    caller: Caller | None = None
+    """For a sub-agent, the code that it runs in."""
 
     @property
     def nested(self) -> bool:
@@ -90,12 +90,15 @@ class GuardedRequest:
     def session(self) -> FrameworkSession:
         return self.frameworks.session(self.id)
 
+    def enclosing(self, caller: Caller) -> AbstractContextManager[None]:
+        """Any agent that runs within the block is a sub-agent of this request."""
+        return _enclosed_by(replace(self, caller=caller))
+
     async def _work(self, call: ToolCall) -> CallInProgress:
         tool = await self.frameworks.tools.tool_for(call)
         return CallInProgress(call, tool, self.input, self.deps, self.conversation, self.untrusted)
 
     async def _make(self, work: CallInProgress) -> Acted | Verdict:
-        # An agent that a look-up or a preview runs is the host's own, and would wait for the session's lock.
         with _enclosed_by(None):
             return await self.session.make(work)
 
@@ -136,7 +139,7 @@ class GuardedRequest:
             return StopAnswer()
         await session.save()
         while flow.config.verify:
-            with suppress(WriteConflict):
+            with suppress(WriteConflict), _enclosed_by(None):
                 async with session.locked() as run:
                     run.deps, goal = self.deps, "\n".join(self.conversation().said[-1:])
                     check = AnswerVerification(run, session, goal, self.input, _plain(answer), can_retry=can_retry)
@@ -147,6 +150,7 @@ class GuardedRequest:
 
 @contextmanager
 def _enclosed_by(request: GuardedRequest | None) -> Iterator[None]:
+    """None while the session is locked: an agent that a look-up, a preview or a gate runs would wait for that lock."""
     token = ENCLOSING.set(request)
     try:
         yield
@@ -170,7 +174,7 @@ class _Effect(Generic[T]):
         as_written = all(args.get(name) == value for name, value in written.items()) and "edited" not in work.record
         executor.sub_agents_can_pause, executor.progress = executor.can_pause and work.tool.repeatable, work.progress
         try:
-            with _enclosed_by(replace(self._request, caller=executor)):
+            with self._request.enclosing(executor):
                 result = await executor.run(None if as_written else args, work.was_held)
         except (Conflict, ToolError):
             raise
