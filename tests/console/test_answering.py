@@ -1,11 +1,14 @@
 """An answer counts for exactly what the person saw, once, and the page says truly what became of it."""
 
 import asyncio
+import re
+from itertools import pairwise
 
 import pytest
 from playwright.async_api import expect
 
 from checkrein import Actor
+from checkrein.testing import Clock
 
 from support.agents import agent, call, calls, final
 from support.consoles import serving
@@ -133,6 +136,76 @@ async def test_a_rule_s_refusal_stands_beside_its_field_and_the_way_back_is_kept
         await expect(page).to_have_url(f"{console.url}/?after={first}")
         await page.go_back()
         await expect(page.get_by_role("heading", name="Edit and approve")).to_be_visible()
+        for typed in ("6000", "60"):
+            assert (await page.reload()).status == 200
+            await amount.fill(typed)
+            async with page.expect_navigation():
+                await button(page, "Approve this version").click()
+        await expect(page.locator("#told")).to_contain_text("amount 60")
+        await page.get_by_role("link", name="Back to the inbox").click()
+        await expect(page).to_have_url(f"{console.url}/?after={first}")
+
+
+SHIP = """
+from pydantic import BaseModel, field_validator, model_validator
+
+class Parcel(BaseModel):
+    postcode: str
+    kilos: int
+    boxes: int
+
+    @field_validator("postcode")
+    @classmethod
+    def known(cls, postcode):
+        if not postcode.isdigit():
+            raise ValueError("A postcode has only digits.")
+        return postcode
+
+    @model_validator(mode="after")
+    def light(self):
+        if self.kilos > 20 * self.boxes:
+            raise ValueError("A box holds up to 20 kilos.")
+        return self
+
+@tool
+def ship(parcel: Parcel) -> str:
+    return "sent"
+"""
+
+
+async def test_a_nested_check_s_refusal_stands_beside_its_field_in_its_own_words(project, visit):
+    proposed = calls(call("ship", parcel={"postcode": "1011", "kilos": 5, "boxes": 1}))
+    with serving(harness := agent(project, proposed, final(), tools=("ship",), code=SHIP).load()) as console:
+        page = await visit(console, "approver", f"/approvals/{await hold(harness)}/edit")
+        for label, wrong, right, said in [
+            ("Postcode", "x", "1011", "Postcode is refused: A postcode has only digits."),
+            ("Kilos", "50", "5", "Parcel is refused: A box holds up to 20 kilos."),
+        ]:
+            await (field := page.get_by_label(label)).fill(wrong)
+            await button(page, "Approve this version").click()
+            await expect(field).to_have_accessible_description(said)
+            await expect(field).to_be_focused()
+            await field.fill(right)
+
+
+async def test_a_late_answer_is_told_when_it_expired_without_a_raw_time_or_an_id(project, visit):
+    desk(project)
+    with serving(harness := project.load(clock=(clock := Clock()))) as console:
+        approval, answered = await hold(harness), await hold(harness)
+        await harness.reject(answered, actor=BO)
+        page = await visit(console, "approver", f"/approvals/{answered}")
+        said = [await page.locator("#refusal").inner_text()]
+        clock.advance("6d")
+        await page.request.get(console.link("approver"))
+        await page.goto(f"{console.url}/approvals/{approval}")
+        clock.advance("2d")
+        await button(page, "Approve").click()
+        await expect(page.locator("#refusal")).to_contain_text("Your answer was not recorded.")
+        await page.wait_for_load_state()
+        said.append(await page.locator("#refusal").inner_text())
+        await page.goto(f"{console.url}/runs/{approval.partition('-')[0]}")
+        said.append(await page.locator(".timeline").inner_text())
+        assert re.findall(r"\d{4}-\d\d-\d\d|\bUTC|[0-9a-v]{20}", " ".join(said)) == []
 
 
 async def test_a_draft_survives_signing_in_again(project, visit):
@@ -158,20 +231,26 @@ async def test_a_draft_survives_signing_in_again(project, visit):
         assert len(await harness.approvals()) == 1
 
 
-async def test_on_a_phone_a_message_covers_nothing_and_leaves(project, visit):
+async def test_on_a_phone_a_message_is_in_view_covers_nothing_and_leaves(project, visit):
     with serving(harness := desk(project)) as console:
-        *_, last = [await hold(harness) for _ in range(3)]
+        *_, last = [await hold(harness) for _ in range(7)]
         page = await visit(console, "approver")
         await page.set_viewport_size({"width": 360, "height": 740})
+        await page.get_by_role("link", name="Edit", exact=True).first.click()
+        await page.get_by_label("Amount").fill("30")
+        await button(page, "Approve this version").click()
+        await expect(told := page.locator("#told")).to_contain_text("Approved with your edit.")
+        await page.get_by_role("link", name="Back to the inbox").click()
+        await expect(told).to_be_empty()
         await button(page, "Approve").first.click()
         await button(page, "Close").click()
-        await expect(page.locator("#told")).to_be_empty()
-        await button(page, "Approve").first.click()
-        await expect(page.locator(".item")).to_have_count(1)
-        await page.evaluate("scrollTo(0, 0)")
-        told, item = [await page.locator(part).bounding_box() for part in ("#told", ".item")]
-        assert told["y"] + told["height"] <= item["y"]
-        await expect(page.locator("#told")).to_be_empty()
+        await expect(told).to_be_empty()
+        await button(page, "Approve").nth(2).click()
+        await expect(told.locator(".notice")).to_be_in_viewport(ratio=0.99)
+        await expect(page.locator(".item")).to_have_count(4)
+        boxes = await page.locator(".item, #told").evaluate_all("all => all.map(one => one.getBoundingClientRect())")
+        assert all(upper["bottom"] <= lower["top"] for upper, lower in pairwise(boxes))
+        await expect(told).to_be_empty()
 
         await page.goto(f"{console.url}/approvals/{last}")
         await page.get_by_text("Reject…").click()

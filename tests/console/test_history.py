@@ -50,6 +50,18 @@ async def test_people_rules_and_reasons_are_found_at_any_age_and_counted_once(pr
         await expect(page.locator(".stats")).to_contain_text("3 held for a person")
 
 
+async def test_a_pruned_run_is_found_by_its_request_s_id(project, visit):
+    harness = project.decision(flow='id_field = "id"').load()
+    run = (await harness.decide("infra", request("ticket-9"), actor=ANA)).run
+    await harness.audit_prune(actor=BO, older_than="0s")
+    with serving(harness) as console:
+        page = await visit(console, "viewer", "/runs")
+        await page.get_by_label("Search").fill("ticket-9")
+        async with page.expect_navigation():
+            await page.keyboard.press("Enter")
+        await expect(page.locator("tbody .mono")).to_have_text([run])
+
+
 async def test_a_child_that_waited_is_shown_once(project, visit):
     lines = teams.writes("engineer", "src/a.py", "A = 1\n")
     teams.simple(project, *lines)

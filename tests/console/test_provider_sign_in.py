@@ -1,6 +1,7 @@
 """Sign-in through OpenID Connect, against a real provider."""
 
 import socket
+import time
 from contextlib import ExitStack
 from datetime import timedelta
 from html import unescape
@@ -138,6 +139,25 @@ def test_an_id_token_that_the_provider_s_key_did_not_sign_is_refused(serve, prov
     provider.set(wrong_key=True)
     browser, page = sign_in(serve())
     assert (page.status_code, is_in(browser), "bad_signature" in caplog.text) == (503, False, True)
+
+
+def test_a_signed_id_token_is_refused_for_another_issuer_audience_time_or_nonce(serve, provider, caplog):
+    console = serve()
+    provider.set(id_token={"note": "changed, and signed again"})
+    assert is_in(sign_in(console)[0])
+    for claims, cause in [
+        ({"iss": f"{provider.issuer}/other"}, "'iss'"),
+        ({"aud": "another-client"}, "'aud'"),
+        ({"aud": ["console", "another-client"], "azp": "another-client"}, "azp"),
+        ({"exp": int(time.time()) - 180}, "expired"),
+        ({"exp": None}, "exp"),
+        ({"nonce": "another"}, "nonce"),
+        ({"nonce": None, "nonce_supported": False}, "nonce"),
+    ]:
+        caplog.clear()
+        provider.set(id_token=claims)
+        browser, page = sign_in(console)
+        assert (page.status_code, is_in(browser), cause in caplog.text) == (503, False, True), (claims, caplog.text)
 
 
 def test_a_session_ends_with_a_change_to_its_row_or_to_the_settings(serve):

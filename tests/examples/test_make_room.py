@@ -269,6 +269,14 @@ async def test_by_keyboard_put_off_three_times_suggest_rename_accept_and_undo(pa
     assert await room.tasks() == before
 
 
+async def test_an_undo_is_no_longer_offered_once_a_piece_has_changed(page):
+    await button(page, "Make room").click()
+    await button(page, "Accept").click()
+    await expect(button(page, "Undo")).to_be_visible()
+    await button(page, "Done").first.click()
+    await expect(button(page, "Undo")).to_have_count(0)
+
+
 async def test_an_edit_that_breaks_a_rule_can_be_mended(page, room):
     await button(page, "Make room").click()
     minutes = page.get_by_role("dialog").get_by_label("Minutes")

@@ -1,5 +1,5 @@
 // npm's oidc-provider on a loopback port. Its clients and people are read from a JSON file at each use.
-import { generateKeyPairSync } from "node:crypto";
+import { generateKeyPairSync, sign } from "node:crypto";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -9,7 +9,8 @@ const [library, file] = process.argv.slice(2);
 const { default: Provider } = await import(`${library}/lib/index.js`);
 const { default: MemoryAdapter } = await import(`${library}/lib/adapters/memory_adapter.js`);
 const directory = () => JSON.parse(readFileSync(file, "utf8"));
-const key = (half) => ({ ...generateKeyPairSync("rsa", { modulusLength: 2048 })[half].export({ format: "jwk" }), kid: "one" });
+const [own, other] = [0, 1].map(() => generateKeyPairSync("rsa", { modulusLength: 2048 }));
+const jwk = (key) => ({ ...key.export({ format: "jwk" }), kid: "one" });
 const FORM = `<!doctype html><title>Provider</title><form method=post><label>Name <input name=name></label>
 <button>Continue</button><button name=cancel value=yes>Cancel</button></form>`;
 
@@ -21,11 +22,21 @@ const provider = new Provider(issuer, {
   adapter: (kind) => (kind === "Client" ? { find: async (id) => directory().clients[id] } : new MemoryAdapter(kind)),
   findAccount: (_, sub) => ({ accountId: sub, claims: () => ({ sub, ...directory().people[sub] }) }),
   claims: { email: ["email", "email_verified"], profile: ["groups", "org", "preferred_username", "realm_access"] },
-  jwks: { keys: [key("privateKey")] },
+  jwks: { keys: [jwk(own.privateKey)] },
   cookies: { keys: ["made-up"] },
   pkce: { required: () => true },
   features: { devInteractions: { enabled: false } },
   renderError: (context, error) => (context.body = error),
+});
+
+// With `id_token`, those claims are changed, or left out if they are null, and the token is signed again.
+provider.use(async (context, next) => {
+  await next();
+  if (!context.body?.id_token || !directory().id_token) return;
+  const [header, payload] = context.body.id_token.split(".");
+  const claims = { ...JSON.parse(Buffer.from(payload, "base64url")), ...directory().id_token };
+  const signed = `${header}.${Buffer.from(JSON.stringify(claims, (_, value) => value ?? undefined)).toString("base64url")}`;
+  context.body.id_token = `${signed}.${sign("sha256", Buffer.from(signed), own.privateKey).toString("base64url")}`;
 });
 const answer = provider.callback();
 
@@ -42,7 +53,7 @@ async function signIn(request, response) {
 
 server.on("request", (request, response) => {
   if (request.url.startsWith("/interaction/")) return signIn(request, response);
-  if (request.url === "/jwks" && directory().wrong_key) return response.end(JSON.stringify({ keys: [key("publicKey")] }));
+  if (request.url === "/jwks" && directory().wrong_key) return response.end(JSON.stringify({ keys: [jwk(other.publicKey)] }));
   return answer(request, response);
 });
 process.stdout.write(`${issuer}\n`);

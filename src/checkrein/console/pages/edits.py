@@ -51,6 +51,12 @@ def mark_carried(form: Form, base: Any, theirs: Any, editor: str | None) -> None
         field.carried.append(said if field.value == value else f"{said} Your version differs.")
 
 
+def blame_problem(form: Form, before: Any, after: Any, path: Sequence[str | int], message: str) -> None:
+    """A check on a whole object names no one field, so its problem goes beside the first that changed in there."""
+    within = (changed for changed, _ in changes(before, after) if changed[: len(path)] == tuple(path))
+    form.blame(path, message, next(within, ()))
+
+
 def blame_changes(form: Form, before: Any, after: Any, message: str, conditions: Sequence[str] = ()) -> None:
     """For a refusal that names no field: beside the changed fields that the rules read, or else the first."""
     changed, named = [path for path, _ in changes(before, after)], set(re.findall(r"\w+", " ".join(conditions)))

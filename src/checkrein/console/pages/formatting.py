@@ -24,7 +24,7 @@ _TONES = {
     "good": "auto_approve done suggested undone ok passed approved verified on support",
     "wait": "request_more_info human_review waiting needs_info interrupted unchecked",
     "info": "running",
-    "bad": "reject rejected unverified limit stuck refused off failed broken damaged oppose",
+    "bad": "reject rejected declined unverified limit stuck refused off failed broken damaged oppose",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
 _LITERAL = re.compile(r"true|false|null|\[]|{}|-?\d+(\.\d+)?")
@@ -82,6 +82,10 @@ def money(usd: str | Decimal | None) -> str:
 
 def number(value: float) -> str:
     return f"{value:,}"
+
+
+def amount(value: Decimal) -> str:
+    return f"{value.normalize():,f}"
 
 
 def pretty(value: Any) -> str:

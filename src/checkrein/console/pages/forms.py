@@ -134,16 +134,16 @@ class Form:
             found = found.parts[step]
         return found
 
-    def blame(self, path: Sequence[str | int], message: str) -> None:
-        """Put a problem beside its field, and call the field by its label."""
-        found, message = self.nearest(path), message.replace("Value error, ", "")
+    def blame(self, path: Sequence[str | int], message: str, beside: Sequence[str | int] = ()) -> None:
+        """Put a problem beside its field, or `beside` a part of that, and call the field by its label."""
+        found = self.nearest(path)
         if found.name.count("-") == len(path):
             if found.unset and not found.optional:
                 message = f"{found.label} needs a value"
             elif path and message.startswith((f"{format_path(path)} ", f"{format_path(path)}:")):
                 message = found.label + message.removeprefix(format_path(path))
-        if message not in found.problems:
-            found.problems.append(message)
+        if message not in (problems := self.nearest(beside or path).problems):
+            problems.append(message)
 
     def place_after(self, posted: Mapping[str, str]) -> str:
         """Where the keyboard goes once a part has been added or removed."""

@@ -166,7 +166,7 @@ async def _is_repeat(request: Request, visitor: Visitor, id: str, posted: Mappin
     if isinstance(told.answer, Rejected):
         return posted["answer"] == ("revise" if told.answer.revise else "reject")
     same_version = posted.get("version") == str((await _find(request, visitor, id)).version)
-    return same_version and posted["answer"] == ("happened" if told.answer.happened else "approve")
+    return same_version and posted["answer"] in (["happened"] if told.answer.happened else ["approve", "always"])
 
 
 @router.get("/approvals/{id}/edit")
@@ -214,10 +214,7 @@ async def edit(request: Request, visitor: Approver, id: str) -> Response:
         if form is None:
             raise
         for problem in error.problems or [{"path": [], "message": str(error)}]:
-            if problem["path"]:
-                form.blame(problem["path"], problem["message"])
-            else:
-                edits.blame_changes(form, item.args, value, problem["message"].replace("Value error, ", ""))
+            edits.blame_problem(form, item.args, value, problem["path"], problem["message"])
         return await _show(request, visitor, id, 422, form=form, reason=reason, seen=seen)
     return await _after_answer(request, visitor, id)
 

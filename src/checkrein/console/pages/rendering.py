@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from checkrein.console.access import Visitor
 from checkrein.console.pages import formatting
 from checkrein.console.pages.offers import offers
+from checkrein.core.clock import format_duration
 from checkrein.harness import project_of
 
 
@@ -49,7 +50,9 @@ _TEMPLATES.globals["url"] = pass_context(lambda page, path="", **query: link(pag
 _TEMPLATES.tests["ambiguous"] = formatting.ambiguous
 _TEMPLATES.filters.update(
     ago=pass_context(lambda page, stamp: formatting.ago(stamp, page["now"])),
+    amount=formatting.amount,
     call=formatting.call,
+    duration=format_duration,
     offers=pass_context(lambda page, item: offers(item, page["visitor"])),
     sentence=formatting.sentence,
     json=formatting.pretty,

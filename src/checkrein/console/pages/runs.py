@@ -11,12 +11,13 @@ from checkrein.audit.record_types import AuditRecord
 from checkrein.audit.search import MAX_SEARCH_LENGTH, NEWEST, summary
 from checkrein.console.access import Requester, Viewer, Visitor, kernel_of, require_own
 from checkrein.console.pages import background, formatting, timeline
+from checkrein.console.pages.conversation import conversation
 from checkrein.console.pages.delivery import delivered_diff
 from checkrein.console.pages.flows import flow_names
 from checkrein.console.pages.rendering import redirect, render
 from checkrein.core.attachments import PDF
 from checkrein.core.errors import CheckreinError, InputError, NotAllowed
-from checkrein.core.events import Started
+from checkrein.core.state import State
 from checkrein.core.status import RESUMABLE, STATUSES
 from checkrein.harness import Harness, project_of
 from checkrein.kernel.run import Run
@@ -138,16 +139,21 @@ async def _show(request: Request, visitor: Visitor, run: str, start: int = 1, pr
     calls, standing = await _effects(request, record)
 
     def page() -> Response:
+        kernel = kernel_of(request)
+        is_chat = State(record["run"], [kernel.journal.event(record["run"], 1)]).is_chat
+        chat = conversation(kernel, record) if is_chat else None
         return render(
             request,
             visitor,
             "run.html",
             409 if problem else 200,
             run=record,
-            timeline=timeline.timeline(kernel_of(request), record, start),
+            timeline=timeline.timeline(kernel, record, start),
             actions=actions,
             calls=calls,
-            is_chat=kernel_of(request).journal.event(record["run"], 1).view(Started).chat,
+            is_chat=is_chat,
+            chat=chat,
+            is_live=record["status"] in ("running", "waiting") or bool(chat and chat.can_go_on),
             standing=standing,
             diff=delivered_diff(record),
             start=start,

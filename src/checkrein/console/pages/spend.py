@@ -1,4 +1,4 @@
-"""The page that shows what the models cost: by day, flow, model and role, and against each cap."""
+"""The page that shows what the models cost: by day, flow, model and role, and against each cap. Also the quotas."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from fastapi import APIRouter, Query, Request, Response
 
+from checkrein.audit.quota_use import quota_use
 from checkrein.audit.records import Cost
 from checkrein.console.access import Viewer, kernel_of
 from checkrein.console.pages.rendering import render
@@ -60,7 +61,8 @@ async def spend_page(
     measure: Measure | None = None,
 ) -> Response:
     harness: Harness = request.app.state.harness
-    today = kernel_of(request).clock.now().date()
+    kernel = kernel_of(request)
+    today = kernel.clock.now().date()
     dates = [today - timedelta(days=back) for back in reversed(range(days))]
     costs = partial(harness.costs, actor=visitor.actor, since=dates[0])
     by = {"flow": await costs(by=["day", "flow"]), "model": await costs(by=["model", "role"])}
@@ -94,6 +96,7 @@ async def spend_page(
             if any(getattr(one, group) for one in rows)
         },
         caps=await harness.caps(actor=visitor.actor),
+        quotas=await kernel.read(quota_use, kernel, visitor.actor.tenant),
     )
 
 

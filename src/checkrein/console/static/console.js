@@ -24,7 +24,10 @@ export function announce(place, message, steady) {
   const leave = () => steady(() => message.remove());
   close.onclick = leave;
   message.append(close);
-  steady(() => place.replaceChildren(message));
+  steady(() => {
+    place.replaceChildren(message);
+    place.scrollIntoView({ block: "nearest" });
+  });
   const timer = setInterval(() => {
     if (message.matches(":focus-within")) return;
     clearInterval(timer);

@@ -5,6 +5,7 @@ import { announce, localise, notice } from "./console.js";
 import { follow, inTurn, load, signInLink } from "./live.js";
 
 const [list, told] = ["items", "told"].map((id) => document.getElementById(id));
+const items = () => [...list.querySelectorAll(".item")];
 const inUse = (item) => reasonIn(item)?.value || (item.contains(document.activeElement) && document.activeElement !== item);
 const say = (item, ...parts) => steady(() => item.querySelector(".said").replaceChildren(notice(...parts)));
 
@@ -22,7 +23,7 @@ function explain(item, page) {
 // When items move, a click that was meant for one must not land on another.
 let settling;
 function steady(change) {
-  const before = new Map([...list.children].map((item) => [item, item.getBoundingClientRect().top]));
+  const before = new Map(items().map((item) => [item, item.getBoundingClientRect().top]));
   change();
   if ([...before].some(([item, top]) => !item.isConnected || item.getBoundingClientRect().top !== top)) {
     list.classList.add("settling");
@@ -45,7 +46,7 @@ function renew(old, item) {
 async function merge(page) {
   localise(page);
   const fresh = new Map([...page.getElementById("items").children].map((item) => [item.id, item]));
-  const gone = [...list.children].filter((item) => !fresh.has(item.id) && !item.matches(".closed"));
+  const gone = items().filter((item) => !fresh.has(item.id) && !item.matches(".closed"));
   const kept = gone.filter(inUse);
   steady(() => {
     document.title = page.title;
@@ -71,9 +72,11 @@ async function answer(item, action, body) {
   if (response.status === 401) return say(item, "You are signed out, so nothing was recorded. ", signInLink());
   if (!response.ok) return steady(() => explain(item, page));
   forget(item);
-  const next = page.getElementById(item.id) ? item : (item.nextElementSibling ?? item.previousElementSibling);
+  const [place, stays] = [items().indexOf(item), page.getElementById(item.id)];
+  const next = stays ? item : (items()[place + 1] ?? items()[place - 1]);
   (next ?? document.getElementById("main")).focus({ preventScroll: true });
-  if (next !== item) steady(() => item.remove());
+  // The message takes the item's place, where it is in view and covers nothing.
+  steady(() => (stays ? item.after(told) : item.replaceWith(told)));
   const message = page.querySelector("#told .notice");
   if (message) announce(told, message, steady);
 }
@@ -100,8 +103,7 @@ list.addEventListener("submit", (event) => {
 document.addEventListener("keydown", (event) => {
   const step = { j: 1, k: -1 }[event.key];
   if (!step || event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input, select")) return;
-  const items = [...list.children];
-  items[Math.max(items.findIndex((item) => item.contains(event.target)) + step, 0)]?.focus();
+  items()[Math.max(items().findIndex((item) => item.contains(event.target)) + step, 0)]?.focus();
 });
 
 follow(merge);
