@@ -1,5 +1,7 @@
 """Standing approvals and a session's account, in real Chromium. The lines are ruled on, and never run."""
 
+import re
+
 import pytest
 from playwright.async_api import expect
 
@@ -34,6 +36,8 @@ async def test_a_person_makes_an_approval_stand_withdraws_it_and_undoes_the_sess
         account = page.locator("section", has_text="What the agent did")
         for shown in ("src/app.py", "git.force-push", PUSH):
             await expect(account).to_contain_text(shown)
+        held = page.locator(".step", has_text="until a person approves it (see the approval)").first
+        await expect(held.get_by_role("link")).to_have_attribute("href", re.compile("^/approvals/[0-9a-v]{20}-1$"))
         await accessible(page)
         page.once("dialog", lambda dialog: dialog.accept())
         await page.get_by_role("button", name="Undo").click()

@@ -288,7 +288,8 @@ def _person_answered(state: State, event: Approved | Rejected) -> Entry:
 
 def _reason_and_needs(event: Held | Approved | Rejected) -> str:
     needs = "" if isinstance(event, Rejected) else format_needs(event.needs)
-    return " ".join(filter(None, (event.reason, needs and f"It needs {needs}.")))
+    is_news = needs and not event.reason.endswith(f"needs {needs}.")
+    return f"{event.reason} It needs {needs}.".strip() if is_news else event.reason
 
 
 def _parked(state: State, event: Parked) -> Entry:
@@ -317,7 +318,7 @@ def _signalled(state: State, event: Signalled) -> Entry:
 def _guard_answered(state: State, event: Returned) -> Entry | None:
     if event.outcome == "passed" and state.proposal(event.proposal).rulings[0].rung == "auto_approve":
         return None
-    title = _GUARDED[event.outcome] + (f", approval {event.approval}" if event.approval else "")
+    title = _GUARDED[event.outcome] + (f" (see the approval {event.approval})" if event.approval else "")
     return Entry("Outcome", title, text=event.problem)
 
 

@@ -29,6 +29,7 @@ _TONES = {
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
 _LITERAL = re.compile(r"true|false|null|\[]|{}|-?\d+(\.\d+)?")
 _STAMP = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z")
+_NAMED = re.compile(r"\b(run|approval) ([0-9a-v]{20}(?:-\d+)?)(?![\w-])")
 _SPANS = (("d", 86400), ("h", 3600), ("min", 60))
 _MARKDOWN = MarkdownIt("zero").enable(["heading", "list", "emphasis", "backticks", "code", "fence", "table", "escape"])
 
@@ -118,14 +119,18 @@ def time(stamp: str) -> Markup:
     return Markup('<time datetime="{}">{} {} UTC</time>').format(stamp, stamp[:10], stamp[11:16])
 
 
-def sentence(text: str, own: str = "") -> Markup:
-    """A message that was written for a terminal, with readable times, and words in place of the page's `own` id."""
+def sentence(text: str, own: str = "", *, root: str) -> Markup:
+    """A message that was written for a terminal, with readable times, and no ids.
+
+    Words take the place of the page's `own` id. Another run's or approval's becomes a link, which begins with `root`.
+    """
     if own:
         noun = "approval" if "-" in own else "run"
         text = re.sub(
             rf"(?:\b[Rr]un )?{re.escape(own)}(?![\w-])", lambda at: f"{'this' if at.start() else 'This'} {noun}", text
         )
-    return Markup(_STAMP.sub(lambda stamp: time(stamp[0]), str(escape(reveal(text)))))
+    html = _STAMP.sub(lambda stamp: time(stamp[0]), str(escape(reveal(text))))
+    return Markup(_NAMED.sub(lambda named: f'<a href="{escape(root)}{named[1]}s/{named[2]}">{named[1]}</a>', html))
 
 
 def call(tool: str, args: Any) -> str:

@@ -54,7 +54,7 @@ _TEMPLATES.filters.update(
     call=formatting.call,
     duration=format_duration,
     offers=pass_context(lambda page, item: offers(item, page["visitor"])),
-    sentence=formatting.sentence,
+    sentence=pass_context(lambda page, *given: formatting.sentence(*given, root=link(page["request"]))),
     json=formatting.pretty,
     label=formatting.label,
     markdown=formatting.markdown,
