@@ -221,7 +221,7 @@ def costs(kernel: Kernel, actor: Actor | None, by: Sequence[str], since: str | N
     database, tenant = kernel.journal.database, tenant_of(actor)
     found = [_cost(row) for row in queries.spend(database, by, tenant, since)]
     # An outside agent calls its model itself, so a group that has only its sessions has an unknown cost, and not none.
-    for day, its_tenant in queries.sessions(database, GUARD, tenant, since):
+    for day, its_tenant in queries.guard_sessions(database, tenant, since):
         shared = {name: value for name, value in (("day", day), ("flow", GUARD), ("tenant", its_tenant)) if name in by}
         unknown = _cost(dict.fromkeys(("calls", "unpriced", "cost", *Tokens._fields), 0) | shared)
         found = [cost for cost in found if cost != unknown]

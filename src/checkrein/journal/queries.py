@@ -302,10 +302,11 @@ def runs_with_fact(database: Database, among: RunFilter, fact: str, value: str) 
     return [run for (run,) in database.rows(sql, fact=f'%"{fact}":"{value}"%', **values)]
 
 
-def sessions(database: Database, flow: str, tenant: str | None, since: str | None) -> list[tuple[str, str | None]]:
-    """The days on which runs of this kind began, each with a tenant."""
-    where, values = _where({"flow = ?": flow, "tenant = ?": tenant, "changed_at >= ?": since})
-    sql = f"SELECT DISTINCT SUBSTR(started_at, 1, 10), tenant FROM runs WHERE {where} ORDER BY 1"
+def guard_sessions(database: Database, tenant: str | None, since: str | None) -> list[tuple[str, str | None]]:
+    """The days on which an outside agent's sessions began, each with a tenant."""
+    # With a bare tenant, SQLite would read all of that tenant's runs instead of the index of sessions.
+    where, values = _where({"COALESCE(tenant, '') = ?": tenant, "changed_at >= ?": since or ""})
+    sql = f"SELECT DISTINCT SUBSTR(started_at, 1, 10), tenant FROM runs WHERE flow = 'guard' AND {where} ORDER BY 1"
     return [(day, tenant) for day, tenant in database.rows(sql, **values)]
 
 

@@ -42,4 +42,5 @@ CREATE INDEX quota_accounts_by_use ON quota_accounts (quota, at);
 CREATE TABLE provider_sessions ( digest TEXT NOT NULL, person TEXT NOT NULL, expires TEXT NOT NULL, signature TEXT NOT NULL, PRIMARY KEY (digest) ) WITHOUT ROWID;
 CREATE TABLE search_terms ( term BIGINT NOT NULL, run TEXT NOT NULL, prunable INTEGER NOT NULL, PRIMARY KEY (term, run) ) WITHOUT ROWID;
 CREATE INDEX search_terms_by_run ON search_terms (run) WHERE prunable = 1;
+CREATE INDEX runs_of_guards ON runs (changed_at, started_at, tenant) WHERE flow = 'guard';
 INSERT INTO alembic_version VALUES ('0002');

@@ -33,6 +33,7 @@ def upgrade() -> None:
     _quotas()
     _provider_sessions()
     _search()
+    _guard_sessions()
 
 
 def _signed_tables() -> None:
@@ -70,3 +71,7 @@ def _search() -> None:
         if rows:
             connection.execute(text(search_index.ADD), rows)
         after = {"run": events[-1].run, "seq": events[-1].seq}
+
+
+def _guard_sessions() -> None:
+    op.execute("CREATE INDEX runs_of_guards ON runs (changed_at, started_at, tenant) WHERE flow = 'guard'")
