@@ -47,6 +47,7 @@ async def test_spend_lists_a_quota_s_fullest_totals_within_the_window_and_the_te
         page = await visit(console, "viewer", "/spend")
         figures = page.locator(".quota td.num")
         await expect(figures).to_have_text(["450.5", "49.5", "100", "400", "7", "493"])
+        await expect(page.locator(".quota tbody a")).to_contain_text(["lou", "kim", "kim"])
         await accessible(page)
         console.add("gil", "viewer", "globex")
         await expect((await visit(console, "gil", "/spend")).locator(".quota td.num")).to_have_text(["7", "493"])

@@ -79,6 +79,7 @@ async def test_a_plan_comes_with_its_minutes_and_its_form_takes_and_drops_tasks(
         await expect(page.get_by_label("Title").first).to_have_value("Kept")
         await page.get_by_role("button", name="Approve this version").click()
         await expect(added.get_by_label("Role")).to_have_accessible_description("Role needs a value")
+        await expect(added.get_by_label("Title")).to_have_accessible_description("Title needs a value")
         await accessible(page)
         assert "architect" in console.client("viewer").get("/flows/product").text
         assert "engineer" in console.client("viewer").get("/flows").text

@@ -76,6 +76,7 @@ async def test_a_team_shows_its_children_inside_it_and_its_spend_by_role(project
         page = await visit(console, "viewer", "/runs")
         await expect(page.locator("tbody tr")).to_have_count(1)
         await page.goto(f"{console.url}/runs/{run}")
+        await expect(page.locator("#state")).to_contain_text(f"on the branch checkrein/product/{run}.")
         await page.locator(".child summary").filter(has_text="steps").last.click()
         await expect(page.locator(".child").last.get_by_text("proposed write_file")).to_be_visible()
         await accessible(page)

@@ -30,5 +30,5 @@ def _use(kernel: Kernel, quota: Quota, tenant: str | None) -> QuotaUse:
     since = kernel.clock.stamp(-quota.window)
     latest = quotas.accounts(kernel.journal.database, quota.id, tenant, since, COMPARED + 1)
     in_use = sorted((one for one in latest[:COMPARED] if one.used > 0), key=lambda one: -one.used)
-    fullest = [(one, summary(kernel, one.run)) for one in in_use[:LISTED]]
+    fullest = [(one, summary(kernel, one.run, with_input=True)) for one in in_use[:LISTED]]
     return QuotaUse(quota, fullest, len(in_use), len(latest) > COMPARED)

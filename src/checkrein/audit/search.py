@@ -73,7 +73,7 @@ def _mentioning(kernel: Kernel, wanted: RunFilter, words: list[str], before: str
                 yield run
 
 
-def summary(kernel: Kernel, run: str) -> str:
+def summary(kernel: Kernel, run: str, *, with_input: bool = False) -> str:
     """What a run was asked, in a line: its goal, or else the values of its input. Empty once it is pruned."""
     asked = None
     # A list names its damaged runs elsewhere.
@@ -82,6 +82,8 @@ def summary(kernel: Kernel, run: str) -> str:
         # A standalone approval's input is only a digest, and of a sign-off's arguments only the files say anything.
         args = started.view(ApprovalRequest).args
         asked = started.goal or (isinstance(args, dict) and args.get("files", args)) or started.input
+        if with_input and started.goal:
+            asked = [started.input, started.goal]
     # A bare true or false says nothing without its field's name.
     said = (one for one in values(asked) if one not in ("", "True", "False"))
     return " · ".join(" ".join(value[:MAX_SEARCH_LENGTH].split()) for value in islice(said, 8))

@@ -126,8 +126,11 @@ def sentence(text: str, own: str = "", *, root: str) -> Markup:
     """
     if own:
         noun = "approval" if "-" in own else "run"
+        # In a command or a branch's name, the id is what the reader needs.
         text = re.sub(
-            rf"(?:\b[Rr]un )?{re.escape(own)}(?![\w-])", lambda at: f"{'this' if at.start() else 'This'} {noun}", text
+            rf"(checkrein \w+ |/)?(?:\b[Rr]un )?{re.escape(own)}(?![\w-])",
+            lambda at: at[0] if at[1] else f"{'this' if at.start() else 'This'} {noun}",
+            text,
         )
     html = _STAMP.sub(lambda stamp: time(stamp[0]), str(escape(reveal(text))))
     return Markup(_NAMED.sub(lambda named: f'<a href="{escape(root)}{named[1]}s/{named[2]}">{named[1]}</a>', html))

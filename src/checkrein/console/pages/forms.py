@@ -138,7 +138,7 @@ class Form:
         """Put a problem beside its field, or `beside` a part of that, and call the field by its label."""
         found = self.nearest(path)
         if found.name.count("-") == len(path):
-            if found.unset and not found.optional:
+            if (found.unset or found.value == "") and not found.optional:
                 message = f"{found.label} needs a value"
             elif path and message.startswith((f"{format_path(path)} ", f"{format_path(path)}:")):
                 message = found.label + message.removeprefix(format_path(path))
