@@ -22,8 +22,10 @@ async def test_a_person_makes_an_approval_stand_withdraws_it_and_undoes_the_sess
 
     with serving(harness) as console:
         page = await visit(console, "approver")
+        action = await page.locator("form.actions").get_attribute("action")
         await page.get_by_role("button", name="Always, for 30 days").click()
         await expect(page.locator("#standing")).to_contain_text(PUSH)
+        assert console.client("approver").post(action, data={"answer": "always", "version": 1}).status_code == 303
         assert (await codex.shell(PUSH)).decision == "pass"
         await accessible(page)
 
