@@ -109,7 +109,7 @@ def test_a_missing_extra_is_one_line(project, portal, monkeypatch):
 @pytest.mark.parametrize(
     ("login", "seed", "status", "said"),
     [
-        (LOGIN, "JBSWY3DPEHPK3PXP", "ok", "starts, fenced to"),
+        (LOGIN, "JBSWY3DPEHPK3PXP", "ok", "starts, and can reach only"),
         (LOGIN, "not base 32!", "problem", "neither a base32 seed"),
         (LOGIN.replace("#logout", "a["), "JBSWY3DPEHPK3PXP", "problem", "is not a CSS selector"),
     ],

@@ -109,7 +109,7 @@ async def test_pages_tabs_files_and_stale_references(project, site):
         site,
         [
             (step("read"), "No page is open."),
-            (go_to("file:///nothing"), "outside the fence"),
+            (go_to("file:///nothing"), "not on an allowed origin"),
             (go_to(site.url("/one")), "Title: One"),
             (keep, "Clicked"),
             (lambda _: step("click", ref=kept["Vanish"]), stale, '"Onward"]'),
@@ -189,5 +189,5 @@ def test_rules_read_an_address_in_one_spelling(given):
 
 @pytest.mark.parametrize("given", ["javascript:1", "data:text/html,x", "//other.example", "http://[", "about:blank"])
 def test_what_is_not_inside_the_fence_is_not_opened(given):
-    with pytest.raises(ToolError, match="outside the fence"):
+    with pytest.raises(ToolError, match="not on an allowed origin"):
         addresses.resolve(given, "", ["http://shop.example"])

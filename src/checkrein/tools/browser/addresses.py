@@ -31,7 +31,7 @@ def resolve(given: str, here: str, origins: Sequence[str]) -> str:
     except ValueError:
         origin = None
     if origin is None or origin not in origins:
-        raise ToolError(f"That address is outside the fence. The browser can reach only {', '.join(origins)}.")
+        raise ToolError(f"That address is not on an allowed origin. The browser can reach only {', '.join(origins)}.")
     steps: list[str] = []
     given_steps = plain(parts.path).replace("\\", "/").split("/")[1:]
     for step in given_steps:

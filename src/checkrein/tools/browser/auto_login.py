@@ -12,7 +12,7 @@ from checkrein.kernel.functions import Function
 from checkrein.kernel.run import Run
 from checkrein.tools.browser.chromium import Chromium
 from checkrein.tools.browser.forms import CAPTCHA, Failed, Forms
-from checkrein.tools.browser.login_detection import LoginSigns, signed_in, survey, wall_of
+from checkrein.tools.browser.login_detection import LoginSigns, login_page_of, signed_in, survey
 from checkrein.tools.browser.login_required import LoginRequired
 from checkrein.tools.browser.masks import Masks
 
@@ -102,7 +102,7 @@ class AutoLogin:
 
     def _showing(self, frames: list[LoginSigns]) -> int:
         """The number of the login whose page is showing, counted from 1."""
-        return next((n for n, login in enumerate(self._config.logins, 1) if wall_of(login, frames)), 0)
+        return next((n for n, login in enumerate(self._config.logins, 1) if login_page_of(login, frames)), 0)
 
     def _refuse_undeclared(self, frames: list[LoginSigns]) -> None:
         if any(signed_in(login, frames) for login in self._config.logins):

@@ -24,4 +24,4 @@ async def readiness(config: BrowserConfig, kernel: Kernel) -> str:
             raise ConfigError(problem)
     finally:
         await browser.close()
-    return f"{find_chromium()} starts, fenced to {', '.join(config.origins)}"
+    return f"{find_chromium()} starts, and can reach only {', '.join(config.origins)}"

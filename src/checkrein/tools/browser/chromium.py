@@ -1,4 +1,4 @@
-"""One fenced Chromium, from its start to its end.
+"""One Chromium that is kept to the allowed origins, from its start to its end.
 
 Playwright's driver holds the browser by a pipe, and we hold the driver by another. Each ends when its pipe closes,
 so neither outlives a harness that is killed.
@@ -51,9 +51,9 @@ class Chromium:
     context: BrowserContext
     _session: CDPSession
 
-    def __init__(self, fence: OriginFilter, saved: SavedLogins) -> None:
+    def __init__(self, origin_filter: OriginFilter, saved: SavedLogins) -> None:
         self.saved, self.keyboard = saved, KeyboardLock()
-        self._fence = fence
+        self._filter = origin_filter
         self._driver: asyncio.Future[Playwright] | None = None
         self._browser: Browser | None = None
         self._group: int | None = None
@@ -86,7 +86,7 @@ class Chromium:
         self._browser = browser = await playwright.chromium.launch(
             executable_path=program,
             headless=not visible,
-            args=[*await self._fence.put_up(), *_QUIET],
+            args=[*await self._filter.put_up(), *_QUIET],
             env={name: value for name, value in inheritable().items() if not _is_secret(kernel, value)},
             chromium_sandbox=config.sandbox,
             handle_sigint=False,
@@ -110,7 +110,7 @@ class Chromium:
             self.saved.forget()  # It holds something that Chromium will not take.
             self.context = await new_context()
         self.context.set_default_timeout(config.timeout.total_seconds() * 1000)
-        await self._fence.guard(browser, self.context)
+        await self._filter.guard(browser, self.context)
         await self.keyboard.fit(self.context)
         await self.context.add_init_script(scripts.HOOKS)
 
@@ -133,7 +133,7 @@ class Chromium:
 
     def blocked(self) -> list[str]:
         """The origins that pages were refused since this was last asked."""
-        return self._fence.refused()
+        return self._filter.refused()
 
     async def save(self, *, fresh: bool = True) -> None:
         await asyncio.to_thread(self.saved.write, await self.context.storage_state(indexed_db=True), fresh=fresh)
@@ -164,7 +164,7 @@ class Chromium:
             try:
                 await self._stop_driver()
             finally:
-                self._fence.take_down()
+                self._filter.take_down()
 
     async def _renew(self) -> None:
         with suppress(Exception):  # A dead driver's error is a bare Exception.

@@ -161,7 +161,7 @@ class Interceptor:
     async def _let_go(self, event: dict[str, Any], call: CallRequests | None, ruled: asyncio.Future[None]) -> bool:
         """False if the request is to be aborted."""
         view, navigation, silent = self._view, event["resourceType"] == "Document", self._silent
-        # The fence refuses what is outside it, so nobody is asked about that.
+        # The origin filter refuses other origins, so nobody is asked about those.
         outside = origin_of(event["request"]["url"]) not in view.config.origins
         if outside or await view.logins.is_signing_in(navigation=navigation):
             return await self._tell("continueRequest", event)

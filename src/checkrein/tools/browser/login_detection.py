@@ -1,4 +1,4 @@
-"""Seeing a login wall, in one round trip."""
+"""Recognises a login page, in one round trip to the browser."""
 
 import asyncio
 import json
@@ -32,7 +32,7 @@ class LoginSigns:
     challenges: bool = False
     """It is little more than a CAPTCHA."""
     asks: bool = False
-    """It looks like a login wall, whatever is declared."""
+    """It looks like a login page, whatever is declared."""
     changes: bool = False
     """Its password fields are for choosing a new password."""
 
@@ -84,7 +84,7 @@ def signed_in(login: LoginConfig, sights: list[LoginSigns]) -> bool:
     return any(login.success in sight.shown for sight in sights)
 
 
-def wall_of(login: LoginConfig, sights: list[LoginSigns]) -> LoginSigns | None:
+def login_page_of(login: LoginConfig, sights: list[LoginSigns]) -> LoginSigns | None:
     for sight in sights:
         up = sight.origin == login.origin and any(step.when in sight.shown for step in (login, *login.steps))
         if up and not sight.changes and not signed_in(login, sights):

@@ -20,7 +20,7 @@ class LoginRequired(Exception):
     def undeclared(cls, origin: str) -> Self:
         return cls(
             f"{origin} asks for a password, and no declared login matches that page. In checkrein.toml, add "
-            f'[[browser.logins]] with origin = "{origin}", when (a CSS selector for the wall), fill (for each '
+            f'[[browser.logins]] with origin = "{origin}", when (a CSS selector for the form), fill (for each '
             "field's selector, the name of a secret) and success (a selector that shows once signed in).",
             origin,
             fatal=True,

@@ -1,6 +1,6 @@
 """Only the declared origins can be reached.
 
-Playwright's routes miss redirects, WebSockets and some of the workers' requests. So the fence stands in Chromium's
+Playwright's routes miss redirects, WebSockets and some of the workers' requests. So the filter stands in Chromium's
 network stack: all traffic goes to a proxy that hangs up, but for the origins that are listed to bypass it.
 """
 

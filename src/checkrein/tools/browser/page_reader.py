@@ -1,4 +1,4 @@
-"""Taking a snapshot: once the page has settled, behind no sign-in wall, and with no secret in it."""
+"""Takes a snapshot once the page has settled. It is never of a login page, and has no secret in it."""
 
 import asyncio
 import json
@@ -29,7 +29,7 @@ class PageReader:
         self.url = ""
         """Of the last snapshot, and not masked."""
         self.signed_in = False
-        """Whether a wall came up, since this was last cleared."""
+        """Whether a login page came up since this was last cleared."""
         self.shows_a_secret = False
         """Whether any text of the last snapshot was masked."""
 
@@ -41,7 +41,7 @@ class PageReader:
             page, stirred = await tabs.current(), tabs.stirred
             try:
                 await self._loaded(page, deadline)
-                # The page is read while the wall is looked for, and what was read counts only if there was none.
+                # The page is read while a login form is looked for, and counts only if there was none.
                 reading = asyncio.ensure_future(self._read(page))
                 try:
                     if await self._admit(page, wanted or page.url):

@@ -71,7 +71,7 @@ class BrowserView:
         """The first line is what stays when the page is folded away. An empty line parts our words from the page's."""
         snapshot, notes, self.tabs.notes = self.snapshot, self.tabs.notes, []
         if blocked := sorted(self.browser.blocked()):
-            notes.append(f"The fence blocked {', '.join(blocked[:10])}.")
+            notes.append(f"The browser blocked {', '.join(blocked[:10])}.")
         notes += self.logins.obstacles
         shown = origin_of(snapshot.url) or snapshot.url.startswith("blob:")
         where = f"Now at {snapshot.url[:2000]}" if shown else "No page is open."
