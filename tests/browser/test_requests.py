@@ -169,6 +169,15 @@ async def test_the_run_finds_its_way_back_into_a_dialog_and_resends_nothing(proj
     assert [post.body for post in site.posts] == [b"draft", b"old", b'{"ticket":"t-1"}']
 
 
+async def test_the_way_back_waits_for_an_editor_that_comes_after_the_page_has_loaded(project, site):
+    site.pages["/"] = """<form method=post action=/saved><p id=slot></p><button>Save</button></form><script>
+        setTimeout(() => slot.innerHTML = "Ready <textarea name=text aria-label=Text></textarea>", 900)</script>"""
+    model = Surfer(go_to("/"), step("wait", text="Ready"), type_in("Text", "Hi"), click("Save"))
+    result = await browse(project, site, model, browser=NO_WAIT, more=rule()).run("web", "Save.", actor=ANA)
+    result = await load(project, model).approve(result.approvals[0], actor=BO, resume=True)
+    assert (result.status, [post.fields for post in site.posts]) == ("done", [{"text": "Hi"}])
+
+
 async def test_a_background_request_is_aborted_and_nobody_is_asked(project, site):
     site.pages["/"] = """<p id=out></p><button onclick="setTimeout(() => {}, 200)">Idle</button><script>let n = 0;
         setInterval(() => fetch("/saved", {method: "POST", body: ++n})

@@ -12,7 +12,7 @@ from checkrein.tools.browser.actions import Action
 from checkrein.tools.browser.snapshot_text import as_text, lines_with
 from checkrein.tools.browser.view import BrowserView
 
-_POLL = 0.2
+POLL = 0.2
 
 
 class Driver:
@@ -101,7 +101,7 @@ class Driver:
         while not lines_with(as_text(await self._view.read()), args["text"])[1]:
             if clock.time() >= deadline:
                 return "Waited, and the text did not show."
-            await asyncio.sleep(_POLL)
+            await asyncio.sleep(POLL)
         return "Waited until the text showed."
 
 

@@ -16,7 +16,7 @@ from checkrein.tools.browser.approval_picture import ApprovalPicture
 from checkrein.tools.browser.catalog import LOOKS, MOVES, NO_ELEMENT
 from checkrein.tools.browser.driver import Driver
 from checkrein.tools.browser.interceptor import CallRequests, Interceptor
-from checkrein.tools.browser.replay import replay
+from checkrein.tools.browser.replay import Replay
 from checkrein.tools.browser.snapshot import Snapshot, digest
 from checkrein.tools.browser.snapshot_text import as_text
 from checkrein.tools.browser.targets import CHANGED
@@ -71,7 +71,7 @@ class BrowserSession:
             await page.goto(url, wait_until="commit")
         await view.read()
         with self._interceptor.sending_nothing() if self._interceptor else nullcontext():
-            await replay(trail, view, self.driver, silenced=self._interceptor is not None)
+            await Replay(trail, view, self.driver, silenced=self._interceptor is not None).run()
         self._trail = trail
 
     async def look(
