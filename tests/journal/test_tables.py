@@ -150,6 +150,8 @@ async def test_a_void_grant_that_is_put_back_is_named_and_void_again(project, ap
 def test_another_salt_is_named(project, busy):
     sql(project, "UPDATE meta SET value = 'abcd' WHERE name = 'salt'")
     assert ["salt" in finding["message"] for finding in busy.audit_verify_sync().findings] == [True]
+    with pytest.raises(StoreError, match="meta of the journal"):
+        Harness.load(project.root).runs_sync()
 
 
 def test_a_role_or_a_session_that_nothing_signed_gave_is_not_honoured(project, busy):

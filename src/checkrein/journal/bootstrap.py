@@ -1,6 +1,7 @@
 """Opening a journal: its database, and the key and the salt that its first process gave it."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from hashlib import sha256
@@ -19,6 +20,7 @@ from checkrein.journal.writer import commit_now
 DEFAULT, KEYS, USED = "journal.db", "keys.pem", "journals"
 """Files in the state folder. The last lists the databases that have been opened from it."""
 _META = "SELECT name, value FROM meta"
+_SALT = re.compile("[0-9a-f]{64}")
 _FOUND = "INSERT INTO meta VALUES (:name, :value)"
 
 
@@ -77,6 +79,8 @@ def open_keys(database: Database, folder: Path, given: Source | None) -> tuple[K
     """The keys that were given, or else those in the state folder; and the journal's salt."""
     keys, own = None if given is None else Keys(given), folder / KEYS
     meta = dict(database.rows(_META)) or _found(database, own, keys)
+    if "key" not in meta or not _SALT.fullmatch(str(meta.get("salt"))):
+        raise StoreError(f"the table meta of the journal at {database.name} is damaged; restore a backup")
     if keys is not None:
         fits = meta["key"] in keys.signers()
     else:
