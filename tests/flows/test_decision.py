@@ -212,6 +212,15 @@ def apply_and_cancel(request, context: Context):
     return "applied"
 
 
+async def test_a_runs_id_approves_nothing_and_the_error_names_its_approval(desk):
+    harness = desk.open(PRODUCTION)
+    held = await harness.decide("infra", request(environment="production"), actor=ANA)
+
+    with pytest.raises(InputError, match=f"waiting for {held.approvals[0]}$"):
+        await harness.approve(held.run, actor=BO)
+    assert len(await harness.approvals()) == 1
+
+
 async def test_harnesses_in_one_process_do_not_touch_each_other(tmp_path):
     desks = [Desk(tmp_path / name) for name in "abc"]
     strict, lax, off = desks[0].open(PRODUCTION), desks[1].open(), desks[2].open()

@@ -41,11 +41,14 @@ class Outlook(NamedTuple):
 
 async def find(kernel: Kernel, id: str, actor: Actor | None) -> tuple[Run, ApprovalState]:
     id = id.strip().lower()
-    try:
+    waiting = ""
+    with suppress(InputError):
         run = await Run.load(kernel, id.partition("-")[0], actor)
-        return run, run.state.approvals[id]
-    except (InputError, KeyError):
-        raise NotFound(f"there is no approval {id[:80]!r}; checkrein approvals lists them") from None
+        if id in run.state.approvals:
+            return run, run.state.approvals[id]
+        waiting = ", ".join(approval.id for approval in run.state.open_approvals)
+    advice = f"that run is waiting for {waiting}" if waiting else "checkrein approvals lists them"
+    raise NotFound(f"there is no approval {id[:80]!r}; {advice}")
 
 
 async def answer(kernel: Kernel, flow_of: FlowOf, id: str, actor: Actor, record_answer: Answer) -> Run:
