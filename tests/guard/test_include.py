@@ -68,6 +68,8 @@ def test_a_project_cannot_leave_out_what_an_included_file_takes_in(project):
         ('include = ["checkrein:git"]\nleave_out = ["git.forcepush"]', "", "git.force-push"),
         ('include = ["other.toml"]', 'include = ["checkrein.toml"]', "leads back"),
         ('include = ["other.toml"]', "guard = { watch_only = true }", "guard.watch_only"),
+        ('include = ["other.toml"]', "", 'include "other.toml": it is empty'),
+        ('include = ["other.toml"]', "\ufeff\r\n", "it is empty"),
         ('include = ["other.toml"]', "[[rules]", 'include "other.toml": not valid TOML'),
         ('include = ["other.toml"]', RULE.format(id="a") + 'approvers = ["ops"]', '"ops"'),
         ('include = ["other.toml"]' + RULE.format(id="a"), RULE.format(id="a"), "id of an earlier rule"),
@@ -79,6 +81,13 @@ def test_a_mistake_fails_the_load_and_is_named(project, own, other, said):
 
     with pytest.raises(ConfigError, match=said):
         project.load()
+
+
+def test_a_file_of_comments_can_be_included(project):
+    project.write("other.toml", "# No rules yet.")
+    project.write("checkrein.toml", 'include = ["other.toml"]' + RULE.format(id="a"))
+
+    assert list(ids(project)) == ["a"]
 
 
 async def test_an_included_file_is_part_of_the_guard(project):

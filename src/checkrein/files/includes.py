@@ -97,6 +97,9 @@ class _Reader:
 
 def _read(path: Path, keys: tuple[str, ...]) -> Config:
     data = read_toml(path)
+    # A failed download or copy leaves an empty file, which would drop a whole policy unnoticed.
+    if not data and b"#" not in path.read_bytes():
+        raise ConfigError("it is empty; restore it, or put a comment in it if it is meant to have no rules yet")
     guard = data.get("guard")
     extra = [key for key in data if key not in keys]
     extra += [f"guard.{key}" for key in guard if key not in _OF_THE_GUARD] if isinstance(guard, dict) else []
