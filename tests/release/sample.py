@@ -1,4 +1,4 @@
-"""A journal with every kind of run. Run this file to store one for the installed version in stores/.
+"""A journal with every kind of run. `PYTHONPATH=tests python -m release.sample` stores one in stores/.
 
 A stored one is never made again once its version is released. A new version gets a folder of its own, which starts as
 a copy of the last one's `project`.
@@ -16,10 +16,13 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from checkrein import Actor, Context, Harness, tool
+from checkrein import Actor, Attachment, Context, Harness, tool
 from checkrein.hosts.hook import Hooks
 from checkrein.kernel.threads import blocking
 from checkrein.testing import Clock
+
+from support.attachments import png
+from support.postgres import Server
 
 STORES = Path(__file__).with_name("stores")
 ANA, BO, ZED = Actor("ana"), Actor("bo"), Actor("zed", tenant="acme")
@@ -107,7 +110,15 @@ def record(harness):
     guarded = harness.guard(pay, session="desk", **acting)
     guarded(5), guarded(500)
     runs["held call"] = next(one for one in harness.approvals_sync() if one.tool == "pay")
+    guarded(700)
+    standing = next(one for one in harness.approvals_sync() if one.args == {"amount": 700})
+    harness.approve_sync(standing.id, actor=BO, always=True)
+    guarded(700)
     blocking(hook)(harness.config.root)
+
+    chat = harness.chat("desk", id="c-1", **acting)
+    chat.confirm_sync(*chat.send_sync("It came broken.", attachments=[Attachment(png(), "box.png")]).approvals)
+    runs["conversation"] = chat.send_sync("So did the lid.", key="m-2")
 
     harness.off_sync("infra", actor=BO)
     harness.on_sync("infra", actor=BO)
@@ -125,6 +136,15 @@ async def hook(root):
     await hooks.close()
 
 
+def dump_from_postgres(root, clock):
+    """The same journal, as this version lays it out on PostgreSQL."""
+    with Server() as server:
+        harness = Harness.load(root, clock=clock, database=(url := server.database(migrated=False)))
+        assert harness.audit_copy_sync(actor=BO).ok
+        harness.close_sync()
+        return server.dump(url)
+
+
 def make(store, root):
     lay_out(store, root)
     harness = Harness.load(root, clock=(clock := Clock(MADE)))
@@ -134,10 +154,12 @@ def make(store, root):
     harness.close_sync()
     with closing(sqlite3.connect(root / ".checkrein" / "journal.db")) as database:
         dump = "".join(f"{line}\n" for line in database.iterdump())
+    on_postgres = dump_from_postgres(root, clock)
     for path in (root, Path.cwd(), Path(sys.prefix)):
         if len(path.parts) > 1 and str(path) in dump:
             sys.exit(f"The journal holds the path {path}, so nothing was written.")
     (store / "journal.sql").write_text(dump, "utf-8")
+    (store / "postgres.sql").write_text(on_postgres, "utf-8")
     (store / "throw-away-keys.pem").write_text(LABEL + (root / ".checkrein" / "keys.pem").read_text())
     for name, value in (("notes", notes), ("checkpoint", checkpoint)):
         (store / f"{name}.json").write_text(json.dumps(value, indent=1) + "\n")

@@ -100,10 +100,7 @@ def test_it_verifies_and_every_run_reads_as_it_did(old, received):
     assert len({receipt["key"] for receipt in receipts if receipt.get("key")}) == 2
     [spent] = harness.costs_sync(by=())
     assert spent.calls == sum(receipt["kind"] == "answered" for receipt in receipts)
-    assert {rule.rule: rule.fired > 0 for rule in harness.report_sync().rules} == {
-        "production": True,
-        "large-payment": True,
-    }
+    assert {rule.rule for rule in harness.report_sync().rules if rule.fired} == {"production", "large-payment"}
     replay = harness.policy_replay_sync()
     assert (replay.judged > 0, replay.stricter, replay.looser) == (True, [], [])
 
@@ -156,9 +153,21 @@ def test_every_unfinished_run_goes_on_to_its_end_and_no_effect_happens_twice(old
     assert harness.resume_sync(run["timer"], **acting).status == "done"
 
     assert effects == ["rename 3 to Write the summary", "restore 2 to Summary", "deploy held", "refund 80", "pay 500"]
+    if "conversation" in run:
+        go_on_with_what_came_after_the_first_release(harness, run)
     ends = {"done", "undone", "rejected", "cancelled", "unverified"}
     assert {one.status for one in harness.runs_sync()} == ends
     assert harness.audit_verify_sync(checkpoint=old.checkpoint).findings == []
+
+
+def go_on_with_what_came_after_the_first_release(harness, run):
+    chat = harness.chat("desk", id="c-1", actor=ANA, deps=(effects := []))
+    assert chat.confirm_sync(*harness.result_sync(run["conversation"]).approvals).output == "That is done too."
+    # The quota still counts the 30 that were credited before the journal was stored.
+    assert chat.send_sync("And the spout.").approvals == []
+    assert chat.messages_sync()[0].attachments == ["box.png"]
+    assert harness.guard(sample.pay, session="desk", actor=ANA, deps=effects)(700) == "paid"
+    assert effects == ["credit 15", "pay 700"]
 
 
 def test_what_the_audit_returns_has_the_keys_and_types_that_it_declares(old):

@@ -3,6 +3,7 @@
 import itertools
 import os
 import pwd
+import re
 import shutil
 import signal
 import subprocess
@@ -76,6 +77,12 @@ class Server(PrivateServer):
                 self._has_template = True
             admin.execute(f"CREATE DATABASE {name} TEMPLATE {'migrated' if migrated else 'template0'} {options}")
         return self.url(name)
+
+    def dump(self, url):
+        """Plain statements, without the comments and settings that differ between releases of PostgreSQL."""
+        command = [_program("pg_dump"), "--inserts", "--no-owner", "--no-privileges", "--no-comments", url]
+        dumped = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        return re.sub(r"(?m)^(--.*|\\(un)?restrict .*|SET .*|SELECT pg_catalog.set_config.*)?\n", "", dumped)
 
     def drop(self, url):
         with self.connect() as admin:
