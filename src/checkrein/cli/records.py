@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 SCREENFUL = 50
 _ENVELOPE = {"run", "seq", "at", "kind", "digest", "prev", "commit", "key", "signature", "salt", "content"}
 _PLUMBING = {"config", "proposal", "step", "deadline", "call", "changes", "baseline", "extra_tokens", "extra_usd"}
+_PLUMBING |= {"salted", "voids", "live_rules"}
 
 
 async def runs(
