@@ -138,9 +138,10 @@ async def test_pydantic_ais_stand_ins_and_wrappers_work_and_its_fallback_is_refu
     harness = harness_for(tmp_path, WrapperModel(TestModel(custom_output_text="Hi.")))
     assert (await harness.run("support", "Hello.", actor=ANA)).output == "Hi."
     await harness.close()
-    for model in (WrapperModel(FallbackModel(TestModel(), TestModel())), TestModel(settings={"extra_body": {"n": 2}})):
-        with pytest.raises(ConfigError, match=r"reserves|costs"):
-            ModelConfig(use=model)
+    with pytest.raises(ConfigError, match="FallbackModel"):
+        ModelConfig(use=WrapperModel(FallbackModel(TestModel(), TestModel())))
+    with pytest.raises(ConfigError, match=r"extra_body\.n"):
+        ModelConfig(use=TestModel(settings={"extra_body": {"n": 2}}))
 
 
 def test_instructions_come_from_a_file_that_no_agent_may_write(project):

@@ -49,10 +49,11 @@ class Verification(Printable):
     """The time of the checkpoint that was compared. Without one, a run that was wholly removed goes unseen."""
     findings: list[VerificationFinding] = field(default_factory=list)
 
-    def add_finding(self, run: str | None, message: str) -> None:
-        self.ok = False
-        if len(self.findings) < MAX_FINDINGS:
-            self.findings.append({"run": run, "message": message})
+
+def _add_finding(report: Verification, run: str | None, message: str) -> None:
+    report.ok = False
+    if len(report.findings) < MAX_FINDINGS:
+        report.findings.append({"run": run, "message": message})
 
 
 class _Verifier:
@@ -66,7 +67,7 @@ class _Verifier:
             if _is_signed(given, keys):
                 self.pinned, self.report.checkpoint = dict(given["heads"]), given["at"]
             else:
-                self.report.add_finding(None, "the checkpoint was changed, or is not signed by a trusted key")
+                _add_finding(self.report, None, "the checkpoint was changed, or is not signed by a trusted key")
 
     def check(self, run: str, receipts: Iterable[tuple[Receipt, str]], more: Callable[[], None]) -> list[Any] | None:
         """Returns the run's head if it holds."""
@@ -82,13 +83,13 @@ class _Verifier:
                 raise BrokenChain(seq, "is not the one in the checkpoint")
             more()
         except BrokenChain as broken:
-            self.report.add_finding(run, str(broken))
+            _add_finding(self.report, run, str(broken))
             return None
         return [len(links), links[-1][1]]
 
     def finish(self) -> Verification:
         for run in self.pinned:
-            self.report.add_finding(run, "the run is in the checkpoint, and is missing")
+            _add_finding(self.report, run, "the run is in the checkpoint, and is missing")
         return self.report
 
 
@@ -101,7 +102,7 @@ def verify(
     """Check the records, and the tables against them. The head of each run goes into `heads`, if given."""
     report = Verification()
     for difference in examine(kernel, actor, checkpoint, heads, report):
-        report.add_finding(None, f"{describe(difference)}; checkrein audit rebuild repairs that")
+        _add_finding(report, None, f"{describe(difference)}; checkrein audit rebuild repairs that")
     return report
 
 
@@ -125,7 +126,7 @@ def examine(
             for run, rows, listed in journal.all_runs(snapshot):
                 if not rows:
                     verifier.pinned.pop(run, None)
-                    report.add_finding(run, "the run is listed, and all its records are missing")
+                    _add_finding(report, run, "the run is listed, and all its records are missing")
                 elif head := verifier.check(run, chain.receipts(rows), partial(_check_rows, rows, listed)):
                     started = replay.add_run(run, for_tables(rows)).started
                     named.add(started.baseline)
@@ -134,13 +135,13 @@ def examine(
                         heads[run] = head
             verifier.finish()
             if salts - {None, name_of_salt(snapshot)}:
-                report.add_finding(None, _OTHER_SALT)
+                _add_finding(report, None, _OTHER_SALT)
             try:
                 if named - {None, baseline.name_of(snapshot)}:
                     raise BrokenBaseline("is not the one that later runs name")
                 replay.add(baseline.changes(snapshot, journal.keys))
             except BrokenBaseline as broken:
-                report.add_finding(None, f"the baseline of the tables {broken}")
+                _add_finding(report, None, f"the baseline of the tables {broken}")
             for table in tables if report.ok else ():
                 yield from replay.differences(table, snapshot)
 
@@ -237,7 +238,7 @@ def verify_receipts(receipts: str | Path, key: Path, checkpoint: Path | None) ->
     previous = ""
     for run, group in groupby(_read_receipts(receipts), itemgetter("run")):
         if run <= previous:
-            verifier.report.add_finding(run, "the run is out of order; receipts are sorted by run, then by seq")
+            _add_finding(verifier.report, run, "the run is out of order; receipts are sorted by run, then by seq")
         verifier.check(run, ((receipt, chain.hash_of(receipt)) for receipt in group), lambda: None)
         previous = run
     return verifier.finish()
