@@ -187,6 +187,7 @@ def test_a_finding_is_on_the_line_of_the_very_item(blog, name, text):
         ("a.md", '{\n"title": "A",\n}\n# A', ":3: not valid JSON: a trailing comma"),
         ("a.md", "---json\n{\n// mine\n}\n---\n", ":3: not valid JSON: a comment"),
         ("a.md", "---\n---\n", ":1: title is missing"),
+        ("a.md", "---json\n---\n", ":1: title is missing"),
         ("a.md", "---\njust words\n---\n", ":2: the front matter is not a set of fields"),
         ("a.md", post("slug: a: b"), ":3: not valid YAML"),
         ("a.md", post(TITLE), ':3: the key "title" occurs twice'),

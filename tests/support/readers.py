@@ -58,6 +58,10 @@ def front_matter(_project):
             '{"title": "A", "n": [1]}\nBody',
             '---\ntitle: "A\\u2028  b"\n---\n',
             '---json\n{"title": "A"}\n---\nBody',
+            '---\ntitle: "A \\x82 \\uffff"\n---\n',
+            '+++\ntitle = "A \\u007f"\n+++\n',
+            "---json\n---\nBody",
+            "---\n\v\n---\nBody",
         ],
     )
 

@@ -19,8 +19,8 @@ _WHOLE: dict[str, Syntax] = {"json": "json", "yaml": "yaml", "yml": "yaml", "tom
 _OPENING = re.compile(r"""(\s*)(?:(---|\+\+\+)[ \t]*([A-Za-z]*)[ \t]*(?:\n|\Z)|(?=\{\s*(?:"|\})))""")
 _LANGUAGES: dict[str, Syntax] = {"---": "yaml", "+++": "toml", **_WHOLE}
 _CLOSING = {"---": re.compile(r"\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)"), "+++": re.compile(r"\n\+\+\+[ \t]*(?:\n|\Z)")}
-_YAML_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
-"""Line breaks to YAML, which JSON leaves unescaped."""
+_ESCAPES = {code: f"\\u{code:04x}" for code in (*range(0x7F, 0xA0), 0x2028, 0x2029, 0xFFFE, 0xFFFF)}
+"""What JSON leaves unescaped, but YAML or TOML refuses or takes for a line break."""
 _TOO_LONG = 10**300
 
 
@@ -54,8 +54,8 @@ class FileData:
         if self.syntax == "toml":
             text = "".join(f"{dumps(key)} = {_as_toml(item)}\n" for key, item in values[0].items())
         else:
-            text = "---\n".join(f"{dumps(value)}\n" for value in values).translate(_YAML_BREAKS)
-        return self.before + text + self.after
+            text = "---\n".join(f"{dumps(value)}\n" for value in values)
+        return self.before + text.translate(_ESCAPES) + self.after
 
 
 def syntax_of(name: str) -> Syntax | None:

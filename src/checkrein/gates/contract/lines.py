@@ -20,7 +20,9 @@ class Lines:
 
     def __init__(self, data: FileData, document: int) -> None:
         self._above = data.before.count("\n")
-        self._lines = yaml_lines(data.text, document) if data.syntax == "yaml" else _Scanner(data).lines
+        self._lines: dict[Place, int] = {}
+        if data.text.strip():
+            self._lines = yaml_lines(data.text, document) if data.syntax == "yaml" else _Scanner(data).lines
 
     def of(self, place: Place) -> int:
         """For a field that is missing, or came by an alias, the line of what holds it."""
