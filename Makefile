@@ -79,7 +79,7 @@ prove: install
 # Each reader gets FUZZ_FOR seconds of CPU. ONLY names some of them.
 fuzz: install
 	$(UV) --target build/atheris atheris
-	@code=0; for reader in $(or $(ONLY),front_matter answers hooks shell); do \
+	@code=0; for reader in $(or $(ONLY),front_matter csv answers hooks shell); do \
 		PYTHONPATH=tests:build/atheris nice $(BIN)/python -m support.fuzz $$reader $(FUZZ_FOR) || code=1; done; exit $$code
 
 # Histories of deaths, cancellations and failed commits, each on a configuration of its own.

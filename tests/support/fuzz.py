@@ -16,7 +16,7 @@ from types import FunctionType
 import atheris
 
 KEPT = Path(__file__).parents[2] / "build" / "fuzz"
-WATCHED = ("core", "files", "hosts", "gates.contract", "kernel.replies", "models.actions", "flows.guard")
+WATCHED = ("core", "files", "hosts", "shell", "gates.contract", "kernel.replies", "models.actions", "flows.guard")
 SLOW = 2
 """Seconds of CPU for one input."""
 

@@ -4,11 +4,16 @@ import asyncio
 import json
 import re
 from contextlib import contextmanager, suppress
+from datetime import date, datetime, time
+
+from pydantic import BaseModel
 
 from checkrein.core.contracts import Contract
 from checkrein.core.prompts import Prompt, Reply, ToolCall
 from checkrein.core.secrets import Secrets
 from checkrein.core.values import dumps, to_value
+from checkrein.files.csv_columns import CsvFormat
+from checkrein.files.csv_requests import CsvError, read_csv
 from checkrein.files.front_matter import Unreadable, read_data
 from checkrein.flows.decision import DEFAULT_ANSWER
 from checkrein.gates.contract.lines import Lines
@@ -62,6 +67,45 @@ def front_matter(_project):
             '+++\ntitle = "A \\u007f"\n+++\n',
             "---json\n---\nBody",
             "---\n\v\n---\nBody",
+        ],
+    )
+
+
+class Address(BaseModel):
+    city: str
+
+
+class Order(BaseModel):
+    id: int
+    amount: float | None = None
+    paid: bool = False
+    due: date | datetime | None = None
+    at: time | None = None
+    tags: list[str] = []
+    to: Address | None = None
+
+
+@contextmanager
+def csv(_project):
+    schema = Order.model_json_schema()
+
+    def check(data):
+        text = re.sub("\r\n?", "\n", data.decode("utf-8-sig", "ignore")).replace("\0", "")
+        for stated in ((), ("dmy", ",")):
+            with suppress(CsvError):
+                rows = read_csv(text, CsvFormat(schema, *stated))
+                lines = [line for line, _ in rows]
+                assert lines == sorted(set(lines))
+                assert 1 < lines[0] <= lines[-1] <= text.count("\n") + 1
+                assert all(isinstance(row, ValueError) or to_value(row) == row for _, row in rows)
+
+    yield (
+        check,
+        [
+            'id,amount,paid,due\n1,"1,200.50",TRUE,2026-01-31\n2,-3e2,no,1/31/2026 9:00 PM\n',
+            "Orders\n\nID;Amount;Due;At\n1;1.200,50;31.01.2026;09:30\n2;(4,5);31 Jan 2026;9:30:15\n",
+            'id\ttags\tto.city\n1\t"[""a"", ""b""]"\t"Two\nlines"\n',
+            ",id,due,amount\n0,7,2026-01-31 09:00:00 +0100,12%\n,id,due,amount\n1,8,,$5\n",
         ],
     )
 
@@ -180,5 +224,5 @@ def shell(_project):
     )
 
 
-READERS = {reader.__name__: reader for reader in (front_matter, answers, hooks, shell)}
+READERS = {reader.__name__: reader for reader in (front_matter, csv, answers, hooks, shell)}
 """Each yields its check, which takes bytes, and the inputs to start from."""
