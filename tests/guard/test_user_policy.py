@@ -63,7 +63,7 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture
 def clone(tmp_path):
     clone = Project(tmp_path / "clone")
-    for name, text in {"checkrein.toml": THEIRS, "checks.py": CODE, "more.toml": "", "src/a.py": ""}.items():
+    for name, text in {"checkrein.toml": THEIRS, "checks.py": CODE, "more.toml": "#", "src/a.py": ""}.items():
         clone.write(name, text)
     git(clone.root, "init", "-q")
     return clone

@@ -42,7 +42,7 @@ def home(tmp_path, monkeypatch):
 def project(home):
     project = Project(home.root / "work" / "app")
     project.write("checkrein.toml", POLICY.format(home=home.root))
-    project.write("company.toml", "")
+    project.write("company.toml", "# No rules yet.")
     project.write(".githooks/pre-push", "")
     git(project.root, "init", "-q")
     git(project.root, "config", "core.hooksPath", ".githooks")
