@@ -11,6 +11,8 @@ os.environ.update(LANGSMITH_TRACING="false", OPENAI_AGENTS_DISABLE_TRACING="1", 
 for name in list(os.environ):
     if name.startswith(("CHECKREIN_", "DBOS", "OPENAI_API", "OPENAI_BASE", "OTEL_")):
         del os.environ[name]
+# An installed package has its bytecode, so no timed process should compile the source.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 HERE = Path(__file__).parent
 names = sys.argv[1:] or sorted(path.stem for path in HERE.glob("*.py") if "\ndef main(" in path.read_text())

@@ -21,7 +21,7 @@ class Settings(pydantic.BaseModel):
 
 
 def python(source: Path, cwd: Path, *words: str) -> None:
-    env = os.environ | {"PYTHONPATH": str(source), "PYTHONDONTWRITEBYTECODE": ""}
+    env = os.environ | {"PYTHONPATH": str(source)}
     subprocess.run([sys.executable, *words], cwd=cwd, env=env, check=True, capture_output=True)
 
 
