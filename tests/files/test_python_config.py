@@ -19,6 +19,17 @@ from checkrein.testing import ScriptedModel, temporary_harness
 
 from support.projects import ANA, Project
 
+LARGE_LIBRARIES = (
+    "anthropic",
+    "openai",
+    "google",
+    "langchain",
+    "agents",
+    "temporalio",
+    "playwright",
+    "mcp",
+    "sqlalchemy",
+)
 SOURCE = Path(__file__).with_name("python_project.py").read_text()
 APP = ("--config", "shop_app.py:harness")
 ROOTLESS = "import checkrein\nconfig = checkrein.Config(models={'main': {'use': print}})\n"
@@ -45,7 +56,9 @@ def test_the_project_passes_strict_mypy_and_mistakes_in_it_do_not(shop, pytestco
         wrong = wrong.replace(right, mistake)
     shop.write("wrong.py", wrong)
     cache = pytestconfig.cache.mkdir("mypy")
-    command = [sys.executable, "-m", "mypy", "--strict", "--config-file=", f"--cache-dir={cache}"]
+    # Most of mypy's time would go to the providers' SDKs, which have no part in a configuration.
+    shop.write("mypy.ini", f"[mypy]\n[mypy-{'.*,'.join(LARGE_LIBRARIES)}.*]\nfollow_imports = skip\n")
+    command = [sys.executable, "-m", "mypy", "--strict", "--config-file=mypy.ini", f"--cache-dir={cache}"]
     ran = subprocess.run([*command, "shop_app.py", "wrong.py"], cwd=shop.root, capture_output=True, text=True)
     assert re.findall(r"(?m)^(\S+):\d+: error", ran.stdout) == ["wrong.py"] * len(mistakes), ran.stdout + ran.stderr
 
