@@ -70,6 +70,8 @@ def test_commands_that_read_exit_0_and_print_json_objects(project):
         (["decide", "infra", "-", "--as", " "], "cannot name an actor"),
         (["decide", "infra"], "FILE"),
         (["show", "../x"], "there is no run"),
+        (["show", "a" * 20 + "-1"], "the id of an approval, whose run is " + "a" * 20),
+        (["run", "infra", "Hi."], 'of the kind "decision"'),
         (["show", "\udcff"], "there is no run"),
         (["resume", "\udcff"], "there is no run"),
         (["approve", "../x"], "there is no approval"),

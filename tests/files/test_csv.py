@@ -168,6 +168,7 @@ def test_a_bad_row_spoils_no_other(read, row, said):
         ("r.csv", "007,12.5\n", "it has no header"),
         ("r.csv", "claim_id,amount\n", "no rows"),
         ("r.csv", "claim,amount\na,1", 'no column "claim_id"'),
+        ("r.csv", "cliam_id,amount\na,1", 'is "cliam_id" a misspelling'),
         ("r.csv", "claim_id,Claim ID\na,b", 'two columns give "claim_id"'),
         ("r.csv", "claim_id,owner,owner.team\na,b,c", 'two columns give "owner"'),
         ("r.csv", 'claim_id\na\n"b\nc', "line 3: a cell that starts with a quote"),

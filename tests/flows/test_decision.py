@@ -60,6 +60,8 @@ def test_a_person_can_approve_what_the_model_never_answered(desk):
     desk.line = {"fault": "denied"}
     harness = desk.open(act=lambda request, answer: [request["id"], answer])
     held = harness.decide_sync("infra", request(), actor=ANA)
+    with pytest.raises(InputError, match="one approval"):
+        harness.approve_sync(held.approvals, actor=BO)
     assert harness.approve_sync(held.approvals[0], actor=BO, resume=True).effect == ["r1", None]
     assert len(desk.asked) == 1
 

@@ -23,7 +23,7 @@ from checkrein.journal.chain import BrokenChain, Receipt, Row
 from checkrein.journal.queries import RunFilter
 from checkrein.journal.store import RUN_ID, reading
 from checkrein.kernel.kernel import Kernel
-from checkrein.kernel.run import child_id
+from checkrein.kernel.run import child_id, no_such_run
 
 OnDamaged = Callable[[str], object] | None
 
@@ -196,7 +196,7 @@ def rows_of(kernel: Kernel, actor: Actor | None, run: str | None = None) -> Iter
     if run is not None:
         rows = journal.rows(run.strip().lower())
         if not rows or (tenant_of(actor) and journal.fold(rows).actor.tenant != tenant_of(actor)):
-            raise NotFound(f"there is no run {run[:80]!r}; checkrein runs lists them")
+            raise no_such_run(run)
         return iter([rows])
     if tenant_of(actor) is None:
         return journal.all_rows()

@@ -7,6 +7,7 @@ import typer
 
 from checkrein.cli.context import GO, NO, CommandContext
 from checkrein.core.errors import InputError
+from checkrein.core.values import plural
 
 
 async def verify(
@@ -32,7 +33,7 @@ async def verify(
     if screen.as_json:
         screen.json(report)
     elif report.ok:
-        screen.line(f"Verified {report.records:,} records in {report.runs:,} runs.", "ok")
+        screen.line(f"Verified {plural(report.records, 'record')} in {plural(report.runs, 'run')}.", "ok")
         if report.checkpoint:
             screen.line(f"Everything in the checkpoint of {report.checkpoint} is still there.")
         else:
@@ -114,7 +115,7 @@ async def copy(
     if screen.as_json:
         screen.json(report)
     elif report.ok:
-        screen.line(f"Copied and verified {report.records:,} records in {report.runs:,} runs.", "ok")
+        screen.line(f"Copied and verified {plural(report.records, 'record')} in {plural(report.runs, 'run')}.", "ok")
         screen.line("The SQLite journal can still be read, and takes no more records.")
     else:
         screen.line("The copy does not verify; checkrein audit verify says where.", "problem")

@@ -14,7 +14,6 @@ from checkrein.core.errors import CheckreinError, InputError, NotAllowed
 from checkrein.core.results import Decision
 from checkrein.files.csv_columns import CsvFormat
 from checkrein.files.documents import Document, read_documents
-from checkrein.flows.project import named
 from checkrein.kernel.threads import call_blocking
 
 Outcome = asyncio.Task[Decision | CheckreinError]
@@ -35,7 +34,7 @@ async def decide_all(
     if not wait:
         session.leave_to_workers()
     harness, actor, screen = session.harness, session.actor, session.screen
-    flow = named(session.project.decisions, name, "decision")
+    flow = session.project.named(session.project.decisions, name, "decision")
     id_field, csv = flow.config.id_field, CsvFormat(flow.input.schema, date_order, decimal_mark)
     window: asyncio.Queue[tuple[Document, Outcome] | None] = asyncio.Queue(jobs * 4)
     slots = asyncio.Semaphore(jobs)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import islice, pairwise, zip_longest
 from typing import Any
 
+from checkrein.core.errors import nearest
 from checkrein.core.schemas import fields
 from checkrein.core.values import quote
 from checkrein.files.csv_cells import Readings
@@ -95,7 +96,9 @@ def _columns(line: int, headings: list[str], format: CsvFormat) -> list[Column |
             raise CsvError(line, f"two columns give {quote('.'.join(path))}; keep one")
     for name in format.schema.get("required", ()):
         if all(path[0] != name for path in paths):
-            raise CsvError(line, f"the header has no column {quote(name)}, which the contract requires")
+            near = nearest(name, [column.path[0] for column in columns if column and not column.declared])
+            advice = f"; is {quote(near)} a misspelling of it?" if near else ""
+            raise CsvError(line, f"the header has no column {quote(name)}, which the contract requires{advice}")
     return columns
 
 

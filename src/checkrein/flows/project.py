@@ -134,11 +134,12 @@ class Project:
         guarded = [self.guard.name, *CODING_TOOLS, *self.guard.config.tools]
         return [*flows, *guarded, *self.agents.tool_names(), *self.kernel.models, *switched_off(self.kernel)]
 
-
-def named(flows: Mapping[str, F], name: str, what: str) -> F:
-    if name not in flows:
-        raise NotFound(f'there is no {what} named "{name}"; {hint(name, flows)}')
-    return flows[name]
+    def named(self, among: Mapping[str, F], name: str, what: str) -> F:
+        if name not in among:
+            other = self.flows.get(name)
+            advice = f'the flow of that name is of the kind "{other.kind}"' if other else hint(name, among)
+            raise NotFound(f'there is no {what} named "{name}"; {advice}')
+        return among[name]
 
 
 def _teams(config: Config, sources: Sources, gates: Gates, agents: AgentRegistry) -> Iterator[tuple[str, "TeamFlow"]]:

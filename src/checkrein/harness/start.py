@@ -12,7 +12,6 @@ from checkrein.core.results import AgentResult, Availability, Decision, Suggesti
 from checkrein.core.state import State
 from checkrein.files.attachments import AttachmentSource
 from checkrein.flows.guard.flow import GUARD
-from checkrein.flows.project import named
 from checkrein.flows.results import refusal
 from checkrein.harness.base import SWEPT_AT_ONCE, HarnessBase
 from checkrein.journal.store import new_run_id
@@ -45,7 +44,7 @@ class StartMethods(HarnessBase):
 
         `key` is an idempotency key: if this actor has used it, the same run is returned. `wait=False` returns at once.
         """
-        flow = named(self._project.decisions, name, "decision")
+        flow = self._project.named(self._project.decisions, name, "decision")
         files = await self._attach(flow, attachments)
         options = StartOptions(
             self._kernel.identify(actor), deps, again, key, here=wait and self._dispatch.here, attachments=files
@@ -65,7 +64,7 @@ class StartMethods(HarnessBase):
         attachments: Sequence[AttachmentSource] = (),
     ) -> Suggestion:
         """Ask a capability for a suggestion. It comes with the grant that `accept` needs."""
-        flow = named(self._project.capabilities, name, "capability")
+        flow = self._project.named(self._project.capabilities, name, "capability")
         options = StartOptions(
             self._kernel.identify(actor), deps, key=key, attachments=await self._attach(flow, attachments)
         )
@@ -113,7 +112,7 @@ class StartMethods(HarnessBase):
         attachments: Sequence[AttachmentSource] = (),
     ) -> AgentResult:
         """Run an agent or a team on a goal. `input` holds facts from your application, which rules can trust."""
-        flow = named(self._project.with_goals, name, "agent or team")
+        flow = self._project.named(self._project.with_goals, name, "agent or team")
         files = await self._attach(flow, attachments)
         options = StartOptions(
             self._kernel.identify(actor), deps, again, key, here=wait and self._dispatch.here, attachments=files
@@ -141,7 +140,7 @@ class StartMethods(HarnessBase):
         from checkrein.flows.chat.conversation import Conversation
         from checkrein.harness.chat import Chat
 
-        agent = named(self._project.own_agents, name, "agent")
+        agent = self._project.named(self._project.own_agents, name, "agent")
         if id is not None and not (isinstance(id, str) and 0 < len(id) <= LONGEST_KEY and id.isprintable()):
             raise InputError(f"a conversation's id is 1 to {LONGEST_KEY} printable characters")
         actor = self._kernel.identify(actor)
@@ -201,7 +200,7 @@ class StartMethods(HarnessBase):
         return [await self.manifest(name) for name in sorted({*self._project.flows, *guard})]
 
     def _flow(self, name: str) -> "ConfiguredFlow":
-        return named(self._project.flows, name, "flow")
+        return self._project.named(self._project.flows, name, "flow")
 
     async def _suggestion(self, state: State) -> Suggestion:
         result = await records.load_result(self._kernel, state)

@@ -40,6 +40,8 @@ class Outlook(NamedTuple):
 
 
 async def find(kernel: Kernel, id: str, actor: Actor | None) -> tuple[Run, ApprovalState]:
+    if not isinstance(id, str):
+        raise InputError(f"give the id of one approval, as text, not a {type(id).__name__}")
     id = id.strip().lower()
     waiting = ""
     with suppress(InputError):

@@ -40,7 +40,7 @@ from checkrein.core.status import RESUMABLE, Stop
 from checkrein.journal import db_locks, outbox, tables
 from checkrein.journal.chain import Head
 from checkrein.journal.database import WriteConflict
-from checkrein.journal.store import Journal, new_run_id
+from checkrein.journal.store import RUN_ID, Journal, new_run_id
 from checkrein.journal.transaction import Transaction
 from checkrein.kernel.kernel import KeptRun, Kernel
 from checkrein.kernel.leases import WorkerLease
@@ -51,6 +51,14 @@ _NOT_TEXT = ("opaque", "image", "attachments", "prompt")
 """The scrub would only damage these. A screenshot is masked, attachments are checked, a prompt is scrubbed in parts."""
 OUTCOMES = (Answered, Acted, Parked)
 _FROM_OUTSIDE = (Ruled, Approved, Rejected, Expired, Declined, Signalled, Elapsed, Halted)
+
+
+def no_such_run(id: str) -> NotFound:
+    run, _, number = id.strip().partition("-")
+    advice = "checkrein runs lists them"
+    if RUN_ID.fullmatch(run) and number.isdigit():
+        advice = f"that is the id of an approval, whose run is {run}"
+    return NotFound(f"there is no run {id[:80]!r}; {advice}")
 
 
 def child_id(kernel: Kernel, parent: str, key: str) -> str:
@@ -125,7 +133,7 @@ class Run:
         found = kernel.journal.load(run.strip().lower())
         # Another tenant's run looks the same as one that does not exist.
         if found is None or (actor is not None and not actor.sees(found[0].actor.tenant)):
-            raise NotFound(f"there is no run {run[:80]!r}; checkrein runs lists them")
+            raise no_such_run(run)
         return cls(kernel, *found)
 
     @classmethod

@@ -97,7 +97,7 @@ class Toolbox:
     def _toolset(self, name: str, agent: AgentConfig, wanted: str = "*") -> list[Tool]:
         if (plugin := TOOLSETS.find(name)) is None:
             raise ConfigError(
-                f'"{name}" names no tool; write file.py:function, mcp:SERVER, agent:NAME, '
+                f'"{name}" names no tool; give the function itself, or write file.py:function, mcp:SERVER, agent:NAME, '
                 f"or one of the installed toolsets: {', '.join(TOOLSETS.names())}"
             )
         kind = PluginToolset if plugin.package else plugin.load()

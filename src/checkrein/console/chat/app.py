@@ -16,7 +16,6 @@ from checkrein.console.errors import error_response
 from checkrein.console.middleware import SecurityMiddleware
 from checkrein.core.actors import Actor
 from checkrein.core.errors import ConfigError
-from checkrein.flows.project import named
 from checkrein.harness import Harness, project_of
 from checkrein.harness.chat import Chat
 
@@ -33,7 +32,7 @@ def build(
     deps: Any,
     details: bool,
 ) -> FastAPI:
-    named(project_of(harness).own_agents, name, "agent")
+    project_of(harness).named(project_of(harness).own_agents, name, "agent")
 
     async def signed_in(request: Request) -> Identity:
         if not isinstance(actor := await _call(identify, request), Actor | None):

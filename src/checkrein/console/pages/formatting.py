@@ -110,10 +110,6 @@ def other_grounds(item: ApprovalDetail) -> str:
     return rest.strip()
 
 
-def plural(count: int, noun: str, ending: str = "s") -> str:
-    return f"{count:,} {noun}{ending * (count != 1)}"
-
-
 def time(stamp: str) -> Markup:
     """In UTC, until the page's script puts it in the reader's zone."""
     return Markup('<time datetime="{}">{} {} UTC</time>').format(stamp, stamp[:10], stamp[11:16])

@@ -11,6 +11,7 @@ from checkrein.console.access import Visitor
 from checkrein.console.pages import formatting
 from checkrein.console.pages.offers import offers
 from checkrein.core.clock import format_duration
+from checkrein.core.values import plural
 from checkrein.harness import project_of
 
 
@@ -62,7 +63,7 @@ _TEMPLATES.filters.update(
     money=formatting.money,
     number=formatting.number,
     other_grounds=formatting.other_grounds,
-    plural=formatting.plural,
+    plural=plural,
     time=formatting.time,
     tone=formatting.tone,
 )
