@@ -128,7 +128,7 @@ async def test_the_actor_never_satisfies_a_review(project, asked, approvers):
         [card] = (await chat.send(asked)).pending
         if card.confirm:
             confirmed = await chat.confirm(card.approval)
-            assert (confirmed.status, confirmed.pending[0].confirm) == ("waiting", False)
+            assert (confirmed.status, [left.confirm for left in confirmed.pending]) == ("waiting", [False])
         else:
             with pytest.raises(NotAllowed):
                 await chat.confirm(card.approval)
