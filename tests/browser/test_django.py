@@ -60,6 +60,11 @@ def start(project, admin, model, monkeypatch, password=PASSWORD):
     return browse(project, admin, model, flow='verify = ["quoted", "gone"]', browser=login, more=POLICY)
 
 
+def click_go(text):
+    """The button beside the list of actions is Go in Django 5, and Run in Django 6.1."""
+    return click("Go")(text) or click("Run")(text)
+
+
 async def test_a_record_on_the_second_page_is_edited_and_another_is_deleted_once_approved(project, admin, monkeypatch):
     edited, doomed = title(117), title(124)
     model = Surfer(
@@ -109,9 +114,9 @@ async def test_no_way_of_deleting_gets_past_one_rule_and_each_takes_one_approval
             [go_to(admin.books), click(title(1)), click("Delete"), click(sure)],
             [go_to(f"{admin.books}2/delete/"), on("press", sure, key="Enter"), click(sure, how="double")],
             [go_to(f"{admin.books}3/delete/"), click(sure, at=[5, 5])],
-            [go_to(admin.books), click(role="checkbox", row=title(4)), choose, click("Go"), click(sure)],
+            [go_to(admin.books), click(role="checkbox", row=title(4)), choose, click_go, click(sure)],
             [go_to(f"{admin.books}5/change/?{AS_IF_GO}"), click("Save")],
-            [step("go_to", url="?q=Paper"), click(role="checkbox"), choose, click("Go"), click(sure)],
+            [step("go_to", url="?q=Paper"), click(role="checkbox"), choose, click_go, click(sure)],
         ]
         manual = (ROOT / "docs/browser-requests.md").read_text().partition("### Django's admin")[2]
         more = POLICY.partition("[[rules]]")[0] + re.search(r"\[\[rules]].*?(?=```)", manual, re.DOTALL)[0]
@@ -126,7 +131,7 @@ async def test_no_way_of_deleting_gets_past_one_rule_and_each_takes_one_approval
         assert held.args["fields"]["_selected_action"] == [str(id) for id in range(121, 131)]
 
         # The page that asks was the answer to a POST, and a new browser has a new sign-in and a new CSRF token.
-        model = Surfer(go_to(admin.books), click(role="checkbox", row=title(5)), choose, click("Go"), click(sure))
+        model = Surfer(go_to(admin.books), click(role="checkbox", row=title(5)), choose, click_go, click(sure))
         harness = browse(project, admin, model, browser=f'approval_wait = "0s"\n{login}', more=more)
         waiting = await harness.run("web", "Delete.", actor=ANA)
         admin.rows("DELETE FROM django_session")

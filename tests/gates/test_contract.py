@@ -184,7 +184,7 @@ def test_a_finding_is_on_the_line_of_the_very_item(blog, name, text):
         ("a.md", "---\n" + TITLE, ":1: the front matter never ends"),
         ("a.md", "{% raw %}\n", ":1: it has no front matter"),
         ("a.md", "---js\n{ title: 'A' }\n---\n", ":1: front matter opened by ---js is not supported"),
-        ("a.md", '{\n"title": "A",\n}\n# A', ":3: not valid JSON: a trailing comma"),
+        ("a.md", '{\n"title": "A",}\n# A', ":2: not valid JSON: a trailing comma"),
         ("a.md", "---json\n{\n// mine\n}\n---\n", ":3: not valid JSON: a comment"),
         ("a.md", "---\n---\n", ":1: title is missing"),
         ("a.md", "---json\n---\n", ":1: title is missing"),

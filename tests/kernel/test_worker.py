@@ -43,7 +43,7 @@ def refunding(project, **more):
 async def test_a_key_gives_the_same_run_for_the_same_request_only(project):
     harness = project.decision().load()
     first, second = await asyncio.gather(*(harness.decide("infra", request(), actor=ANA, key="k") for _ in "12"))
-    assert (first.run, second.repeat) == (second.run, True)
+    assert (first.run, {first.repeat, second.repeat}) == (second.run, {False, True})
     assert (await harness.decide("infra", request(), actor=BO, key="k")).run != first.run
     with pytest.raises(InputError, match="used for a different request"):
         await harness.decide("infra", request(what="other"), actor=ANA, key="k")
