@@ -13,6 +13,7 @@ from urllib.parse import urljoin, urlsplit
 from checkrein.config.lighthouse_gate import LighthouseGateConfig
 from checkrein.core.errors import ConfigError, hint
 from checkrein.core.findings import Finding, GateBroken, Outcome
+from checkrein.core.values import plural
 from checkrein.files.chromium import find_chromium
 from checkrein.files.code import Sources
 from checkrein.files.environment import inheritable
@@ -74,7 +75,7 @@ class LighthouseGate(Gate[LighthouseGateConfig]):
                     progress(f"{self.name}: {page}, sample {sample + 1} of {config.samples}")
                     reports.append(await self._run(urljoin(address, page), page, context))
                 self._judge(outcome, page, posixpath.normpath(f"{config.folder}/{file}"), reports)
-        pages = f"{len(files)} page{'s' * (len(files) != 1)}"
+        pages = plural(len(files), "page")
         outcome.note = f"{pages}, Lighthouse {reports[0]['lighthouseVersion']}, mobile"
         return outcome
 

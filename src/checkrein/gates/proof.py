@@ -13,7 +13,7 @@ from checkrein.core.errors import ConfigError
 from checkrein.core.events import Environment, GateStatus, ProofStatus
 from checkrein.core.fields import Record, content, fact
 from checkrein.core.findings import Evidence, GateBroken, GateResult, Outcome, Trial
-from checkrein.core.values import quote, to_text
+from checkrein.core.values import plural, quote, to_text
 from checkrein.files.code import Sources
 from checkrein.gates.copies import PREFIX, NotTried, copy_project, put_in
 from checkrein.gates.gate import Gate, GateContext, GateCost, Gates
@@ -87,7 +87,7 @@ class Prover:
 
         trials = await together(try_defect(*numbered) for numbered in enumerate(defects, 1))
         refused = sum(trial.refused for trial in trials)
-        reason = f"it refused {refused} of {len(trials)} defect{'s' * (len(trials) > 1)}"
+        reason = f"it refused {refused} of {plural(len(trials), 'defect')}"
         return "proved" if refused == len(trials) else "failed", reason, trials
 
     async def _in_a_copy(self, gate: Gate[GateConfig], defect: Defect | None) -> list[GateResult]:

@@ -12,6 +12,7 @@ from checkrein.core.contracts import Contract
 from checkrein.core.errors import ConfigError
 from checkrein.core.findings import GateBroken, Outcome
 from checkrein.core.schemas import check_path
+from checkrein.core.values import plural
 from checkrein.files.code import Sources
 from checkrein.files.globs import Globs, digests
 from checkrein.gates.contract.defects import Deriver
@@ -68,7 +69,7 @@ class ContractGate(Gate[ContractGateConfig]):
             await call_blocking(partial(inspection.take, names[start : start + BATCH]))
         for field in () if inspection.findings else sorted(inspection.unseen):
             _require_declared(field, inspection.contract)
-        return Outcome(inspection.findings, f"{len(names):,} file{'s' * (len(names) > 1)}")
+        return Outcome(inspection.findings, plural(len(names), "file"))
 
     def defects(self, root: Path) -> list[Defect]:
         deriver, contract = Deriver(root, self._files(root)), self._contract(root)

@@ -9,6 +9,7 @@ from pathlib import Path
 from checkrein.config.site_gate import SiteGateConfig
 from checkrein.core.errors import needs_extra
 from checkrein.core.findings import GateBroken, Outcome
+from checkrein.core.values import plural
 from checkrein.files.chromium import find_chromium
 from checkrein.files.globs import Globs, digests
 from checkrein.gates.gate import Gate, GateContext, GateCost
@@ -64,7 +65,7 @@ class SiteGate(Gate[SiteGateConfig]):
             findings.extend(crawlers.check(site))
 
         await call_blocking(judge)
-        note = f"{len(pages):,} page{'s' * (len(pages) != 1)} at {' and '.join(browser.SIZES)} sizes"
+        note = f"{plural(len(pages), 'page')} at {' and '.join(browser.SIZES)} sizes"
         if not names:
             note += "; without sources, drafts and embedded scripts are not checked"
         if album and (unpictured := sorted({view.file for view in views if not view.screenshot})):
