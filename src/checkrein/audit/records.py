@@ -23,7 +23,7 @@ from checkrein.journal.chain import BrokenChain, Receipt, Row
 from checkrein.journal.queries import RunFilter
 from checkrein.journal.store import RUN_ID, reading
 from checkrein.kernel.kernel import Kernel
-from checkrein.kernel.run import child_id, no_such_run
+from checkrein.kernel.run import child_id, no_such_run, run_id_of
 
 OnDamaged = Callable[[str], object] | None
 
@@ -173,7 +173,7 @@ def _cursor(kernel: Kernel, actor: Actor | None, approval: str | None) -> tuple[
     if approval is None:
         return "", ""
     try:
-        state = kernel.journal.fold(next(rows_of(kernel, actor, approval.partition("-")[0])))
+        state = kernel.journal.fold(next(rows_of(kernel, actor, run_id_of(approval))))
         return state.approvals[approval].opened.at, approval
     except (InputError, KeyError):
         raise InputError(f"after must be the id of an approval, not {approval[:80]!r}") from None

@@ -16,7 +16,7 @@ from checkrein.kernel.authority import expire, is_refused, needed, still_needed
 from checkrein.kernel.cases import Case, explain, rule
 from checkrein.kernel.flow import Flow, FlowOf
 from checkrein.kernel.kernel import Kernel
-from checkrein.kernel.run import Run, child_id
+from checkrein.kernel.run import Run, child_id, run_id_of
 from checkrein.kernel.undo import is_undo
 from checkrein.policy import Ruling
 
@@ -45,7 +45,7 @@ async def find(kernel: Kernel, id: str, actor: Actor | None) -> tuple[Run, Appro
     id = id.strip().lower()
     waiting = ""
     with suppress(InputError):
-        run = await Run.load(kernel, id.partition("-")[0], actor)
+        run = await Run.load(kernel, run_id_of(id), actor)
         if id in run.state.approvals:
             return run, run.state.approvals[id]
         waiting = ", ".join(approval.id for approval in run.state.open_approvals)

@@ -53,6 +53,10 @@ OUTCOMES = (Answered, Acted, Parked)
 _FROM_OUTSIDE = (Ruled, Approved, Rejected, Expired, Declined, Signalled, Elapsed, Halted)
 
 
+def run_id_of(approval: str) -> str:
+    return approval.partition("-")[0]
+
+
 def no_such_run(id: str) -> NotFound:
     run, _, number = id.strip().partition("-")
     advice = "checkrein runs lists them"

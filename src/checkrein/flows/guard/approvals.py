@@ -26,7 +26,7 @@ from checkrein.kernel.kernel import Kernel
 from checkrein.kernel.observations import beyond, together
 from checkrein.kernel.previews import describe
 from checkrein.kernel.proposal_functions import ProposalFunction
-from checkrein.kernel.run import Run
+from checkrein.kernel.run import Run, run_id_of
 from checkrein.kernel.standalone_approval import KEY, ApprovalRequest, args_asked_about
 from checkrein.kernel.switch import run_is_off
 
@@ -109,7 +109,7 @@ class CallApproval:
     async def _still_holds(self, run: Run, used: str, fresh: Observed) -> bool:
         if not fresh.live_rules and not self.repeats:
             return True
-        approval = approval_of(asked := (await Run.load(run.kernel, used.partition("-")[0])).state)
+        approval = approval_of(asked := (await Run.load(run.kernel, run_id_of(used))).state)
         return approval is not None and not beyond(fresh, approval.shown) and not self._predates_the_doubt(asked)
 
     def _predates_the_doubt(self, asked: State) -> bool:

@@ -20,7 +20,7 @@ from checkrein.flows.guard.framework.tools import ToolCall, read_arguments
 from checkrein.flows.guard.session import GuardSession, UnsavedResult
 from checkrein.kernel.effects import Effect
 from checkrein.kernel.kernel import Kernel
-from checkrein.kernel.run import Run
+from checkrein.kernel.run import Run, run_id_of
 from checkrein.kernel.standalone_approval import EditableRequest, args_asked_about
 from checkrein.kernel.threads import call_blocking, is_background_loop
 from checkrein.tools.tool import Tool
@@ -105,7 +105,7 @@ class FrameworkSession(GuardSession):
                 case Returned(outcome="rejected") as returned:
                     return Verdict("rejected", returned.problem)
                 case Returned(outcome="held", approval=str(id)) as returned:
-                    asked = (await Run.load(self.kernel, id.partition("-")[0])).state
+                    asked = (await Run.load(self.kernel, run_id_of(id))).state
                     if refusal := await self._answer(run, returned, asked):
                         return refusal
                     work.was_held = True
